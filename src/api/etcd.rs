@@ -1,0 +1,91 @@
+//! etcd 3.3 to 3.6, through its JSON gateway.
+
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use reqwest::{Client, StatusCode};
+use serde_json::{Value, json};
+
+use crate::error::Result;
+use crate::fetch::http::{self, Tls};
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub url: String,
+    pub tls: Tls,
+}
+
+pub struct Etcd {
+    url: String,
+    client: Client,
+}
+
+pub struct Entry {
+    pub key: String,
+    pub value: Vec<u8>,
+    revision: String,
+}
+
+fn encode(bytes: impl AsRef<[u8]>) -> String {
+    BASE64_STANDARD.encode(bytes)
+}
+
+/// The range of all keys below `folder`: `0` is the character after `/`.
+fn below(folder: &str) -> Value {
+    json!({"key": encode(format!("{folder}/")), "range_end": encode(format!("{folder}0"))})
+}
+
+impl Endpoint {
+    pub fn connect(&self) -> Result<Etcd> {
+        Ok(Etcd { url: self.url.trim_end_matches('/').into(), client: self.tls.direct_client(Duration::from_secs(5))? })
+    }
+}
+
+impl Etcd {
+    /// Every failure is transient: a member answers with errors until it has a quorum.
+    async fn call(&self, method: &str, request: &Value) -> Result<Value> {
+        let post = |prefix: &str| {
+            http::send(self.client.post(format!("{}/{prefix}/{method}", self.url)).body(request.to_string()))
+        };
+        let call = async {
+            let mut response = post("v3").await?;
+            if response.status() == StatusCode::NOT_FOUND {
+                // 3.3 knows only the older prefix.
+                response = post("v3beta").await?;
+            }
+            http::json(response).await
+        };
+        call.await.map_err(|error| error.within(format!("etcd at {}", self.url)).transient())
+    }
+
+    /// A linearizable read, so it succeeds only where there is a quorum.
+    pub async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        let reply = self.call("kv/range", &below(folder)).await?;
+        let bytes =
+            |field: &Value| field.as_str().and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default();
+        let entry = |pair: &Value| Entry {
+            key: String::from_utf8_lossy(&bytes(&pair["key"])).into_owned(),
+            value: bytes(&pair["value"]),
+            revision: pair["mod_revision"].as_str().unwrap_or("0").into(),
+        };
+        Ok(reply["kvs"].as_array().into_iter().flatten().map(entry).collect())
+    }
+
+    /// Writes all of `values` or none: only if they are still as in `seen`, and nobody holds or awaits `lock`.
+    pub async fn put_if_unchanged(&self, values: &[(String, Vec<u8>)], seen: &[Entry], lock: &str) -> Result<bool> {
+        let mut is_unlocked = below(lock);
+        (is_unlocked["target"], is_unlocked["create_revision"]) = ("CREATE".into(), "0".into());
+        let is_unchanged = |(key, _): &(String, _)| {
+            let revision = seen.iter().find(|entry| entry.key == *key).map_or("0", |entry| &entry.revision);
+            json!({"key": encode(key), "target": "MOD", "mod_revision": revision})
+        };
+        let put =
+            |(key, value): &(String, Vec<u8>)| json!({"request_put": {"key": encode(key), "value": encode(value)}});
+        let transaction = json!({
+            "compare": values.iter().map(is_unchanged).chain([is_unlocked]).collect::<Vec<_>>(),
+            "success": values.iter().map(put).collect::<Vec<_>>(),
+        });
+        Ok(self.call("kv/txn", &transaction).await?["succeeded"] == true)
+    }
+}

@@ -1,0 +1,4 @@
+//! Clients for the services that a node talks to.
+
+pub mod etcd;
+pub mod kubernetes;

@@ -1,0 +1,161 @@
+//! The command line.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::config::{Span, WaitFor};
+use crate::fetch::digest::Digest;
+use crate::input::Variables;
+use crate::ops::load::{Inputs, Target};
+use crate::ops::run::Options;
+use crate::plan::Phase;
+
+/// Turns a blank VM into a Kubernetes master or agent.
+#[derive(Parser)]
+#[command(version, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// How to print the result
+    #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
+    pub output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Report every problem with an input, offline
+    Validate(Input),
+    /// Write every file that an input determines under a folder
+    Render {
+        #[command(flatten)]
+        input: Input,
+        /// The folder that stands for the node's root
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Show what `apply` would change on this machine
+    Plan(Run),
+    /// Make this machine the node that the input describes
+    Apply(Run),
+    /// Download one file and verify it
+    Fetch {
+        /// Mirrors of the file, in the order to try them
+        #[arg(required = true, value_name = "URL")]
+        urls: Vec<String>,
+        /// Its SHA-1, SHA-256 or SHA-512
+        #[arg(long, value_name = "[ALGO:]HEX")]
+        digest: Digest,
+        /// Replaced only by a verified file
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        /// Give up after this long
+        #[arg(long, value_name = "DURATION", default_value = DEFAULT_DEADLINE)]
+        deadline: Span,
+        /// Try again when a server is silent for this long
+        #[arg(long, value_name = "DURATION", default_value = "30s")]
+        stall_timeout: Span,
+    },
+    /// Show the last run, with its timings
+    Status,
+    /// Say what an exit code means and what to do; with none, list them all
+    Explain {
+        /// A number, or aks-engine's name for it
+        code: Option<String>,
+    },
+    /// Work with the node's config
+    #[command(subcommand)]
+    Config(Config),
+    /// Entry points for the files that nodeboot installs; they may change in any release
+    #[command(subcommand, hide = true)]
+    Internal(Internal),
+}
+
+#[derive(Subcommand)]
+pub enum Config {
+    /// Print the config that an input makes, without its secrets
+    Show(Input),
+}
+
+#[derive(Subcommand)]
+pub enum Internal {
+    AcrCredentials {
+        azure_json: PathBuf,
+    },
+    FrontProxy {
+        #[arg(long)]
+        replace: bool,
+    },
+}
+
+/// The extension gives up after 90 minutes, and our report must come before that.
+const DEFAULT_DEADLINE: &str = "80m";
+
+#[derive(Args)]
+#[command(next_help_heading = "Input (with none, the config saved by the last apply)")]
+pub struct Input {
+    /// Take aks-engine's CustomScript variables from the environment
+    #[arg(long, conflicts_with = "cse_command")]
+    cse_env: bool,
+    /// Take them from a saved commandToExecute, which is never run
+    #[arg(long, value_name = "FILE")]
+    cse_command: Option<PathBuf>,
+    /// The cloud-config that goes with them [default: this VM's own]
+    #[arg(long, value_name = "FILE")]
+    custom_data: Option<PathBuf>,
+    /// Settings in YAML or JSON, laid over the above
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One setting, laid over all else
+    #[arg(long = "set", value_name = "PATH=VALUE")]
+    settings: Vec<String>,
+    /// In place of this machine's host name
+    #[arg(long, value_name = "NAME")]
+    hostname: Option<String>,
+    /// In place of this machine's address
+    #[arg(long, value_name = "IP")]
+    node_ip: Option<IpAddr>,
+}
+
+impl From<Input> for Inputs {
+    fn from(input: Input) -> Self {
+        let Input { cse_env, cse_command, custom_data, config, settings, hostname, node_ip } = input;
+        let variables = cse_command.map(Variables::Command).or(cse_env.then_some(Variables::Environment));
+        Self { variables, custom_data, config, settings, hostname, node_ip }
+    }
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Only these phases
+    #[arg(long, value_name = "PHASE", value_enum, value_delimiter = ',')]
+    only: Vec<Phase>,
+    /// All but these phases
+    #[arg(long, value_name = "PHASE", value_enum, value_delimiter = ',', hide_possible_values = true)]
+    skip: Vec<Phase>,
+    /// Give up after this long
+    #[arg(long, value_name = "DURATION", default_value = DEFAULT_DEADLINE)]
+    deadline: Span,
+    /// How far to wait for health [default: registered; with NO_OUTBOUND, kubelet]
+    #[arg(long, value_name = "LEVEL", value_enum)]
+    wait: Option<WaitFor>,
+    /// Install the input's certificates and keys even over newer ones
+    #[arg(long)]
+    replace_pki: bool,
+    #[command(flatten)]
+    input: Input,
+}
+
+impl Run {
+    pub fn split(self) -> (Inputs, Options) {
+        let Self { only, skip, deadline, wait, replace_pki, input } = self;
+        (input.into(), Options { target: Target::ThisMachine { replace_pki, wait }, only, skip, deadline: deadline.0 })
+    }
+}

@@ -1,0 +1,105 @@
+//! Each command: call the operation, print its result, and return the exit code.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::args::{Command, Config, Internal};
+use super::progress::Progress;
+use super::{Printer, err, out, report};
+use crate::config::{document, yaml};
+use crate::engine::Observer;
+use crate::engine::record::Record;
+use crate::error::Error;
+use crate::exit;
+use crate::notes::Note;
+use crate::ops::load::{Target, load};
+use crate::ops::{self, Refusal};
+
+pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
+    match command {
+        Command::Validate(input) => {
+            let loaded = load(&input.into(), Target::BlankVm)?;
+            printer.warnings(&loaded.warnings());
+            printer.result(&json!({"valid": true, "errors": [], "warnings": loaded.problems.warnings}), |_| {
+                report::valid(&loaded.config)
+            });
+        }
+        Command::Render { input, out } => {
+            let rendering = ops::render::render(&load(&input.into(), Target::BlankVm)?, &out)?;
+            printer.warnings(&rendering.warnings);
+            printer.result(&rendering, report::rendering);
+        }
+        Command::Config(Config::Show(input)) => {
+            let loaded = load(&input.into(), Target::BlankVm)?;
+            let shown = document::without_secrets(&loaded.config);
+            let text = yaml::write(&shown)?;
+            printer.warnings(&loaded.warnings());
+            printer.result(&shown, |_| text);
+        }
+        Command::Plan(run) => {
+            let (inputs, options) = run.split();
+            let record = ops::run::preview(&inputs, &options, &Progress::warnings_only()).await?;
+            printer.result(&record, report::preview);
+            return Ok(verdict(&record));
+        }
+        Command::Apply(run) => {
+            let (inputs, options) = run.split();
+            return finish(ops::run::apply(&inputs, &options, Arc::new(Progress::for_apply())).await?, printer);
+        }
+        Command::Fetch { urls, digest, out, deadline, stall_timeout } => {
+            // Not parsed by clap, whose error would quote the URL with its token.
+            let parse = |(url, number): (&String, usize)| {
+                url.parse().map_err(|reason| Error::input(format!("URL {number}: {reason}")))
+            };
+            let mirrors = urls.iter().zip(1..).map(parse).collect::<Result<_, _>>()?;
+            let request =
+                ops::fetch::Request { mirrors, digest, out, deadline: deadline.0, stall_timeout: stall_timeout.0 };
+            let progress = Progress::plain();
+            let report = move |note: &Note| match note {
+                Note::Waiting(error) => progress.waiting("fetch", &error.cause),
+                Note::Progress(text) | Note::Warning(text) => progress.waiting("fetch", text),
+            };
+            let fetched = ops::fetch::fetch(request, report).await?;
+            printer.result(&fetched, |fetched| format!("{} is {}", fetched.path.display(), fetched.digest));
+        }
+        Command::Status => match ops::run::last_run()? {
+            Some(record) => printer.result(&record, report::status),
+            None => printer.result(&json!({"outcome": "never"}), |_| "nodeboot has not run on this machine.".into()),
+        },
+        Command::Explain { code: None } => printer.result(&exit::EXPLANATIONS, |all| report::exit_codes(all)),
+        Command::Explain { code: Some(code) } => {
+            let unknown =
+                || Error::input(format!("{code} is not a known exit code")).remedy("`nodeboot explain` lists them.");
+            printer.result(&exit::explain(&code).ok_or_else(unknown)?, report::explanation);
+        }
+        Command::Internal(Internal::AcrCredentials { azure_json }) => {
+            out(&ops::acr::respond(std::io::stdin(), &azure_json)?.to_string());
+        }
+        Command::Internal(Internal::FrontProxy { replace }) => {
+            let target = Target::ThisMachine { replace_pki: false, wait: None };
+            let options =
+                ops::run::Options { target, only: Vec::new(), skip: Vec::new(), deadline: Duration::from_secs(600) };
+            return finish(ops::run::front_proxy(replace, &options, Arc::new(Progress::for_apply())).await?, printer);
+        }
+    }
+    Ok(0)
+}
+
+fn finish(record: Record, printer: &Printer) -> Result<u8, Refusal> {
+    if printer.is_json() || record.failure.is_none() {
+        printer.result(&record, report::summary);
+    }
+    log::info!("{}", report::summary(&record));
+    Ok(verdict(&record))
+}
+
+/// The failure report comes last, for Azure shows only the end of the output.
+fn verdict(record: &Record) -> u8 {
+    let Some(failure) = &record.failure else { return 0 };
+    let text = report::failure(failure, Some(&record.node));
+    log::error!("{text}");
+    err(&format!("\n{text}"));
+    failure.exit_code
+}

@@ -1,0 +1,159 @@
+//! Results as text.
+
+use std::collections::BTreeMap;
+
+use crate::config::{NodeConfig, Problems};
+use crate::engine::record::{Failure, Outcome, Record, StepOutcome};
+use crate::exit::Explanation;
+use crate::ops::render::Rendering;
+use crate::plan::Phase;
+
+/// At most `limit` bytes of one line, cut in the middle: both ends of an error tell something.
+pub fn clipped(text: &str, limit: usize) -> String {
+    let text = text.replace(char::is_control, " ");
+    match text.len() <= limit {
+        true => text,
+        false => format!(
+            "{} ... {}",
+            &text[..text.floor_char_boundary(limit / 2)],
+            &text[text.ceil_char_boundary(text.len() - limit / 2)..]
+        ),
+    }
+}
+
+pub fn seconds(milliseconds: u64) -> String {
+    format!("{:.1}s", milliseconds as f64 / 1000.0)
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// It always fits in the 4 KiB that Azure shows.
+pub fn failure(failure: &Failure, node: Option<&str>) -> String {
+    let place = node.map(|node| format!(" on {}", clipped(node, 100))).unwrap_or_default();
+    let step =
+        failure.step.as_ref().zip(failure.phase).map(|(step, phase)| format!("{} ({phase} phase)", clipped(step, 200)));
+    let fields = [
+        ("step", step),
+        ("cause", Some(clipped(&failure.cause, 1500))),
+        ("log", failure.evidence.as_ref().map(|line| clipped(line, 1200))),
+        ("next", Some(clipped(&failure.remedy, 400))),
+    ];
+    let lines =
+        fields.into_iter().filter_map(|(label, text)| Some(format!("  {:<6} {}\n", format!("{label}:"), text?)));
+    format!("nodeboot failed{place} with exit code {}\n{}", failure.exit_code, lines.collect::<String>())
+}
+
+pub fn problems(problems: &Problems) -> String {
+    let warnings = problems.warnings.iter().map(|problem| format!("warning: {problem}\n"));
+    let errors = problems.errors.iter().map(|problem| format!("error: {}\n", clipped(&problem.to_string(), 600)));
+    let verdict = format!("The input has {}. Nothing was changed.", counted(problems.errors.len(), "problem"));
+    warnings.chain(errors).chain([verdict]).collect()
+}
+
+pub fn valid(config: &NodeConfig) -> String {
+    let version = config.kubernetes.version.as_ref().map(ToString::to_string).unwrap_or_default();
+    format!("The input is valid: {} of Kubernetes {version}.", if config.is_master() { "a master" } else { "an agent" })
+}
+
+pub fn rendering(rendering: &Rendering) -> String {
+    let written =
+        rendering.files.iter().map(|file| format!("{} {:<10} {}\n", file.mode, file.owner, file.path.display()));
+    let left_out =
+        rendering.left_out.iter().map(|path| format!("left out, known only on the node: {}\n", path.display()));
+    written.chain(left_out).chain([format!("Wrote {}.", counted(rendering.files.len(), "file"))]).collect()
+}
+
+pub fn preview(record: &Record) -> String {
+    let mut text = String::new();
+    for step in &record.steps {
+        let sign = match step.outcome {
+            StepOutcome::Changed => "~",
+            StepOutcome::Failed => "!",
+            _ => continue,
+        };
+        text += &format!("{sign} {:<13} {}: {}\n", step.phase, step.name, step.summary.as_deref().unwrap_or_default());
+        text.extend(step.diff.iter().flat_map(|diff| diff.lines()).map(|line| format!("    {line}\n")));
+    }
+    let [changes, unknown, current] =
+        [StepOutcome::Changed, StepOutcome::Failed, StepOutcome::Unchanged].map(|outcome| record.count(outcome));
+    let unknown =
+        if unknown > 0 { format!(", {unknown} that would fail or cannot be checked yet (!)") } else { String::new() };
+    text + &format!("{} to change, {current} in order{unknown}.", counted(changes, "step"))
+}
+
+pub fn summary(record: &Record) -> String {
+    let verdict = match record.outcome {
+        Outcome::Running => return format!("A run on {} has been going since {}.", record.node, record.started),
+        Outcome::Interrupted if record.steps.is_empty() => {
+            return format!(
+                "The run of {} on {} was cut short. `nodeboot apply` finishes it.",
+                record.started, record.node
+            );
+        }
+        Outcome::Succeeded => "succeeded",
+        Outcome::Failed => "failed",
+        Outcome::Interrupted => "was stopped",
+    };
+    let (changed, unchanged) = (record.count(StepOutcome::Changed), record.count(StepOutcome::Unchanged));
+    let reboot = if record.reboot_pending { " A reboot is pending." } else { "" };
+    let warnings = counted(record.warnings.len(), "warning");
+    format!(
+        "nodeboot {verdict} on {} in {}: {changed} changed, {unchanged} unchanged, {warnings}.{reboot}",
+        record.node,
+        seconds(record.duration_ms)
+    )
+}
+
+pub fn status(record: &Record) -> String {
+    let mut phases: BTreeMap<Phase, (u64, u64, usize)> = BTreeMap::new();
+    for step in
+        record.steps.iter().filter(|step| !matches!(step.outcome, StepOutcome::Skipped | StepOutcome::NotReached))
+    {
+        let (start, end, changed) = phases.entry(step.phase).or_insert((u64::MAX, 0, 0));
+        (*start, *end) = ((*start).min(step.start_ms), (*end).max(step.start_ms + step.duration_ms));
+        *changed += usize::from(step.outcome == StepOutcome::Changed);
+    }
+    let mut text = format!("{}\n", summary(record));
+    if !phases.is_empty() {
+        text += &format!(
+            "Started {} by nodeboot {}.\n\nphase             from       to  changed\n",
+            record.started, record.nodeboot_version
+        );
+    }
+    for (phase, (start, end, changed)) in phases {
+        text += &format!("{phase:<13} {:>8} {:>8} {changed:>8}\n", seconds(start), seconds(end));
+    }
+    text.extend(record.warnings.iter().map(|warning| format!("\nwarning: {warning}")));
+    text.extend(record.failure.iter().map(|details| format!("\n\n{}", failure(details, Some(&record.node)))));
+    text
+}
+
+pub fn explanation(entry: &Explanation) -> String {
+    let alias = if entry.alias.is_empty() { String::new() } else { format!(" ({})", entry.alias) };
+    format!("{}{alias}: {}\n{}", entry.code, entry.meaning, entry.advice)
+}
+
+pub fn exit_codes(all: &[Explanation]) -> String {
+    all.iter().map(|entry| format!("{:>3}  {}\n", entry.code, entry.meaning)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_failure_report_fits_in_what_azure_shows() {
+        let long = || "é".repeat(10_000);
+        let details = Failure {
+            phase: Some(Phase::ControlPlane),
+            step: Some(long()),
+            cause: long(),
+            evidence: Some(long()),
+            remedy: long(),
+            exit_code: 30,
+        };
+        assert!(failure(&details, Some(&long())).len() < 4096);
+    }
+}

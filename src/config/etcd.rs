@@ -1,0 +1,60 @@
+//! The local etcd member. Its flags are the one source of its name, address and peers.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Pairs, Version, paths};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Etcd {
+    pub version: Option<Version>,
+    /// The URL of a folder of release tarballs, or the start of an image name.
+    pub download_base: String,
+    pub flags: Pairs,
+    /// How many masters the cluster has. During an upgrade `flags` may list fewer.
+    pub cluster_size: usize,
+}
+
+impl Etcd {
+    pub fn data_dir(&self) -> PathBuf {
+        self.flags.value("data-dir").unwrap_or(paths::ETCD_DISK).into()
+    }
+
+    /// Each member's name and peer URL.
+    pub fn members(&self) -> Vec<(&str, &str)> {
+        self.flags
+            .value("initial-cluster")
+            .unwrap_or_default()
+            .split(',')
+            .filter_map(|entry| entry.split_once('='))
+            .collect()
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        let url = url::Url::parse(self.first_of("initial-advertise-peer-urls")?).ok()?;
+        url.host_str()?.trim_matches(['[', ']']).parse().ok()
+    }
+
+    /// Where this member is reached from its own machine.
+    pub fn client_url(&self) -> Option<&str> {
+        let mut urls = self.flags.value("listen-client-urls")?.split(',');
+        urls.find(|url| url.contains("//127.0.0.1")).or_else(|| self.first_of("advertise-client-urls"))
+    }
+
+    /// `etcdpeerN`, the name of this member's peer certificate and key.
+    pub fn peer_name(&self) -> &str {
+        let file = self.flags.value("peer-cert-file").map(Path::new);
+        file.and_then(|file| file.file_stem()?.to_str()).unwrap_or("etcdpeer0")
+    }
+
+    pub fn index(&self) -> Option<usize> {
+        self.peer_name().strip_prefix("etcdpeer")?.parse().ok()
+    }
+
+    fn first_of(&self, flag: &str) -> Option<&str> {
+        self.flags.value(flag)?.split(',').next()
+    }
+}

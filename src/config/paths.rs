@@ -1,0 +1,39 @@
+//! Where a node keeps things. These are aks-engine's places, which its manifests and tools rely on.
+
+use std::path::{Path, PathBuf};
+
+pub const SCRIPTS: &str = "/opt/azure/containers";
+pub const CERTS: &str = "/etc/kubernetes/certs";
+pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
+pub const ADDONS: &str = "/etc/kubernetes/addons";
+pub const UNITS: &str = "/etc/systemd/system";
+pub const AZURE_JSON: &str = "/etc/kubernetes/azure.json";
+pub const CLOUD_ENVIRONMENT: &str = "/etc/kubernetes/azurestackcloud.json";
+pub const ENCRYPTION_CONFIG: &str = "/etc/kubernetes/encryption-config.yaml";
+pub const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
+pub const KUBELET_KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
+pub const KUBELET_SCRIPT: &str = "/opt/azure/containers/kubelet.sh";
+pub const ACR_PROVIDER: &str = "/var/lib/kubelet/credential-provider/azure-acr-credential-provider";
+pub const ETCD_DISK: &str = "/var/lib/etcddisk";
+
+pub const ENCRYPTION_KEY_PLACEHOLDER: &str = "<etcdEncryptionSecret>";
+
+pub fn cert(name: &str) -> PathBuf {
+    Path::new(CERTS).join(format!("{name}.crt"))
+}
+
+pub fn key(name: &str) -> PathBuf {
+    Path::new(CERTS).join(format!("{name}.key"))
+}
+
+pub fn script(name: &str) -> PathBuf {
+    Path::new(SCRIPTS).join(name)
+}
+
+pub fn unit(name: &str) -> PathBuf {
+    Path::new(UNITS).join(name)
+}
+
+pub fn admin_kubeconfig(user: &str, home: Option<&Path>) -> PathBuf {
+    home.map_or_else(|| Path::new("/home").join(user), Path::to_owned).join(".kube/config")
+}

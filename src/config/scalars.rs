@@ -1,0 +1,121 @@
+//! Small value types.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+/// `1.34.3`, perhaps with a suffix such as `-azs`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Version {
+    pub major: u32,
+    pub minor: u32,
+    patch: u32,
+    suffix: String,
+}
+
+impl Version {
+    pub fn is_at_least(&self, major: u32, minor: u32) -> bool {
+        (self.major, self.minor) >= (major, minor)
+    }
+
+    /// The numbers alone, which is all that a binary is sure to report.
+    pub fn release(&self) -> String {
+        format!("{}.{}.{}", self.major, self.minor, self.patch)
+    }
+}
+
+impl TryFrom<String> for Version {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let text = text.trim().trim_start_matches('v');
+        let (numbers, suffix) = text.split_at(text.find(['-', '+', '~']).unwrap_or(text.len()));
+        let is_plain = suffix.chars().all(|c| c.is_ascii_alphanumeric() || "-+~._".contains(c));
+        match numbers.split('.').map(str::parse).collect::<Vec<_>>()[..] {
+            [Ok(major), Ok(minor), Ok(patch)] if is_plain => Ok(Self { major, minor, patch, suffix: suffix.into() }),
+            _ => Err("expected a version of three numbers, such as 1.34.3"),
+        }
+    }
+}
+
+impl From<Version> for String {
+    fn from(version: Version) -> Self {
+        version.to_string()
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.release(), self.suffix)
+    }
+}
+
+/// A duration, written like `20s` or `5m`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Span(pub Duration);
+
+impl std::str::FromStr for Span {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+        let duration = humantime::parse_duration(text).ok().filter(|span| !span.is_zero() && *span <= YEAR);
+        duration.map(Self).ok_or("expected a duration such as 20s or 5m")
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<Span> for String {
+    fn from(span: Span) -> Self {
+        humantime::format_duration(span.0).to_string()
+    }
+}
+
+/// Names with text values, such as flags or labels. Numbers and booleans are read as their text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Pairs(pub BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for Pairs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let as_text = |(name, value): (String, Value)| match value {
+            Value::String(text) => Ok((name, text)),
+            Value::Number(_) | Value::Bool(_) => Ok((name, value.to_string())),
+            _ => Err(D::Error::custom(format!("{name} must be text, a number or a boolean"))),
+        };
+        BTreeMap::deserialize(deserializer)?.into_iter().map(as_text).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Deref for Pairs {
+    type Target = BTreeMap<String, String>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Pairs {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+impl Pairs {
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.get(name).map(String::as_str)
+    }
+}

@@ -1,0 +1,78 @@
+//! The one place that knows the YAML crate. Its errors never quote the input, which holds secrets.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, Options, Tagged, options};
+
+/// A scalar's text as it stands, and whether it is tagged `!!binary`.
+#[derive(serde::Deserialize)]
+#[serde(transparent)]
+pub struct Scalar(Tagged<String>);
+
+impl Scalar {
+    pub fn text(&self) -> &str {
+        &self.0.0
+    }
+
+    pub fn is_binary(&self) -> bool {
+        self.0.1.as_deref().is_some_and(|tag| tag.ends_with(":binary") || tag == "!!binary")
+    }
+}
+
+fn describe(error: &serde_saphyr::Error) -> String {
+    let text = error.without_snippet().to_string();
+    // What follows a quote mark or a colon may be a piece of the input.
+    let reason = text.split(['`', '"', '\n']).next().unwrap_or_default();
+    let reason = reason.split(" at line ").next().unwrap_or(reason).split(": ").next().unwrap_or(reason).trim();
+    match error.location() {
+        Some(at) => format!("not valid YAML at line {}, column {}: {reason}", at.line(), at.column()),
+        None => format!("not valid YAML: {reason}"),
+    }
+}
+
+/// As PyYAML reads it, and so cloud-init: `0644` is octal, and a repeated key takes its last value.
+fn lenient() -> Options {
+    options! {
+        with_snippet: false,
+        legacy_octal_numbers: true,
+        ignore_binary_tag_for_string: true,
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+    }
+}
+
+pub fn parse_lenient<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_saphyr::from_str_with_options(text, lenient()).map_err(|error| describe(&error))
+}
+
+/// As our own config is read: `no` and `0644` stay text, and a repeated key is an error.
+pub fn parse(text: &str) -> Result<Value, String> {
+    let strict = options! { with_snippet: false, strict_booleans: true, leading_zero_numbers_as_strings: true };
+    serde_saphyr::from_str_with_options(text, strict).map_err(|error| describe(&error))
+}
+
+pub fn documents(text: &str) -> Result<Vec<Value>, String> {
+    serde_saphyr::from_multiple_with_options(text, lenient()).map_err(|error| describe(&error))
+}
+
+pub fn write(value: &impl Serialize) -> crate::error::Result<String> {
+    use crate::error::Because;
+    serde_saphyr::to_string(value).because(|| "cannot encode YAML")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn errors_give_the_line_and_none_of_the_text() {
+        for broken in [
+            "a: 1\nkey: \"hunter2\nb: [",
+            "a: 1\nkey: hunter2: x",
+            "a: 1\nkey: *hunter2",
+            "a: 1\nkey: !!int hunter2",
+            "hunter2: 1\nhunter2: 2",
+        ] {
+            let error = super::parse(broken).unwrap_err();
+            assert!(error.contains("at line ") && !error.contains("hunter2"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! One run at a time. The kernel drops the lock when its holder ends, however it ends.
+
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+
+use crate::error::{Because, Error, Result};
+use crate::host::root::Root;
+
+const PATH: &str = "/run/nodeboot.lock";
+
+pub struct Lock {
+    _held: File,
+}
+
+impl Lock {
+    /// Fails transiently while another run has it.
+    pub fn take(root: &Root) -> Result<Self> {
+        let failure = || format!("cannot lock {PATH}");
+        let mut file = File::options()
+            .create(true)
+            .truncate(false)
+            .write(true)
+            .mode(0o600)
+            .open(root.join(PATH))
+            .because(failure)?;
+        match file.try_lock() {
+            Ok(()) => {
+                // The pid is only for the message below, and /run may be full.
+                let _ = file.set_len(0).and_then(|()| write!(file, "{}", std::process::id()));
+                Ok(Self { _held: file })
+            }
+            Err(TryLockError::WouldBlock) => {
+                let holder = root.text(PATH).unwrap_or_default();
+                Err(Error::new(format!("another nodeboot run (pid {holder}) holds {PATH}")).transient())
+            }
+            Err(TryLockError::Error(error)) => Err(error).because(failure),
+        }
+    }
+
+    pub fn is_taken(root: &Root) -> bool {
+        File::open(root.join(PATH)).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}

@@ -1,0 +1,255 @@
+//! Runs a plan: each step as soon as its needs are met, check before apply. It knows no Kubernetes.
+
+pub mod limit;
+pub mod lock;
+pub mod record;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use self::limit::{Limit, Stop};
+use self::record::{Failure, Outcome, Record, StepOutcome, StepRecord};
+use crate::error::{Error, Result};
+use crate::exit::ExitCode;
+use crate::host::root::Root;
+use crate::notes::{Note, Notes};
+use crate::plan::{Frontier, Phase, Plan, Step};
+use crate::resource::{Context, Shared, Status};
+use crate::secret::Redactor;
+
+/// How long delicate work, and then clean-up steps, may go on once the run is out of time.
+const GRACE: Duration = Duration::from_secs(20);
+
+/// Hears of a run as it goes. Every text has been through the redactor.
+pub trait Observer: Send + Sync {
+    fn begun(&self, _steps: usize) {}
+    fn started(&self, _step: &str) {}
+    fn waiting(&self, _step: &str, _reason: &str) {}
+    fn warned(&self, _warning: &str) {}
+    fn finished(&self, _step: &StepRecord) {}
+}
+
+pub struct Engine<'a> {
+    pub root: Root,
+    /// Check every step and apply none.
+    pub is_preview: bool,
+    pub is_selected: &'a dyn Fn(Phase) -> bool,
+    pub secrets: &'a Redactor,
+    pub observer: &'a dyn Observer,
+}
+
+struct Done {
+    outcome: StepOutcome,
+    summary: Option<String>,
+    diff: Option<String>,
+}
+
+async fn perform(step: &Step, cx: &Context, is_preview: bool) -> Result<Done> {
+    let (outcome, change) = match step.resource.check(cx).await? {
+        Status::Current => return Ok(Done { outcome: StepOutcome::Unchanged, summary: None, diff: None }),
+        Status::Differs(change) => (StepOutcome::Changed, change),
+        Status::Unproven(condition) => (StepOutcome::Verified, crate::resource::Change::new(condition)),
+    };
+    if !is_preview {
+        step.resource.apply(cx).await?;
+    }
+    cx.shared.note_rewritten(change.rewrites);
+    Ok(Done { outcome, summary: Some(change.summary), diff: change.diff.filter(|_| is_preview) })
+}
+
+impl Engine<'_> {
+    /// Fills in `record`. The first failure, the deadline or a signal ends the run.
+    pub async fn run(&self, plan: Plan, limit: &mut Limit, record: &mut Record) {
+        let untouched = |step: &Step| StepRecord {
+            phase: step.phase,
+            name: step.name.clone(),
+            outcome: if (self.is_selected)(step.phase) { StepOutcome::NotReached } else { StepOutcome::Skipped },
+            summary: None,
+            diff: None,
+            start_ms: 0,
+            duration_ms: 0,
+        };
+        record.steps = plan.steps.iter().map(untouched).collect();
+        self.observer.begun(record.count(StepOutcome::NotReached));
+        let (sender, notes) = mpsc::unbounded_channel();
+        let mut run = Run {
+            engine: self,
+            started: limit.started,
+            last_notes: vec![None; plan.steps.len()],
+            plan: Arc::new(plan),
+            shared: Shared::new(),
+            tasks: JoinSet::new(),
+            sender,
+            notes,
+            record,
+        };
+        run.steps(limit).await;
+        run.clean_up().await;
+
+        record.duration_ms = limit.started.elapsed().as_millis() as u64;
+        record.exit_code = Some(record.failure.as_ref().map_or(ExitCode::Success as u8, |failure| failure.exit_code));
+        record.outcome = match &record.failure {
+            None => Outcome::Succeeded,
+            Some(failure) if failure.exit_code == ExitCode::Interrupted as u8 => Outcome::Interrupted,
+            Some(_) => Outcome::Failed,
+        };
+        record.steps.sort_by_key(|step| step.phase);
+    }
+}
+
+struct Run<'a> {
+    engine: &'a Engine<'a>,
+    plan: Arc<Plan>,
+    shared: Arc<Shared>,
+    started: tokio::time::Instant,
+    tasks: JoinSet<(usize, Result<Done>)>,
+    sender: mpsc::UnboundedSender<(usize, Note)>,
+    notes: mpsc::UnboundedReceiver<(usize, Note)>,
+    last_notes: Vec<Option<Note>>,
+    record: &'a mut Record,
+}
+
+impl Run<'_> {
+    async fn steps(&mut self, limit: &mut Limit) {
+        let mut frontier = Frontier::new(&self.plan);
+        while self.record.failure.is_none() {
+            while let Some(index) = frontier.next_ready() {
+                match self.plan.steps[index].is_cleanup || self.record.steps[index].outcome == StepOutcome::Skipped {
+                    true => frontier.complete(index),
+                    false => self.start(index),
+                }
+            }
+            tokio::select! {
+                finished = self.next_finished() => match finished {
+                    Some(index) => frontier.complete(index),
+                    None => return,
+                },
+                stop = limit.reached() => self.stop(stop),
+            }
+        }
+        let shared = self.shared.clone();
+        let out_of_time = async {
+            if self.record.failure.as_ref().is_none_or(|failure| failure.exit_code != ExitCode::Interrupted as u8) {
+                limit.reached().await;
+            }
+            tokio::time::sleep(GRACE).await;
+        };
+        let _quiet = tokio::select! { quiet = shared.quiesce() => Some(quiet), () = out_of_time => None };
+        self.cancel().await;
+    }
+
+    async fn clean_up(&mut self) {
+        for index in 0..self.plan.steps.len() {
+            if self.plan.steps[index].is_cleanup && self.record.steps[index].outcome != StepOutcome::Skipped {
+                self.start(index);
+                if tokio::time::timeout(GRACE, self.next_finished()).await.is_err() {
+                    self.stop(Stop::Deadline(GRACE));
+                    self.cancel().await;
+                }
+            }
+        }
+    }
+
+    fn elapsed_ms(&self) -> u64 {
+        self.started.elapsed().as_millis() as u64
+    }
+
+    fn start(&mut self, index: usize) {
+        self.engine.observer.started(&self.plan.steps[index].name);
+        // It stays so unless it finishes.
+        (self.record.steps[index].outcome, self.record.steps[index].start_ms) =
+            (StepOutcome::Cancelled, self.elapsed_ms());
+        let sender = self.sender.clone();
+        let notes = Notes::new(move |note| drop(sender.send((index, note))));
+        let cx = Context { root: self.engine.root.clone(), notes, shared: self.shared.clone() };
+        let (plan, is_preview) = (self.plan.clone(), self.engine.is_preview);
+        self.tasks.spawn(async move { (index, perform(&plan.steps[index], &cx, is_preview).await) });
+    }
+
+    /// Passes notes on until a step ends. `None` when none is running.
+    async fn next_finished(&mut self) -> Option<usize> {
+        loop {
+            tokio::select! {
+                biased;
+                Some((index, note)) = self.notes.recv() => self.hear(index, &note),
+                joined = self.tasks.join_next() => match joined? {
+                    Ok((index, result)) => {
+                        self.finish(index, result);
+                        return Some(index);
+                    }
+                    Err(error) => {
+                        self.record.failure = Some(Error::new(format!("a step broke down: {error}")).into());
+                        return None;
+                    }
+                },
+            }
+        }
+    }
+
+    fn hear(&mut self, index: usize, note: &Note) {
+        limit::remember(&mut self.last_notes[index], note);
+        let (Engine { observer, secrets, .. }, name) = (self.engine, &self.plan.steps[index].name);
+        match note {
+            Note::Waiting(error) => observer.waiting(name, &secrets.clean(&error.cause)),
+            Note::Progress(text) => observer.waiting(name, &secrets.clean(text)),
+            Note::Warning(text) => {
+                let warning = secrets.clean(&format!("{name}: {text}"));
+                if !self.record.warnings.contains(&warning) {
+                    observer.warned(&warning);
+                    self.record.warnings.push(warning);
+                }
+            }
+        }
+    }
+
+    fn finish(&mut self, index: usize, result: Result<Done>) {
+        let clean = |text: String| self.engine.secrets.clean(&text);
+        let step = &self.plan.steps[index];
+        let done = result.unwrap_or_else(|error| {
+            let (cause, evidence) = (clean(error.cause), error.evidence.map(clean));
+            let error = Error { cause: cause.clone(), evidence, code: error.code.or(Some(step.code)), ..error };
+            if !self.engine.is_preview || error.code == Some(ExitCode::Interrupted) {
+                self.record.failure.get_or_insert(Failure {
+                    phase: Some(step.phase),
+                    step: Some(step.name.clone()),
+                    ..error.into()
+                });
+            }
+            Done { outcome: StepOutcome::Failed, summary: Some(cause), diff: None }
+        });
+        let now = self.elapsed_ms();
+        let entry = &mut self.record.steps[index];
+        (entry.outcome, entry.summary, entry.diff) = (done.outcome, done.summary.map(clean), done.diff.map(clean));
+        entry.duration_ms = now - entry.start_ms;
+        self.engine.observer.finished(entry);
+    }
+
+    /// Blames the earliest step that is stuck on an error, or else the earliest that is running.
+    fn stop(&mut self, stop: Stop) {
+        let running =
+            (0..self.plan.steps.len()).filter(|&index| self.record.steps[index].outcome == StepOutcome::Cancelled);
+        let rank = |&index: &usize| {
+            (!matches!(self.last_notes[index], Some(Note::Waiting(_))), self.record.steps[index].start_ms, index)
+        };
+        if let Some(index) = running.min_by_key(rank) {
+            let error = stop.explain(self.last_notes[index].take());
+            self.finish(index, Err(error));
+        }
+        self.record.failure.get_or_insert_with(|| stop.explain(None).into());
+    }
+
+    /// Dropping a step's future ends its children and removes what it had staged.
+    async fn cancel(&mut self) {
+        // A step that is stuck in the kernel cannot be dropped, and must not hold up the report.
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.tasks.shutdown()).await;
+        self.tasks.detach_all();
+        let now = self.elapsed_ms();
+        let cancelled = self.record.steps.iter_mut().filter(|step| step.outcome == StepOutcome::Cancelled);
+        cancelled.for_each(|step| step.duration_ms = now - step.start_ms);
+    }
+}

@@ -1,0 +1,112 @@
+//! The record of a run: what `status` shows, and what `--output json` prints.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::host::root::Root;
+use crate::host::state;
+use crate::plan::Phase;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub nodeboot_version: String,
+    pub node: String,
+    /// RFC 3339, in UTC.
+    pub started: String,
+    pub duration_ms: u64,
+    pub outcome: Outcome,
+    pub exit_code: Option<u8>,
+    pub reboot_pending: bool,
+    pub failure: Option<Failure>,
+    pub warnings: Vec<String>,
+    pub steps: Vec<StepRecord>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Running,
+    Succeeded,
+    Failed,
+    /// By a signal, a kill or a reboot.
+    Interrupted,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub phase: Option<Phase>,
+    pub step: Option<String>,
+    pub cause: String,
+    pub evidence: Option<String>,
+    pub remedy: String,
+    pub exit_code: u8,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StepRecord {
+    pub phase: Phase,
+    pub name: String,
+    pub outcome: StepOutcome,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// Only in a preview.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    pub start_ms: u64,
+    pub duration_ms: u64,
+}
+
+/// In a preview, `Changed` and `Verified` are what would happen, and `Failed` is a check that could not tell.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StepOutcome {
+    Unchanged,
+    Changed,
+    Verified,
+    Skipped,
+    Failed,
+    Cancelled,
+    NotReached,
+}
+
+impl Record {
+    const FILE: &str = "last-run.json";
+
+    pub fn begin(node: &str, warnings: Vec<String>) -> Self {
+        Self {
+            nodeboot_version: env!("CARGO_PKG_VERSION").into(),
+            node: node.into(),
+            started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
+            duration_ms: 0,
+            outcome: Outcome::Running,
+            exit_code: None,
+            reboot_pending: false,
+            failure: None,
+            warnings,
+            steps: Vec::new(),
+        }
+    }
+
+    pub fn load(root: &Root) -> Result<Option<Self>> {
+        state::load(root, Self::FILE)
+    }
+
+    pub fn save(&self, root: &Root) -> Result<()> {
+        state::save(root, Self::FILE, self)
+    }
+
+    pub fn count(&self, outcome: StepOutcome) -> usize {
+        self.steps.iter().filter(|step| step.outcome == outcome).count()
+    }
+}
+
+impl From<crate::error::Error> for Failure {
+    fn from(error: crate::error::Error) -> Self {
+        let code = error.code.unwrap_or(crate::exit::ExitCode::File);
+        let remedy = error.remedy.unwrap_or_else(|| code.advice().into());
+        Self { phase: None, step: None, cause: error.cause, evidence: error.evidence, remedy, exit_code: code as u8 }
+    }
+}

@@ -1,0 +1,91 @@
+//! The one error type: a cause, and what is known about mending it.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::exit::ExitCode;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Error {
+    pub cause: String,
+    /// The failing service's own fatal line.
+    pub evidence: Option<String>,
+    pub remedy: Option<String>,
+    /// Takes the place of the step's usual exit code.
+    pub code: Option<ExitCode>,
+    /// Set when trying again may help: the least time to wait first.
+    pub retry_after: Option<Duration>,
+}
+
+impl Error {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), evidence: None, remedy: None, code: None, retry_after: None }
+    }
+
+    pub fn input(cause: impl Into<String>) -> Self {
+        Self::new(cause).code(ExitCode::Input)
+    }
+
+    pub fn remedy(mut self, remedy: impl Into<String>) -> Self {
+        self.remedy = Some(remedy.into());
+        self
+    }
+
+    pub fn evidence(mut self, line: Option<String>) -> Self {
+        self.evidence = line;
+        self
+    }
+
+    pub fn code(mut self, code: ExitCode) -> Self {
+        self.code = Some(code);
+        self
+    }
+
+    pub fn transient(mut self) -> Self {
+        self.retry_after.get_or_insert_default();
+        self
+    }
+
+    pub fn permanent(mut self) -> Self {
+        self.retry_after = None;
+        self
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.retry_after.is_some()
+    }
+
+    /// Says what was going on when this happened.
+    pub fn within(mut self, what: impl fmt::Display) -> Self {
+        self.cause = format!("{what}: {}", self.cause);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)
+    }
+}
+
+/// Turns a foreign error into ours, with every source in its chain.
+pub trait Because<T> {
+    fn because<S: fmt::Display>(self, what: impl FnOnce() -> S) -> Result<T>;
+}
+
+impl<T, E: std::error::Error> Because<T> for Result<T, E> {
+    fn because<S: fmt::Display>(self, what: impl FnOnce() -> S) -> Result<T> {
+        self.map_err(|error| {
+            let mut cause = format!("{}: {error}", what());
+            for source in std::iter::successors(error.source(), |source| source.source()) {
+                let text = source.to_string();
+                if !cause.contains(&text) {
+                    cause = format!("{cause}: {text}");
+                }
+            }
+            Error::new(cause)
+        })
+    }
+}

@@ -1,0 +1,242 @@
+//! Takes named files out of tar archives, in constant memory.
+//!
+//! An entry's path only selects it. Where it goes is our choice, and only regular files are
+//! taken, so no archive can write outside the places listed.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use super::digest::{Algorithm, Digest};
+use crate::error::{Because, Error, Result};
+use crate::host::root::{Attributes, Root, Staged};
+
+const LARGEST_EXPANSION: u64 = 16 << 30;
+const MOST_ENTRIES: usize = 200_000;
+const MOST_TAKEN: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// How its path in the archive ends: the choices, best first.
+    pub names: Vec<String>,
+    pub to: PathBuf,
+    pub is_required: bool,
+}
+
+impl Member {
+    /// The file called `name` in any folder of the archive, put into `folder`.
+    pub fn named(name: &str, folder: impl AsRef<Path>) -> Self {
+        Self { names: vec![name.into()], to: folder.as_ref().join(name), is_required: true }
+    }
+
+    pub fn optional(self) -> Self {
+        Self { is_required: false, ..self }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub members: Vec<Member>,
+    /// The folder for every other file.
+    pub rest: Option<PathBuf>,
+}
+
+/// An executable beside its place, not yet in it.
+pub struct Unpacked {
+    pub staged: Staged,
+    pub digest: Digest,
+}
+
+/// Gathers a selection from one archive, or from an image's layers, the top one first.
+pub struct Unpacker<'a> {
+    root: &'a Root,
+    selection: &'a Selection,
+    /// By destination, with the rank of the name that matched.
+    found: BTreeMap<PathBuf, (usize, Unpacked)>,
+}
+
+fn damaged(error: io::Error) -> Error {
+    // The tar crate quotes bad headers, which may be pages of HTML.
+    let detail: String = error.to_string().chars().take(60).filter(|c| !c.is_control()).collect();
+    Error::new(format!("not a whole tar archive ({detail})")).transient()
+}
+
+impl<'a> Unpacker<'a> {
+    pub fn new(root: &'a Root, selection: &'a Selection) -> Self {
+        Self { root, selection, found: BTreeMap::new() }
+    }
+
+    /// Reads the archive to its end, which checks gzip's checksum. A transient error means bad content.
+    pub fn read(&mut self, file: &mut File) -> Result<()> {
+        let mut input = BufReader::with_capacity(128 << 10, file);
+        let is_gzip = input.fill_buf().because(|| "cannot read the download")?.starts_with(&[0x1f, 0x8b]);
+        let plain: Box<dyn Read> = match is_gzip {
+            true => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+            false => Box::new(input),
+        };
+        let mut archive = tar::Archive::new(plain.take(LARGEST_EXPANSION));
+        // Raw, because the crate would read a long name of any size into memory.
+        let mut long_name = None;
+        for (index, entry) in archive.entries().map_err(damaged)?.raw(true).enumerate() {
+            let mut entry = entry.map_err(damaged)?;
+            if index >= MOST_ENTRIES || self.found.len() > MOST_TAKEN || entry.size() > LARGEST_EXPANSION {
+                return Err(Error::new("the archive holds too many files, or too large a one"));
+            }
+            let kind = entry.header().entry_type();
+            if kind.is_gnu_longname() || kind.is_pax_local_extensions() {
+                long_name = read_long_name(&mut entry, kind).map_err(damaged)?.or(long_name);
+            } else if !kind.is_gnu_longlink() {
+                let path = long_name.take().map_or_else(|| entry.path().map(PathBuf::from), Ok).map_err(damaged)?;
+                if kind.is_file() {
+                    let size = entry.size();
+                    self.take(&path, &mut entry, size)?;
+                }
+            }
+        }
+        let mut rest = archive.into_inner();
+        io::copy(&mut rest, &mut io::sink()).map_err(damaged)?;
+        match rest.limit() {
+            0 => Err(Error::new(format!("the archive expands to more than {} GiB", LARGEST_EXPANSION >> 30))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Where a file of this path goes, and how good a choice it is for each place.
+    fn places(&self, path: &Path) -> Vec<(PathBuf, usize)> {
+        let rank = |member: &Member| member.names.iter().position(|name| path.ends_with(name));
+        let mut places: Vec<_> =
+            self.selection.members.iter().filter_map(|member| Some((member.to.clone(), rank(member)?))).collect();
+        if let (true, Some(folder), Some(name)) = (places.is_empty(), &self.selection.rest, path.file_name()) {
+            places.push((folder.join(name), 0));
+        }
+        places.retain(|(to, rank)| self.found.get(to).is_none_or(|(best, _)| rank < best));
+        places
+    }
+
+    fn take(&mut self, path: &Path, content: &mut impl Read, size: u64) -> Result<()> {
+        let mut copies = Vec::new();
+        for (to, rank) in self.places(path) {
+            // The worse choice holds the hidden name that the better one needs.
+            self.found.remove(&to);
+            copies.push((rank, self.root.stage(&to, Attributes::mode(0o755))?));
+        }
+        if copies.is_empty() {
+            return Ok(());
+        }
+        let (mut hasher, mut buffer, mut left) = (Algorithm::Sha256.hasher(), vec![0; 128 << 10], size);
+        while left > 0 {
+            let part = &mut buffer[..left.min(128 << 10) as usize];
+            content.read_exact(part).map_err(damaged)?;
+            hasher.update(part);
+            copies.iter_mut().try_for_each(|(_, staged)| staged.write(part))?;
+            left -= part.len() as u64;
+        }
+        for (rank, staged) in copies {
+            self.found.insert(staged.path().to_owned(), (rank, Unpacked { staged, digest: hasher.digest() }));
+        }
+        Ok(())
+    }
+
+    /// Whether no further layer could offer anything better.
+    pub fn is_satisfied(&self) -> bool {
+        self.selection.members.iter().all(|member| self.found.get(&member.to).is_some_and(|(rank, _)| *rank == 0))
+    }
+
+    pub fn finish(self) -> Result<Vec<Unpacked>> {
+        let is_missing = |member: &&Member| member.is_required && !self.found.contains_key(&member.to);
+        let missing: Vec<_> = self.selection.members.iter().filter(is_missing).map(|m| m.names.join(" or ")).collect();
+        match missing.is_empty() {
+            true => Ok(self.found.into_values().map(|(_, unpacked)| unpacked).collect()),
+            false => Err(Error::new(format!("the archive lacks {}", missing.join(", "))).transient()),
+        }
+    }
+}
+
+fn read_long_name(entry: &mut impl Read, kind: tar::EntryType) -> io::Result<Option<PathBuf>> {
+    let mut bytes = Vec::new();
+    entry.take(64 << 10).read_to_end(&mut bytes)?;
+    if kind.is_gnu_longname() {
+        return Ok(Some(String::from_utf8_lossy(&bytes).trim_end_matches('\0').into()));
+    }
+    let mut records = tar::PaxExtensions::new(&bytes).map_while(io::Result::ok);
+    Ok(records.find(|record| record.key() == Ok("path")).and_then(|record| record.value().ok()).map(PathBuf::from))
+}
+
+pub fn unpack(root: &Root, selection: &Selection, archive: &mut File) -> Result<Vec<Unpacked>> {
+    let mut unpacker = Unpacker::new(root, selection);
+    unpacker.read(archive)?;
+    unpacker.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Seek, Write};
+
+    use super::*;
+
+    fn tarball(entries: &[(&str, tar::EntryType, &str)]) -> Vec<u8> {
+        let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+        for (path, kind, content) in entries {
+            let mut header = tar::Header::new_gnu();
+            header.set_entry_type(*kind);
+            header.set_size(content.len() as u64);
+            if path.len() > 100 {
+                builder.append_data(&mut header, path, content.as_bytes()).unwrap();
+                continue;
+            }
+            header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
+            header.set_cksum();
+            builder.append(&header, content.as_bytes()).unwrap();
+        }
+        builder.into_inner().unwrap().finish().unwrap()
+    }
+
+    fn install(bytes: &[u8], selection: &Selection) -> (tempfile::TempDir, Result<()>) {
+        let (folder, mut file) = (tempfile::tempdir().unwrap(), tempfile::tempfile().unwrap());
+        file.write_all(bytes).and_then(|()| file.rewind()).unwrap();
+        let unpacked = unpack(&Root::new(folder.path()), selection, &mut file);
+        (folder, unpacked.and_then(|files| files.into_iter().try_for_each(|file| file.staged.commit())))
+    }
+
+    #[test]
+    fn entries_land_only_in_the_chosen_folder() {
+        use tar::EntryType::{Regular, Symlink};
+        let long = format!("{}/long", "x".repeat(150));
+        let bytes = tarball(&[
+            ("../../up", Regular, "1"),
+            ("/etc/abs", Regular, "2"),
+            ("ln", Symlink, ""),
+            (&long, Regular, "3"),
+        ]);
+        let (folder, result) = install(&bytes, &Selection { members: Vec::new(), rest: Some("/bin".into()) });
+        result.unwrap();
+        let root = Root::new(folder.path());
+        assert_eq!(root.list("/"), [Path::new("/bin")]);
+        assert_eq!(root.list("/bin"), ["/bin/abs", "/bin/long", "/bin/up"].map(Path::new));
+    }
+
+    #[test]
+    fn a_better_name_wins_wherever_it_stands() {
+        let member =
+            |name: &str| Member { names: vec![name.into(), "hyperkube".into()], ..Member::named(name, "/bin") };
+        let selection = Selection { members: vec![member("kubelet"), member("kubectl")], rest: None };
+        let bytes =
+            tarball(&[("hyperkube", tar::EntryType::Regular, "all"), ("a/kubelet", tar::EntryType::Regular, "own")]);
+        let (folder, result) = install(&bytes, &selection);
+        result.unwrap();
+        let root = Root::new(folder.path());
+        assert_eq!([root.text("/bin/kubelet").unwrap(), root.text("/bin/kubectl").unwrap()], ["own", "all"]);
+    }
+
+    #[test]
+    fn a_cut_anywhere_installs_nothing() {
+        let bytes = tarball(&[("etcd", tar::EntryType::Regular, "binary")]);
+        let selection = Selection { members: vec![Member::named("etcd", "/bin")], rest: None };
+        for length in 0..bytes.len() {
+            let (folder, result) = install(&bytes[..length], &selection);
+            assert!(result.unwrap_err().is_transient(), "cut at {length}");
+            assert!(Root::new(folder.path()).list("/bin").is_empty(), "cut at {length}");
+        }
+    }
+}

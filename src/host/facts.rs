@@ -1,0 +1,141 @@
+//! What a plan needs to know about the machine, gathered once before it is made.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use super::root::Root;
+use crate::pki::Certificate;
+
+pub const PROVISIONED_MARKER: &str = "/opt/azure/containers/provision.complete";
+pub const REBOOT_MARKER: &str = "/var/run/reboot-required";
+pub const RESOLVED_UPSTREAM: &str = "/run/systemd/resolve/resolv.conf";
+
+#[derive(Clone, Debug, Default)]
+pub struct Os {
+    pub id: String,
+    pub version: String,
+}
+
+impl Os {
+    /// Flatcar and its ancestor have a read-only `/usr` and no package manager.
+    pub fn is_immutable(&self) -> bool {
+        matches!(self.id.as_str(), "flatcar" | "coreos")
+    }
+}
+
+/// The default describes a blank VM, which is what `validate` and `render` plan for.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub hostname: String,
+    pub address: Option<IpAddr>,
+    pub os: Os,
+    pub admin_home: Option<PathBuf>,
+    /// Provisioning, ours or the scripts', has run to its end here before.
+    pub provisioned: bool,
+    pub has_cloud_init: bool,
+    pub has_resolved: bool,
+    pub has_acr_provider: bool,
+    pub kernel: String,
+    pub has_virtualization: bool,
+    pub network_manager: NetworkManager,
+    /// The CAs among the certificates that the platform gave this VM.
+    pub platform_cas: Vec<Certificate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum NetworkManager {
+    Netplan,
+    Ifupdown,
+    /// With the name of the `.network` file that configures `eth0`.
+    Networkd(String),
+    #[default]
+    Unknown,
+}
+
+impl Facts {
+    /// The facts that need no knowledge of the config.
+    pub fn gather(root: &Root) -> Self {
+        // waagent's bundle also holds private keys and the VM's own certificates.
+        let bundle = root.text("/var/lib/waagent/Certificates.pem").unwrap_or_default();
+        Self {
+            os: os(root),
+            // A captured image may hold the marker, but not the node's key.
+            provisioned: root.exists(PROVISIONED_MARKER) && root.exists("/etc/kubernetes/certs/client.key"),
+            has_cloud_init: super::cloud_init::is_present(root),
+            has_resolved: root.exists(RESOLVED_UPSTREAM),
+            kernel: root.text("/proc/sys/kernel/osrelease").unwrap_or_default(),
+            has_virtualization: root.text("/proc/cpuinfo").is_some_and(|info| info.contains(" vmx")),
+            network_manager: network_manager(root),
+            platform_cas: Certificate::all_in(&bundle).into_iter().filter(|cert| cert.is_authority).collect(),
+            ..Self::default()
+        }
+    }
+}
+
+fn network_manager(root: &Root) -> NetworkManager {
+    let networkd_file = || {
+        let link = root.text(format!("/run/systemd/netif/links/{}", root.text("/sys/class/net/eth0/ifindex")?))?;
+        let file = link.lines().find_map(|line| line.strip_prefix("NETWORK_FILE="))?;
+        file.rsplit('/').next().map(str::to_owned)
+    };
+    match networkd_file() {
+        _ if !root.list("/etc/netplan").is_empty() => NetworkManager::Netplan,
+        Some(file) => NetworkManager::Networkd(file),
+        None if root.exists("/etc/network/interfaces") => NetworkManager::Ifupdown,
+        None => NetworkManager::Unknown,
+    }
+}
+
+pub fn hostname() -> String {
+    nix::unistd::gethostname().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
+}
+
+/// Each address with the name of its interface.
+pub fn addresses() -> Vec<(String, IpAddr)> {
+    let found = nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|entry| {
+        let address = entry.address?;
+        let v4 = address.as_sockaddr_in().map(|socket| IpAddr::V4(socket.ip()));
+        Some((entry.interface_name, v4.or(address.as_sockaddr_in6().map(|socket| IpAddr::V6(socket.ip())))?))
+    });
+    found.collect()
+}
+
+/// The first IPv4 address of the main interface. Azure CNI moves it from `eth0` to `azure0`.
+pub fn primary_address(root: &Root) -> Option<IpAddr> {
+    let routes = root.text("/proc/net/route").unwrap_or_default();
+    let default_route = routes.lines().find_map(|line| {
+        let mut fields = line.split_whitespace();
+        fields.next().filter(|_| fields.next() == Some("00000000"))
+    });
+    let addresses = addresses();
+    ["eth0", "azure0"].into_iter().chain(default_route).find_map(|wanted| {
+        addresses.iter().find(|(name, address)| name == wanted && address.is_ipv4()).map(|(_, address)| *address)
+    })
+}
+
+fn os(root: &Root) -> Os {
+    let text = root.text("/etc/os-release").unwrap_or_default();
+    let get = |name: &str| {
+        let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+        value.unwrap_or_default().trim_matches(['"', '\'']).to_owned()
+    };
+    Os { id: get("ID"), version: get("VERSION_ID") }
+}
+
+pub fn boot_id(root: &Root) -> Option<String> {
+    root.text("/proc/sys/kernel/random/boot_id")
+}
+
+/// Tells a VM made from a captured image from the VM that was captured.
+pub fn instance_id(root: &Root) -> String {
+    root.text("/sys/class/dmi/id/product_uuid").unwrap_or_default().to_lowercase()
+}
+
+/// This architecture as release URLs and image indexes spell it.
+pub fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}

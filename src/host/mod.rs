@@ -1,0 +1,19 @@
+//! The machine: files under a root, accounts, processes, systemd, block devices and apt.
+
+pub mod accounts;
+pub mod apt;
+pub mod block;
+pub mod cloud_init;
+pub mod facts;
+pub mod fstab;
+pub mod gpt;
+pub mod nss;
+pub mod process;
+pub mod root;
+pub mod state;
+pub mod systemd;
+
+/// Runs work that blocks, such as a sync or an inflate, without holding up other steps.
+pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    tokio::task::block_in_place(work)
+}

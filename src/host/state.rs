@@ -1,0 +1,58 @@
+//! What nodeboot stores on a node: JSON documents that name their format version.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::root::{Attributes, Root};
+use crate::error::{Because, Error, Result};
+
+pub const FOLDER: &str = "/var/lib/nodeboot";
+const FORMAT_VERSION: u64 = 1;
+
+pub fn path(name: &str) -> PathBuf {
+    Path::new(FOLDER).join(name)
+}
+
+pub fn load<T: DeserializeOwned>(root: &Root, name: &str) -> Result<Option<T>> {
+    let path = path(name);
+    let Some(bytes) = root.read(&path)? else { return Ok(None) };
+    let damaged = || format!("{} is damaged", path.display());
+    let mut document: Value = serde_json::from_slice(&bytes).because(damaged)?;
+    match document.as_object_mut().and_then(|fields| fields.shift_remove("formatVersion")?.as_u64()) {
+        Some(FORMAT_VERSION) => serde_json::from_value(document).map(Some).because(damaged),
+        Some(other) => Err(Error::new(format!("{} has format version {other}", path.display()))
+            .remedy("Use the nodeboot release that wrote it, or a later one.")),
+        None => Err(Error::new(format!("{}: it names no format version", damaged()))),
+    }
+}
+
+/// Stores a document, unless the same one is there.
+pub fn save(root: &Root, name: &str, value: &impl Serialize) -> Result<()> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Versioned<T> {
+        format_version: u64,
+        #[serde(flatten)]
+        value: T,
+    }
+    let path = path(name);
+    let document = Versioned { format_version: FORMAT_VERSION, value };
+    let bytes = serde_json::to_vec_pretty(&document).because(|| format!("cannot encode {}", path.display()))?;
+    if root.read(&path)?.as_ref() == Some(&bytes) {
+        return Ok(());
+    }
+    prepare(root)?;
+    root.write(&path, Attributes::mode(0o600), &bytes)
+}
+
+/// Makes the folder, which only root may enter.
+pub fn prepare(root: &Root) -> Result<()> {
+    use std::os::unix::fs::MetadataExt;
+    match root.metadata(Path::new(FOLDER))? {
+        Some(folder) if folder.mode() & 0o777 == 0o700 => Ok(()),
+        _ => root.make_folder(Path::new(FOLDER), Attributes::mode(0o700)),
+    }
+}

@@ -1,0 +1,52 @@
+//! Finds the custom data that Azure gave this VM.
+
+use super::decode;
+use crate::host::root::Root;
+
+const OVF: &str = "/var/lib/waagent/ovf-env.xml";
+/// waagent writes the second only if it provisions the VM itself. The third is cloud-init's copy.
+const PLACES: [&str; 3] = [OVF, "/var/lib/waagent/CustomData", "/var/lib/cloud/instance/user-data.txt"];
+
+pub fn find(root: &Root) -> Result<String, String> {
+    let mut failures = Vec::new();
+    for place in PLACES.into_iter().filter(|place| root.exists(place)) {
+        let bytes = decode::read_file(&root.join(place));
+        match bytes.and_then(|bytes| if place == OVF { from_ovf(&bytes) } else { Ok(bytes) }).and_then(decode::text) {
+            Ok(text) => return Ok(text),
+            Err(reason) => failures.push(format!("{place} {reason}")),
+        }
+    }
+    if failures.is_empty() {
+        failures.push(format!("not found in {}", PLACES.join(", ")));
+    }
+    Err(format!("{}; name it with --custom-data FILE", failures.join("; ")))
+}
+
+fn from_ovf(bytes: &[u8]) -> Result<Vec<u8>, String> {
+    let text = decode::characters(bytes)?;
+    let document = roxmltree::Document::parse(&text).map_err(|error| format!("is not valid XML at {}", error.pos()))?;
+    let element = document.descendants().find(|node| node.tag_name().name() == "CustomData");
+    decode::base64(element.and_then(|element| element.text()).ok_or("holds no CustomData")?.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::root::Attributes;
+
+    #[test]
+    fn each_place_is_read_in_its_own_encoding() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Root::new(folder.path());
+        let put =
+            |place: &str, text: &str| root.write(place.as_ref(), Attributes::mode(0o600), text.as_bytes()).unwrap();
+        assert!(find(&root).unwrap_err().contains("--custom-data"));
+        put(PLACES[2], "a: 3");
+        put(OVF, "<Environment/>");
+        assert_eq!(find(&root).unwrap(), "a: 3");
+        put(PLACES[1], "YTogMg==");
+        assert_eq!(find(&root).unwrap(), "a: 2");
+        put(OVF, "\u{feff}<Environment xmlns:w='urn:w'><w:CustomData>YTog\n MQ==</w:CustomData></Environment>");
+        assert_eq!(find(&root).unwrap(), "a: 1");
+    }
+}

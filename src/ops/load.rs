@@ -1,0 +1,143 @@
+//! From the inputs on a command line to a checked config and its plan.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::Refusal;
+use crate::config::{NodeConfig, Problems, WaitFor, document, installed, paths, validate};
+use crate::error::{Error, Result};
+use crate::host::facts::{self, Facts};
+use crate::host::root::Root;
+use crate::host::{accounts, process, state};
+use crate::input::{self, Variables, custom_data};
+use crate::phases;
+use crate::plan::Plan;
+use crate::secret::Redactor;
+
+const SAVED_CONFIG: &str = "config.json";
+
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    pub variables: Option<Variables>,
+    pub custom_data: Option<PathBuf>,
+    pub config: Option<PathBuf>,
+    pub settings: Vec<String>,
+    pub hostname: Option<String>,
+    pub node_ip: Option<IpAddr>,
+}
+
+/// Whom a plan is for.
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// No more of this machine than its name and address is looked at.
+    BlankVm,
+    ThisMachine {
+        replace_pki: bool,
+        wait: Option<WaitFor>,
+    },
+}
+
+pub struct Loaded {
+    /// As it is saved: without what holds for this run alone.
+    pub config: NodeConfig,
+    pub facts: Facts,
+    pub secrets: Redactor,
+    pub problems: Problems,
+    pub plan: Plan,
+}
+
+impl Loaded {
+    pub fn warnings(&self) -> Vec<String> {
+        self.problems.warnings.iter().map(ToString::to_string).collect()
+    }
+
+    pub fn save(&self, root: &Root) -> Result<()> {
+        state::save(root, SAVED_CONFIG, &document::with_secrets(&self.config))
+    }
+}
+
+pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
+    let root = Root::system();
+    let mut problems = Problems::default();
+    let mut config = read(inputs, &root, &mut problems)?;
+    let mut facts = Facts::default();
+    if let Target::ThisMachine { replace_pki, .. } = target {
+        let admin = config.node.admin_user.clone();
+        let admin_home = admin.as_ref().and_then(|name| accounts::user(&root, name)).map(|user| user.home);
+        facts = Facts {
+            admin_home,
+            has_acr_provider: process::find(paths::ACR_PROVIDER).is_some(),
+            ..Facts::gather(&root)
+        };
+        if !replace_pki {
+            let kubeconfig = admin.map(|name| paths::admin_kubeconfig(&name, facts.admin_home.as_deref()));
+            installed::prefer(&mut config, &root, kubeconfig.as_deref(), &mut problems);
+        }
+    }
+    facts.hostname = config.node.hostname.clone().unwrap_or_else(facts::hostname);
+    facts.address = facts::primary_address(&root);
+    // A config that could not be read at all has nothing more to tell.
+    if problems.errors.is_empty() || config != NodeConfig::default() {
+        validate::check(&config, &mut problems);
+    }
+
+    let secrets = document::redactor(&config);
+    let wait = if let Target::ThisMachine { wait: Some(wait), .. } = target { wait } else { config.wait };
+    let plan =
+        problems.errors.is_empty().then(|| phases::plan(&NodeConfig { wait, ..config.clone() }, &facts, &secrets));
+    let plan = plan.and_then(|plan| {
+        problems
+            .take("input", plan.map_err(|error| format!("{error}. {}", error.remedy.as_deref().unwrap_or_default())))
+    });
+    problems
+        .errors
+        .iter_mut()
+        .chain(&mut problems.warnings)
+        .for_each(|problem| problem.message = secrets.clean(problem.message.trim_end()));
+    match plan {
+        Some(plan) => Ok(Loaded { config, facts, secrets, problems, plan }),
+        None => Err(Refusal::Problems(problems)),
+    }
+}
+
+fn read(inputs: &Inputs, root: &Root, problems: &mut Problems) -> Result<NodeConfig> {
+    let mut document = match (&inputs.variables, &inputs.custom_data, &inputs.config) {
+        (Some(variables), custom_data, _) => {
+            let text = match custom_data {
+                Some(path) => problems.take(path.display(), input::read_text(path)),
+                None => problems.take("custom data", custom_data::find(root)),
+            };
+            let hostname = inputs.hostname.clone().unwrap_or_else(facts::hostname);
+            document::with_secrets(&input::aks_engine(variables, text.as_deref(), &hostname, problems))
+        }
+        (None, Some(_), _) => {
+            return Err(Error::input("custom data alone does not describe a node")
+                .remedy("Add --cse-env or --cse-command FILE."));
+        }
+        (None, None, Some(_)) => Value::Null,
+        (None, None, None) => saved(root)?,
+    };
+    if let Some(path) = &inputs.config {
+        input::overlay_file(&mut document, path, problems);
+    }
+    for setting in &inputs.settings {
+        problems.take("--set", document::set(&mut document, setting));
+    }
+    input::resolve_references(&mut document, Path::new(""), "", problems);
+    let mut config = if document.is_null() { NodeConfig::default() } else { document::read(document, problems) };
+    if config != NodeConfig::default() {
+        config.node.hostname = inputs.hostname.clone().or(config.node.hostname);
+        config.node.ip = inputs.node_ip.or(config.node.ip);
+    }
+    Ok(config)
+}
+
+fn saved(root: &Root) -> Result<Value> {
+    let none = || {
+        Error::input("no input is given, and no earlier `apply` has saved a config here")
+            .remedy("Give --cse-env, or --cse-command FILE with --custom-data FILE.")
+    };
+    state::load(root, SAVED_CONFIG).map_err(|error| error.code(crate::exit::ExitCode::Input))?.ok_or_else(none)
+}

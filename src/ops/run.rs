@@ -1,0 +1,110 @@
+//! `apply`, `plan` and `status`: running a plan on this machine, and the record of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Refusal;
+use super::load::{self, Inputs, Loaded, Target};
+use crate::engine::limit::Limit;
+use crate::engine::lock::Lock;
+use crate::engine::record::{Outcome, Record};
+use crate::engine::{Engine, Observer};
+use crate::error::{Error, Result};
+use crate::host::facts::REBOOT_MARKER;
+use crate::host::root::Root;
+use crate::host::{blocking, cloud_init};
+use crate::notes::{Backoff, Note};
+use crate::phases;
+use crate::plan::{Phase, Plan};
+
+pub struct Options {
+    pub target: Target,
+    pub only: Vec<Phase>,
+    pub skip: Vec<Phase>,
+    pub deadline: Duration,
+}
+
+impl Options {
+    async fn run(
+        &self,
+        loaded: Loaded,
+        is_preview: bool,
+        limit: &mut Limit,
+        observer: &dyn Observer,
+        record: &mut Record,
+    ) {
+        let is_selected = |phase| (self.only.is_empty() || self.only.contains(&phase)) && !self.skip.contains(&phase);
+        let engine =
+            Engine { root: Root::system(), is_preview, is_selected: &is_selected, secrets: &loaded.secrets, observer };
+        record.warnings.iter().for_each(|warning| observer.warned(warning));
+        engine.run(loaded.plan, limit, record).await;
+    }
+}
+
+pub async fn preview(inputs: &Inputs, options: &Options, observer: &dyn Observer) -> Result<Record, Refusal> {
+    let loaded = load::load(inputs, options.target)?;
+    let mut record = Record::begin(&loaded.facts.hostname, loaded.warnings());
+    options.run(loaded, true, &mut Limit::start(options.deadline)?, observer, &mut record).await;
+    Ok(record)
+}
+
+/// Waits for cloud-init and for any other run, and only then reads the input and the machine.
+async fn begin(
+    inputs: &Inputs,
+    options: &Options,
+    observer: Arc<dyn Observer>,
+) -> Result<(Loaded, Lock, Limit), Refusal> {
+    let root = Root::system();
+    if !nix::unistd::geteuid().is_root() {
+        let error = Error::input("only root can change this machine");
+        return Err(error
+            .remedy("Use sudo; or `nodeboot render` and `nodeboot validate`, which need no privilege.")
+            .into());
+    }
+    let mut limit = Limit::start(options.deadline)?;
+    let report = move |note: &Note| {
+        if let Note::Waiting(reason) = note {
+            observer.waiting("start", &reason.cause);
+        }
+    };
+    let is_free = || async {
+        match cloud_init::is_busy(&root).await {
+            true => Err(Error::new("cloud-init is still at work").transient()),
+            false => Lock::take(&root),
+        }
+    };
+    let lock = limit.bound(report, async |notes| notes.retry(Backoff::POLL, is_free).await).await?;
+    Ok((load::load(inputs, options.target)?, lock, limit))
+}
+
+pub async fn apply(inputs: &Inputs, options: &Options, observer: Arc<dyn Observer>) -> Result<Record, Refusal> {
+    let root = Root::system();
+    let (loaded, _lock, mut limit) = begin(inputs, options, observer.clone()).await?;
+    let mut record = Record::begin(&loaded.facts.hostname, loaded.warnings());
+    // Saved first, so that a plain `nodeboot apply` can finish a run that was killed.
+    blocking(|| loaded.save(&root).and_then(|()| record.save(&root)))?;
+    options.run(loaded, false, &mut limit, &*observer, &mut record).await;
+    record.reboot_pending = root.exists(REBOOT_MARKER);
+    if let Err(error) = blocking(|| record.save(&root)) {
+        observer.warned(&format!("this run could not be recorded: {error}"));
+    }
+    Ok(record)
+}
+
+/// Takes the agreed front-proxy certificates from etcd, after replacing them there if asked to.
+pub async fn front_proxy(replace: bool, options: &Options, observer: Arc<dyn Observer>) -> Result<Record, Refusal> {
+    let (loaded, _lock, mut limit) = begin(&Inputs::default(), options, observer.clone()).await?;
+    let plan: Plan = phases::front_proxy_plan(&loaded.config, &loaded.facts, &loaded.secrets, replace)?;
+    let mut record = Record::begin(&loaded.facts.hostname, Vec::new());
+    options.run(Loaded { plan, ..loaded }, false, &mut limit, &*observer, &mut record).await;
+    Ok(record)
+}
+
+pub fn last_run() -> Result<Option<Record>> {
+    let root = Root::system();
+    let is_running = Lock::is_taken(&root);
+    Ok(Record::load(&root)?.map(|record| match record.outcome {
+        Outcome::Running if !is_running => Record { outcome: Outcome::Interrupted, ..record },
+        _ => record,
+    }))
+}

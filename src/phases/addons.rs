@@ -1,0 +1,117 @@
+//! What a master does for the cluster once its API server is up.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+
+use super::{Builder, gate, pki, placeholders};
+use crate::config::{FileSpec, paths};
+use crate::error::Result;
+use crate::exit::ExitCode;
+use crate::host::process::Command;
+use crate::notes::Backoff;
+use crate::plan::{Phase, Point};
+use crate::resource::command::{Done, Run};
+use crate::resource::entry::Absent;
+use crate::resource::file::{File, Wanted};
+
+pub const ACI_CONNECTOR: &str = "aci-connector-deployment.yaml";
+const MANAGER: &str = "/etc/kubernetes/manifests/kube-addon-manager.yaml";
+const INIT: &str = "/etc/kubernetes/addons/init";
+const PATIENCE: Backoff = Backoff::GENTLE.patience(Duration::from_secs(600));
+
+fn addon(name: &str) -> PathBuf {
+    Path::new(paths::ADDONS).join(name)
+}
+
+/// Files of the input that this phase writes in its own time, or not at all.
+pub fn owns(plan: &Builder<'_>, path: &Path) -> bool {
+    plan.config.is_master() && (path == Path::new(MANAGER) || path.starts_with(INIT) || path == addon(ACI_CONNECTOR))
+}
+
+fn kubectl(plan: &Builder<'_>) -> Command {
+    Command::new(plan.kubernetes_binary("kubectl")).args([
+        "--kubeconfig",
+        paths::KUBELET_KUBECONFIG,
+        "--request-timeout=30s",
+    ])
+}
+
+pub fn add(plan: &mut Builder<'_>) -> Result<()> {
+    let config = plan.config;
+    if !config.is_master() {
+        return Ok(());
+    }
+    hand_over(plan);
+    if let Some(spec) = config.file(addon(ACI_CONNECTOR)) {
+        aci_connector(plan, spec)?;
+    }
+    let between = (gate::API_READY, gate::PROVEN);
+    if config.file(addon("azure-policy-deployment.yaml")).is_some() {
+        // Keeps the policy webhook away from the pods that it needs in order to run.
+        let label = kubectl(plan).args([
+            "label",
+            "--overwrite",
+            "namespace",
+            "kube-system",
+            "control-plane=controller-manager",
+        ]);
+        let label = Run::new("label kube-system", [label], Done::Once("azure policy label".into())).backoff(PATIENCE);
+        plan.step(Phase::ControlPlane, "Azure Policy's exclusion", label, between).code(ExitCode::KubernetesRunning);
+    }
+    let is_first = config.etcd.as_ref().map_or(plan.facts.hostname.ends_with('0'), |etcd| etcd.index() == Some(0));
+    if let Some(manifest) = config.file(paths::script("cluster-init.yaml")).filter(|_| is_first) {
+        let apply = kubectl(plan).args(["apply", "-f"]).arg(&manifest.path);
+        let apply = Run::new("apply", [apply], Done::once_for("cluster-init", &manifest.content.0)).backoff(PATIENCE);
+        plan.step(Phase::ControlPlane, "cluster-init", apply, between).code(ExitCode::ClusterInit);
+    }
+    Ok(())
+}
+
+/// The add-on manager must not see the add-ons before the objects of `addons/init` exist. The input
+/// points it at that folder first. We apply those objects ourselves, and only then write its final manifest.
+fn hand_over(plan: &mut Builder<'_>) {
+    let config = plan.config;
+    let init: Vec<_> = config.files.iter().filter(|file| file.path.starts_with(INIT)).collect();
+    let Some(manager) = config.file(MANAGER) else { return };
+    let manifest = manager.text().replace(INIT, paths::ADDONS);
+    let policy = config.file(addon("pod-security-policy.yaml")).filter(|_| manifest != manager.text());
+    let first: Vec<_> = init.iter().copied().chain(policy).map(FileSpec::text).collect();
+    let file = File::new(MANAGER, manifest.clone()).mode(manager.mode.0);
+    // The manager warns every minute if this folder is missing.
+    plan.provide(Phase::ControlPlane, crate::resource::entry::Folder::new("/etc/kubernetes/admission-controls"));
+    if first.is_empty() {
+        plan.place(Phase::ControlPlane, file);
+        return;
+    }
+    let apply = kubectl(plan).args(["apply", "-f", "-"]).stdin(first.join("\n---\n"));
+    let is_handed_over = Done::when(move |root| root.text(MANAGER).is_some_and(|text| text == manifest.trim()));
+    let apply = Run::new("apply", [apply], is_handed_over).backoff(PATIENCE);
+    let applied = plan
+        .draft
+        .add(Phase::ControlPlane, "first add-ons", apply)
+        .code(ExitCode::Addons)
+        .after(gate::API_READY)
+        .point();
+    let written: Point =
+        plan.place_between(Phase::ControlPlane, file, (applied, gate::PROVEN)).code(ExitCode::Addons).point();
+    for spec in init {
+        plan.place_between(Phase::ControlPlane, Absent(spec.path.clone()), (written, gate::PROVEN))
+            .code(ExitCode::Addons);
+    }
+}
+
+fn aci_connector(plan: &mut Builder<'_>, spec: &FileSpec) -> Result<()> {
+    let text = placeholders::fill(plan, spec)?.text().into_owned();
+    let files = ["cert", "key"].map(|part| Path::new(paths::CERTS).join(format!("aci-connector-{part}.pem")));
+    let (pair, made) = pki::self_signed(plan, "ACI connector certificate", "virtualkubelet".into(), Vec::new(), files);
+    let file = File::composed(&spec.path, move |_, _| {
+        let Some(pair) = pair.get() else { return Ok(Wanted::Unknown) };
+        let [cert, key] = [pair.cert.pem(), pair.key.expose()].map(|pem| BASE64_STANDARD.encode(pem));
+        Ok(Wanted::Content(text.replace("<cert>", &cert).replace("<key>", &key).into()))
+    });
+    plan.place(Phase::ControlPlane, file.private()).after(made);
+    Ok(())
+}

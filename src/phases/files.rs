@@ -1,0 +1,84 @@
+//! Accounts, the input's own files and commands, and what they expect to find on aks-engine's image.
+
+use std::path::Path;
+
+use super::{Builder, addons, gate, own_file, packages, placeholders};
+use crate::config::{FileSpec, paths};
+use crate::error::Result;
+use crate::exit::ExitCode;
+use crate::host::root::Root;
+use crate::plan::Phase;
+use crate::resource::account::Account;
+use crate::resource::command::UserScript;
+use crate::resource::entry::{Concealed, Folder, OwnBinary};
+use crate::resource::file::{File, Wanted};
+
+pub fn add(plan: &mut Builder<'_>) -> Result<()> {
+    let config = plan.config;
+    let early = (gate::CHECKED, gate::PACKAGED);
+    if let Some(name) = &config.node.admin_user {
+        plan.step(Phase::Accounts, name, Account { name: name.clone(), is_system: false, group: None }, early);
+    }
+    if config.etcd.is_some() {
+        let account = Account { name: "etcd".into(), is_system: true, group: None };
+        plan.step(Phase::Accounts, "etcd", account, early).code(ExitCode::EtcdConfig);
+    }
+
+    let mount_points = config.disks.iter().flat_map(|disk| &disk.mount_point);
+    let mount_points: Vec<_> = mount_points.chain(config.mounts.iter().map(|mount| &mount.mount_point)).collect();
+    for spec in &config.files {
+        // What is in /run is meant for the first boot. Written again, the reboot marker would never end.
+        let is_volatile = spec.path.starts_with("/run") || spec.path.starts_with("/var/run");
+        let is_spent = is_volatile && (plan.facts.provisioned || plan.facts.has_cloud_init);
+        if is_spent || addons::owns(plan, &spec.path) || packages::removes(plan, &spec.path) {
+            continue;
+        }
+        let file = resource(plan, spec)?;
+        if spec.path.starts_with("/etc/apt") && spec.owner.user == "root" {
+            plan.place_between(Phase::Files, file, (gate::CHECKED, gate::TRUSTED));
+        } else if mount_points.iter().any(|mount_point| spec.path.starts_with(mount_point)) {
+            plan.place(Phase::Files, file).after(gate::MOUNTED);
+        } else {
+            plan.place(Phase::Files, file);
+        }
+    }
+
+    plan.provide(Phase::Files, Folder::new(paths::MANIFESTS));
+    plan.place(Phase::Files, OwnBinary(own_file("nodeboot")));
+    let helpers = File::seeded(paths::script("provision_source.sh"), include_str!("../../assets/provision_source.sh"));
+    plan.provide(Phase::Files, helpers.mode(0o744));
+    if config.network.search_domain.is_some() {
+        // cloud-init writes it, with the realm's password, for all to read.
+        let script = Concealed(paths::script("setup-custom-search-domains.sh"));
+        plan.place_between(Phase::Files, script, early);
+    }
+    if !config.commands.is_empty() && !plan.facts.has_cloud_init {
+        let script = UserScript::new(&config.commands);
+        plan.step(Phase::Files, "custom commands", script, (gate::WRITTEN, gate::CONFIGURED)).after(gate::MOUNTED);
+    }
+    Ok(())
+}
+
+pub fn resource(plan: &Builder<'_>, spec: &FileSpec) -> Result<File> {
+    let spec = placeholders::fill(plan, spec)?;
+    let closed_to_others = if spec.owner.user == "root" && spec.owner.group.is_none() { 0o077 } else { 0o007 };
+    let is_secret = spec.holds_secret(plan.secrets) || is_encryption_key(&spec);
+    let mode = if is_secret { spec.mode.0 & !closed_to_others } else { spec.mode.0 };
+    let is_confidential = is_secret || spec.append || spec.is_confidential(plan.secrets);
+
+    let FileSpec { path, owner, content, append, .. } = spec;
+    let file = match append {
+        false => File::new(path, content.0),
+        true => File::composed(path, move |_: &Root, existing| {
+            let (existing, added) = (existing.unwrap_or_default(), &content.0[..]);
+            let is_there = added.is_empty() || existing.windows(added.len()).any(|window| window == added);
+            Ok(Wanted::Content(if is_there { existing.into() } else { [existing, added].concat() }))
+        }),
+    };
+    let file = file.mode(mode).owner(owner);
+    Ok(if is_confidential { file.confidential() } else { file })
+}
+
+fn is_encryption_key(spec: &FileSpec) -> bool {
+    spec.path == Path::new(paths::ENCRYPTION_CONFIG) && spec.text().contains("secret:")
+}

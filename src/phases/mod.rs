@@ -1,0 +1,226 @@
+//! Phases: pure functions from a config and facts to steps.
+
+mod addons;
+mod artifacts;
+mod cloud;
+mod disks;
+mod encode;
+mod etcd;
+mod files;
+mod finish;
+mod hardening;
+mod kubeconfig;
+mod kubelet;
+mod network;
+mod packages;
+mod pki;
+mod placeholders;
+mod preflight;
+mod ready;
+mod runtime;
+mod services;
+mod system;
+mod trust;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::config::{NodeConfig, RuntimeName, Version};
+use crate::error::{Error, Result};
+use crate::fetch::http::Tls;
+use crate::host::facts::Facts;
+use crate::pki::{Certificate, KeyPair};
+use crate::plan::{Added, Draft, Phase, Plan, Point};
+use crate::resource::Resource;
+use crate::resource::artifact::Downloads;
+use crate::resource::service::Enabled;
+use crate::secret::Redactor;
+
+/// The points that every run passes, in this order. Steps between two of them run side by side.
+mod gate {
+    use crate::plan::Point::{self, Gate};
+
+    pub const CHECKED: Point = Gate("the machine can be this node");
+    pub const TRUSTED: Point = Gate("CAs and apt are set up");
+    /// Nothing that a running service uses is touched before this.
+    pub const FETCHED: Point = Gate("every download is verified");
+    /// Packages have made their own files and users, so ours can follow.
+    pub const PACKAGED: Point = Gate("packages and accounts exist");
+    pub const WRITTEN: Point = Gate("files and binaries are in place");
+    pub const CONFIGURED: Point = Gate("disks, kernel and custom commands are done");
+    pub const ENABLED: Point = Gate("systemd knows the units");
+    pub const KUBELET_MAY_START: Point = Gate("what the kubelet needs is running");
+    pub const KUBELET_STARTED: Point = Gate("the kubelet is started");
+    pub const API_READY: Point = Gate("local services are healthy");
+    pub const PROVEN: Point = Gate("the node has proved itself");
+    pub const TIDIED: Point = Gate("the last changes are made");
+
+    pub const IN_ORDER: [Point; 12] = [
+        CHECKED,
+        TRUSTED,
+        FETCHED,
+        PACKAGED,
+        WRITTEN,
+        CONFIGURED,
+        ENABLED,
+        KUBELET_MAY_START,
+        KUBELET_STARTED,
+        API_READY,
+        PROVEN,
+        TIDIED,
+    ];
+
+    /// These two lie beside the others.
+    pub const MOUNTED: Point = Gate("disks are mounted");
+    pub const ETCD_STARTED: Point = Gate("etcd is started");
+}
+
+/// Our own files on a node, apart from state.
+const HOME: &str = "/opt/nodeboot";
+
+/// What the phases read, and the plan that they add to.
+struct Builder<'a> {
+    config: &'a NodeConfig,
+    facts: &'a Facts,
+    secrets: &'a Redactor,
+    version: &'a Version,
+    ca: &'a Certificate,
+    client: &'a KeyPair,
+    downloads: Arc<Downloads>,
+    draft: Draft,
+    units: Enabled,
+}
+
+pub fn plan(config: &NodeConfig, facts: &Facts, secrets: &Redactor) -> Result<Plan> {
+    let mut builder = Builder::new(config, facts, secrets)?;
+    // The input's files go first, so that a file of ours can give way to one of them.
+    for phase in [
+        preflight::add,
+        files::add,
+        trust::add,
+        packages::add,
+        disks::add,
+        artifacts::add,
+        pki::add,
+        kubeconfig::add,
+        cloud::add,
+        system::add,
+        hardening::add,
+        network::add,
+        runtime::add,
+        etcd::add,
+        kubelet::add,
+        addons::add,
+        services::add,
+        ready::add,
+        finish::add,
+    ] {
+        phase(&mut builder)?;
+    }
+    builder
+        .draft
+        .add(Phase::System, "units", builder.units)
+        .code(crate::exit::ExitCode::UnitStart)
+        .after(gate::CONFIGURED)
+        .before(gate::ENABLED);
+    builder.draft.finish()
+}
+
+/// Only the front-proxy certificates, for aks-engine's `rotate-certs`.
+pub fn front_proxy_plan(config: &NodeConfig, facts: &Facts, secrets: &Redactor, replace: bool) -> Result<Plan> {
+    let mut builder = Builder::new(config, facts, secrets)?;
+    pki::front_proxy(&mut builder, replace)?;
+    builder.draft.finish()
+}
+
+impl<'a> Builder<'a> {
+    fn new(config: &'a NodeConfig, facts: &'a Facts, secrets: &'a Redactor) -> Result<Self> {
+        let (Some(version), Some(ca), Some(client)) =
+            (&config.kubernetes.version, &config.cluster.ca, &config.pki.client)
+        else {
+            return Err(Error::input("the config lacks the Kubernetes version, the CA or the kubelet's certificate"));
+        };
+        let downloads = Downloads::new(
+            config.artifacts.clone(),
+            config.runtime.registry_login.clone(),
+            trust::outside(config, facts),
+        );
+        let mut draft = Draft::default();
+        gate::IN_ORDER.windows(2).for_each(|pair| draft.order(pair[0], pair[1]));
+        draft.order(gate::MOUNTED, gate::CONFIGURED);
+        draft.order(gate::ENABLED, gate::ETCD_STARTED);
+        Ok(Self { config, facts, secrets, version, ca, client, downloads, draft, units: Enabled::default() })
+    }
+
+    /// Adds a step that runs after one point and before another.
+    fn step(
+        &mut self,
+        phase: Phase,
+        name: impl Into<String>,
+        resource: impl Resource + 'static,
+        (after, before): (Point, Point),
+    ) -> Added<'_> {
+        self.draft.add(phase, name, resource).after(after).before(before)
+    }
+
+    /// Adds a step that is named after the path it owns.
+    fn place_between(&mut self, phase: Phase, resource: impl Resource + 'static, between: (Point, Point)) -> Added<'_> {
+        let name = resource.path().map(|path| path.display().to_string()).unwrap_or_default();
+        self.step(phase, name, resource, between)
+    }
+
+    /// The same, at the usual time for files.
+    fn place(&mut self, phase: Phase, resource: impl Resource + 'static) -> Added<'_> {
+        self.place_between(phase, resource, (gate::PACKAGED, gate::WRITTEN))
+    }
+
+    /// Adds a file of ours, unless the input brings its own.
+    fn provide(&mut self, phase: Phase, resource: impl Resource + 'static) {
+        if !resource.path().is_some_and(|path| self.draft.owns(path)) {
+            self.place(phase, resource);
+        }
+    }
+
+    fn node_name(&self) -> String {
+        let named = self.config.kubelet.flags.value("hostname-override").filter(|name| !name.is_empty());
+        named.unwrap_or(&self.facts.hostname).to_lowercase()
+    }
+
+    fn address(&self) -> Result<IpAddr> {
+        let from_etcd = self.config.etcd.as_ref().and_then(crate::config::Etcd::address);
+        let address = self.config.node.ip.or(from_etcd).or(self.facts.address);
+        address.ok_or_else(|| Error::input("this node's address is not known").remedy("Give it with --node-ip."))
+    }
+
+    fn server(&self) -> Result<String> {
+        let own = || self.address().map(|address| format!("https://{}", std::net::SocketAddr::new(address, 443)));
+        self.config.cluster.server.clone().map_or_else(own, Ok)
+    }
+
+    fn cluster_tls(&self) -> Tls {
+        Tls::cluster(self.ca, self.client)
+    }
+
+    /// `usual`, unless `/usr` is read-only.
+    fn bin_folder(&self, usual: &str) -> PathBuf {
+        if self.facts.os.is_immutable() { "/opt/bin" } else { usual }.into()
+    }
+
+    fn kubernetes_binary(&self, name: &str) -> PathBuf {
+        self.bin_folder("/usr/local/bin").join(name)
+    }
+
+    fn uses_docker(&self) -> bool {
+        self.config.runtime.name == RuntimeName::Docker
+    }
+}
+
+fn own_file(name: &str) -> PathBuf {
+    Path::new(HOME).join(name)
+}
+
+/// A URL that we put together from validated parts.
+fn url(text: &str) -> Result<crate::secret::Url> {
+    text.parse().map_err(Error::input)
+}

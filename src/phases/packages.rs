@@ -1,0 +1,165 @@
+//! apt: its sources, and everything that the node needs from it, in one transaction.
+
+use std::path::Path;
+
+use super::{Builder, artifacts, gate, runtime};
+use crate::config::Source;
+use crate::error::Result;
+use crate::exit::ExitCode;
+use crate::host::apt;
+use crate::host::root::Root;
+use crate::plan::{Phase, Point};
+use crate::resource::artifact::{Artifact, Baked, Shape};
+use crate::resource::command::Done;
+use crate::resource::entry::Absent;
+use crate::resource::file::{File, Wanted};
+use crate::resource::package::{self, Group, Hold, Maintenance};
+
+const NO_PERIODIC_UPGRADES: &str = "/etc/apt/apt.conf.d/99periodic";
+const SOURCES: &str = "/etc/apt/sources.list";
+/// Upgrading it would restart the agent that runs the extension, and so end our run.
+const GUEST_AGENT: &str = "walinuxagent";
+const DOWNLOADS_BEGIN: Point = Point::Gate("package files are fetched");
+
+/// What aks-engine's image has and a stock one lacks: volume helpers, network and diagnostic tools.
+const STOCK_PACKAGES: &str = "ca-certificates ceph-common chrony cifs-utils conntrack cracklib-runtime curl dbus ebtables \
+    ethtool fuse3 git glusterfs-client htop iftop iotop iproute2 ipset jq libpam-pwquality libpwquality-tools net-tools \
+    nfs-common pigz socat sysstat xz-utils zip";
+
+pub fn removes(plan: &Builder<'_>, path: &Path) -> bool {
+    plan.config.packages.periodic_upgrades && path == Path::new(NO_PERIODIC_UPGRADES)
+}
+
+pub fn add(plan: &mut Builder<'_>) -> Result<()> {
+    if plan.facts.os.is_immutable() {
+        return Ok(());
+    }
+    sources(plan);
+    let groups = groups(plan)?;
+    let (download, install) = package::steps(groups, &plan.downloads);
+    plan.draft.order(gate::TRUSTED, DOWNLOADS_BEGIN);
+    plan.step(Phase::Packages, "download packages", download, (DOWNLOADS_BEGIN, gate::FETCHED))
+        .code(ExitCode::AptInstall);
+    let install = plan
+        .step(Phase::Packages, "packages", install, (gate::FETCHED, gate::PACKAGED))
+        .code(ExitCode::AptInstall)
+        .point();
+    if plan.config.packages.periodic_upgrades {
+        plan.place_between(Phase::Packages, Absent(NO_PERIODIC_UPGRADES.into()), (gate::PROVEN, gate::TIDIED));
+    }
+    if !plan.facts.provisioned {
+        first_boot(plan, install);
+    }
+    Ok(())
+}
+
+fn sources(plan: &mut Builder<'_>) {
+    let Some(list) = plan.config.packages.sources_list.clone() else { return };
+    let backup = File::composed(format!("{SOURCES}.backup"), |root: &Root, existing| {
+        Ok(existing.map(Vec::from).or(root.read(SOURCES.as_ref())?).map_or(Wanted::Nothing, Wanted::Content))
+    });
+    let list = plan
+        .place_between(
+            Phase::Packages,
+            File::new(SOURCES, list).foreign().confidential(),
+            (gate::CHECKED, gate::TRUSTED),
+        )
+        .point();
+    if !plan.facts.provisioned {
+        plan.place_between(Phase::Packages, backup.foreign().confidential(), (gate::CHECKED, list));
+    }
+}
+
+fn groups(plan: &mut Builder<'_>) -> Result<Vec<Group>> {
+    let config = plan.config;
+    let tool = |package: &'static str, program: &'static str| {
+        Group::new([package], Done::Found(program), ExitCode::AptInstall)
+    };
+    let mut groups = runtime::packages(plan)?;
+    groups.push(tool("iptables", "iptables"));
+    groups.extend(config.system.auditd.then(|| tool("auditd", "auditd")));
+    if config.network.search_domain.is_some() {
+        let packages = ["adcli", "packagekit", "realmd", "samba-common", "sssd", "sssd-tools"];
+        groups.push(Group::new(packages, Done::Found("realm"), ExitCode::SearchDomain));
+    }
+    if config.packages.stock_image {
+        let stig = ["libpam-pkcs11", "opensc-pkcs11", "vlock"].into_iter().filter(|_| config.system.ubuntu_stig);
+        let stock = Group::new(
+            STOCK_PACKAGES.split_whitespace().chain(stig),
+            Done::Once("stock packages".into()),
+            ExitCode::AptInstall,
+        );
+        groups.push(Group { is_optional: true, ..stock });
+        groups.extend(config.packages.upgrade_on_first_boot.then(|| tool("unattended-upgrades", "unattended-upgrade")));
+    }
+
+    let mut files = Vec::new();
+    for (index, url) in config.runtime.package_urls.iter().enumerate() {
+        let to = Path::new("/var/cache/nodeboot/packages").join(format!("custom-{index}.deb"));
+        files.push(to.display().to_string());
+        let artifact = Artifact {
+            name: format!("custom-package-{index}"),
+            source: Source { urls: vec![url.clone()], ..Source::default() },
+            shape: Shape::Single { to, magic: b"!<arch>\n" },
+            baked: Baked::Nothing,
+            already: Done::Never,
+        };
+        // apt reads the file to learn what else it needs, so it is put in place early.
+        let fetched = Point::Gate("custom packages are verified");
+        artifacts::install(
+            plan,
+            Phase::Packages,
+            artifact,
+            ExitCode::DebDownload,
+            [gate::TRUSTED, fetched, DOWNLOADS_BEGIN],
+        );
+    }
+    groups.extend((!files.is_empty()).then(|| Group::new(files, Done::Never, ExitCode::DebInstall)));
+    Ok(groups)
+}
+
+/// Upgrades and purges, which a later run by hand must not spring on a working node.
+fn first_boot(plan: &mut Builder<'_>, install: Point) {
+    let (packages, system) = (&plan.config.packages, &plan.config.system);
+    let mut last = install;
+    let mut then = |plan: &mut Builder<'_>, name: &str, work: Maintenance, code: ExitCode| {
+        last = plan.step(Phase::Packages, name, work, (last, gate::PACKAGED)).code(code).point();
+    };
+    let upgrade = |name: &str, command| Maintenance {
+        summary: "upgrade",
+        refreshes_lists: true,
+        command,
+        done: Done::Once(name.into()),
+    };
+    if packages.stock_image {
+        then(plan, "dist-upgrade", upgrade("dist-upgrade", apt::get(["dist-upgrade"])), ExitCode::AptUpgrade);
+        plan.provide(
+            Phase::Packages,
+            File::new(
+                "/etc/cloud/cloud.cfg.d/80_azure_net_config.cfg",
+                include_str!("../../assets/cloud-init-network.cfg"),
+            ),
+        );
+    }
+    if packages.upgrade_on_first_boot {
+        let name = "unattended-upgrade";
+        then(plan, name, upgrade(name, apt::tool(name)), ExitCode::AptUpgrade);
+    }
+    if !system.auditd && plan.facts.os.id == "ubuntu" {
+        let (command, done) = (apt::get(["purge", "auditd"]), Done::when(|root| !root.exists("/sbin/auditd")));
+        then(
+            plan,
+            "auditd",
+            Maintenance { summary: "purge", refreshes_lists: false, command, done },
+            ExitCode::AptInstall,
+        );
+    }
+    if packages.stock_image || packages.upgrade_on_first_boot {
+        let hold = Hold { package: GUEST_AGENT, is_held: true };
+        plan.step(Phase::Packages, format!("hold {GUEST_AGENT}"), hold, (gate::TRUSTED, DOWNLOADS_BEGIN))
+            .code(ExitCode::HoldAgent);
+    }
+    // cloud-init may have held it too, through the custom data.
+    let release = Hold { package: GUEST_AGENT, is_held: false };
+    plan.draft.add(Phase::Packages, format!("release {GUEST_AGENT}"), release).code(ExitCode::ReleaseAgent).cleanup();
+}

@@ -1,0 +1,84 @@
+//! Certificates and keys: those that the input brings, and those that the node makes.
+
+use super::{Builder, etcd, gate};
+use crate::config::{Owner, paths};
+use crate::error::Result;
+use crate::exit::ExitCode;
+use crate::pki::{FrontProxy, KeyPair};
+use crate::plan::{Phase, Point};
+use crate::resource::Late;
+use crate::resource::certificate::SelfSigned;
+use crate::resource::file::File;
+use crate::resource::front_proxy::Agreement;
+
+pub fn add(plan: &mut Builder<'_>) -> Result<()> {
+    let (config, pki) = (plan.config, &plan.config.pki);
+    let peer = config.etcd.as_ref().map_or("", |etcd| etcd.peer_name());
+    let pairs = [
+        ("client", &pki.client, "root"),
+        ("etcdclient", &pki.etcd_client, "root"),
+        ("etcdserver", &pki.etcd_server, "etcd"),
+        (peer, &pki.etcd_peer, "etcd"),
+    ];
+    let pairs = pairs.into_iter().filter(|(_, _, owner)| *owner == "root" || config.etcd.is_some());
+    let pairs =
+        pairs.map(|(name, pair, owner)| (name, pair.as_ref().map(|p| &p.cert), pair.as_ref().map(|p| &p.key), owner));
+    let singles = [
+        ("ca", Some(plan.ca), pki.ca_key.as_ref(), "root"),
+        ("apiserver", pki.api_server_cert.as_ref(), pki.api_server_key.as_ref(), "root"),
+    ];
+    for (name, cert, key, owner) in singles.into_iter().chain(pairs) {
+        if let Some(cert) = cert {
+            plan.place(Phase::Pki, File::new(paths::cert(name), cert.pem()));
+        }
+        if let Some(key) = key {
+            plan.place(Phase::Pki, File::new(paths::key(name), key.expose()).private().owner(Owner::user(owner)));
+        }
+    }
+
+    if !plan.draft.owns(&paths::cert("kubeletserver")) {
+        let names = [plan.node_name()].into_iter().chain(plan.address().ok().map(|address| address.to_string()));
+        let files = [paths::cert("kubeletserver"), paths::key("kubeletserver")];
+        self_signed(plan, "kubelet serving certificate", plan.node_name(), names.collect(), files);
+    }
+    if config.is_master() && pki.front_proxy {
+        front_proxy(plan, false)?;
+        let script = include_str!("../../assets/generate-proxy-certs.sh");
+        plan.provide(Phase::Pki, File::new("/etc/kubernetes/generate-proxy-certs.sh", script).mode(0o744));
+    }
+    Ok(())
+}
+
+/// Returns the pair, and the point after which it is known.
+pub fn self_signed(
+    plan: &mut Builder<'_>,
+    step: &str,
+    common_name: String,
+    names: Vec<String>,
+    [cert_path, key_path]: [std::path::PathBuf; 2],
+) -> (Late<KeyPair>, Point) {
+    let pair = Late::new();
+    let cert = File::late(&cert_path, &pair, |pair: &KeyPair| pair.cert.pem());
+    let key = File::late(&key_path, &pair, |pair| pair.key.expose()).private();
+    let maker = SelfSigned { common_name, names, cert_path, key_path, pair: pair.clone() };
+    let made = plan.draft.add(Phase::Pki, step, maker).after(gate::CHECKED).point();
+    plan.place(Phase::Pki, cert).after(made);
+    plan.place(Phase::Pki, key).after(made);
+    (pair, made)
+}
+
+pub fn front_proxy(plan: &mut Builder<'_>, replace: bool) -> Result<()> {
+    let set = Late::new();
+    let watchdog = plan.config.etcd.as_ref().map(|_| etcd::watchdog());
+    let agreement = Agreement { etcd: etcd::endpoint(plan)?, watchdog, replace, set: set.clone() };
+    let agreed = plan.draft.add(Phase::Pki, "front-proxy certificates", agreement);
+    let agreed = agreed.code(ExitCode::EtcdRunning).after(gate::ETCD_STARTED).point();
+    for file in [
+        File::late(paths::cert("proxy-ca"), &set, |set: &FrontProxy| set.ca.pem()),
+        File::late(paths::cert("proxy"), &set, |set| set.client.cert.pem()),
+        File::late(paths::key("proxy"), &set, |set| set.client.key.expose()).private(),
+    ] {
+        plan.place_between(Phase::Pki, file, (agreed, gate::KUBELET_MAY_START));
+    }
+    Ok(())
+}

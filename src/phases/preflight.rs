@@ -1,0 +1,49 @@
+//! What must be true of the machine before anything is changed.
+
+use std::time::{Duration, SystemTime};
+
+use super::{Builder, gate};
+use crate::error::{Error, Result};
+use crate::exit::ExitCode;
+use crate::host::facts;
+use crate::host::root::Root;
+use crate::notes::Backoff;
+use crate::plan::Phase;
+use crate::resource::wait::Wait;
+
+pub fn add(plan: &mut Builder<'_>) -> Result<()> {
+    let valid_from = plan.ca.not_before.max(plan.client.cert.not_before);
+    let probe = move |_: &Root| match SystemTime::now() {
+        now if now >= valid_from => Ok(()),
+        now => {
+            let [from, now] = [valid_from, now].map(humantime::format_rfc3339_seconds);
+            let error = Error::new(format!(
+                "the cluster's certificates are valid from {from}, but this machine's time is {now}"
+            ));
+            Err(error.remedy("Mend the clock or its time sync, then run `nodeboot apply`.").transient())
+        }
+    };
+    let backoff = Backoff::POLL.patience(Duration::from_secs(300));
+    let clock = Wait { backoff, ..Wait::until("the certificates have begun", probe) };
+    plan.draft.add(Phase::Preflight, "clock", clock).code(ExitCode::KubernetesRunning).before(gate::CHECKED);
+
+    if let Some(wanted) = plan.config.etcd.as_ref().and_then(crate::config::Etcd::address) {
+        let probe = move |_: &Root| match facts::addresses() {
+            own if own.iter().any(|(_, address)| *address == wanted) => Ok(()),
+            own => {
+                let own: Vec<_> = own
+                    .iter()
+                    .filter(|(_, ip)| ip.is_ipv4() && !ip.is_loopback())
+                    .map(|(_, ip)| ip.to_string())
+                    .collect();
+                let error =
+                    Error::new(format!("etcd is to listen on {wanted}, but this machine has {}", own.join(", ")));
+                Err(error.remedy("Check that this input is this master's, and the address of its NIC.").transient())
+            }
+        };
+        let backoff = Backoff::POLL.patience(Duration::from_secs(30));
+        let address = Wait { backoff, ..Wait::until(format!("{wanted} is this machine's"), probe) };
+        plan.draft.add(Phase::Preflight, "address", address).code(ExitCode::EtcdConfig).before(gate::CHECKED);
+    }
+    Ok(())
+}

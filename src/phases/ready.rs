@@ -1,0 +1,60 @@
+//! Waits for real health, as far as the config asks.
+
+use super::{Builder, etcd, gate};
+use crate::config::WaitFor;
+use crate::error::Result;
+use crate::exit::ExitCode;
+use crate::plan::Phase;
+use crate::resource::health::{Api, ApiServerReady, EtcdAnswers, KubeletHealthy, NodeRegistered, Watchdog};
+use crate::resource::wait::Wait;
+
+pub fn add(plan: &mut Builder<'_>) -> Result<()> {
+    let (config, flags) = (plan.config, &plan.config.kubelet.flags);
+    if config.wait == WaitFor::None {
+        return Ok(());
+    }
+    let waits_for_cluster = config.wait >= WaitFor::Registered && flags.value("register-node") != Some("false");
+    let port = flags.value("healthz-port").unwrap_or("10248");
+    let host =
+        flags.value("healthz-bind-address").filter(|host| !["0.0.0.0", "::", ""].contains(host)).unwrap_or("127.0.0.1");
+    let url = (port != "0").then(|| format!("http://{host}:{port}"));
+    let kubelet = KubeletHealthy { url, is_last_probe: !waits_for_cluster, watchdog: Watchdog::kubelet() };
+    let kubelet = plan.step(
+        Phase::Ready,
+        "kubelet health",
+        Wait::until("it answers", kubelet),
+        (gate::KUBELET_STARTED, gate::API_READY),
+    );
+    let mut local = vec![kubelet.code(ExitCode::KubeletStart).point()];
+    if config.etcd.is_some() {
+        let probe = Wait::until(
+            "it answers a linearizable read",
+            EtcdAnswers { endpoint: etcd::endpoint(plan)?, watchdog: etcd::watchdog() },
+        );
+        local.push(
+            plan.step(Phase::Ready, "etcd health", probe, (gate::ETCD_STARTED, gate::API_READY))
+                .code(ExitCode::EtcdRunning)
+                .point(),
+        );
+    }
+    if !waits_for_cluster {
+        return Ok(());
+    }
+
+    // Someone who asks for Ready means it, even with a reboot ahead.
+    let must_be_ready = config.wait == WaitFor::Ready;
+    let api =
+        Api { url: plan.server()?, tls: plan.cluster_tls(), yields_to_reboot: !(must_be_ready && config.is_master()) };
+    if config.is_master() {
+        let path = if plan.version.is_at_least(1, 16) { "/readyz" } else { "/healthz" };
+        let probe = Wait::until("it is ready", ApiServerReady::new(api.clone(), path));
+        let step =
+            plan.draft.add(Phase::Ready, "API server", probe).code(ExitCode::KubernetesRunning).before(gate::API_READY);
+        local.into_iter().fold(step, crate::plan::Added::after);
+    }
+    let probe = NodeRegistered { api, name: plan.node_name(), must_be_ready, watchdog: Watchdog::kubelet() };
+    let probe = Wait::until(if must_be_ready { "it is Ready" } else { "it is registered with this boot's id" }, probe);
+    plan.step(Phase::Ready, format!("node {}", plan.node_name()), probe, (gate::API_READY, gate::PROVEN))
+        .code(ExitCode::KubernetesRunning);
+    Ok(())
+}

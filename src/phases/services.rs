@@ -1,0 +1,60 @@
+//! Starting units, and the ones that stand beside the main services: monitors, helpers and the input's own.
+
+use super::{Builder, gate, own_file};
+use crate::config::paths;
+use crate::error::Result;
+use crate::exit::ExitCode;
+use crate::plan::{Added, Phase, Point};
+use crate::resource::file::File;
+use crate::resource::service::Service;
+
+/// Enables a unit with all the others, and starts it between two points.
+pub fn start<'a>(plan: &'a mut Builder<'_>, phase: Phase, service: Service, between: (Point, Point)) -> Added<'a> {
+    let list = if service.is_optional { &mut plan.units.if_present } else { &mut plan.units.required };
+    list.push(service.unit.clone());
+    plan.step(phase, service.unit.clone(), service, between).code(ExitCode::UnitStart)
+}
+
+pub fn add(plan: &mut Builder<'_>) -> Result<()> {
+    let config = plan.config;
+    let after_kubelet = (gate::KUBELET_STARTED, gate::PROVEN);
+    for unit in &config.units {
+        let between = if unit.before_kubelet { (gate::ENABLED, gate::KUBELET_MAY_START) } else { after_kubelet };
+        start(plan, Phase::System, Service::new(&unit.name).may_exit(), between);
+    }
+
+    let script = own_file("monitor.sh");
+    plan.provide(Phase::System, File::new(&script, include_str!("../../assets/monitor.sh")).mode(0o755));
+    let has_usual_health_port = config.kubelet.flags.value("healthz-port").is_none_or(|port| port == "10248");
+    for (unit, phase, is_wanted) in [
+        ("docker-monitor.service", Phase::Runtime, true),
+        ("kubelet-monitor.service", Phase::Kubelet, has_usual_health_port),
+        ("etcd-monitor.service", Phase::Etcd, config.etcd.is_some()),
+        ("apiserver-monitor.service", Phase::ControlPlane, config.is_master()),
+    ] {
+        let is_given = config.file(paths::unit(unit)).is_some();
+        if is_given || is_wanted {
+            plan.provide(phase, File::new(paths::unit(unit), include_str!("../../units/monitor.service")));
+            let program = if is_given { plan.kubernetes_binary("health-monitor.sh") } else { script.clone() };
+            // The input's own monitor would start a kubelet that is being held.
+            start(
+                plan,
+                phase,
+                Service::new(unit).reads([program]).may_exit().waits_for_reboot(!config.is_master()),
+                after_kubelet,
+            );
+        }
+    }
+
+    // From 1.16 a kubelet may not give itself a role.
+    if config.is_master() && plan.version.is_at_least(1, 16) {
+        let (unit, script) = ("label-nodes.service", own_file("label-nodes.sh"));
+        plan.provide(Phase::ControlPlane, File::new(&script, include_str!("../../assets/label-nodes.sh")).mode(0o755));
+        plan.provide(
+            Phase::ControlPlane,
+            File::new(paths::unit(unit), include_str!("../../units/label-nodes.service")),
+        );
+        start(plan, Phase::ControlPlane, Service::new(unit).may_exit(), (gate::PROVEN, gate::TIDIED));
+    }
+    Ok(())
+}

@@ -1,0 +1,221 @@
+//! A plan: steps, and the order between them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::exit::ExitCode;
+use crate::resource::Resource;
+
+/// The order in which people read, select and time steps. It does not order their running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Preflight,
+    Trust,
+    Accounts,
+    Files,
+    Packages,
+    Disks,
+    Artifacts,
+    Pki,
+    Kubeconfig,
+    Cloud,
+    System,
+    Network,
+    Runtime,
+    Etcd,
+    ControlPlane,
+    Kubelet,
+    Ready,
+    Finish,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(clap::ValueEnum::to_possible_value(self).as_ref().map_or("", |value| value.get_name()))
+    }
+}
+
+pub struct Step {
+    pub phase: Phase,
+    pub name: String,
+    /// For a failure that does not bring its own.
+    pub code: ExitCode,
+    /// It runs at the very end, however the run went.
+    pub is_cleanup: bool,
+    pub resource: Box<dyn Resource>,
+}
+
+/// A step, or a gate: a named point that is reached when all the steps before it are done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Point {
+    Step(usize),
+    Gate(&'static str),
+}
+
+#[derive(Default)]
+pub struct Draft {
+    steps: Vec<Step>,
+    /// Each is (earlier, later).
+    edges: Vec<(Point, Point)>,
+}
+
+pub struct Added<'a> {
+    draft: &'a mut Draft,
+    index: usize,
+}
+
+impl Added<'_> {
+    pub fn point(self) -> Point {
+        Point::Step(self.index)
+    }
+
+    pub fn after(self, earlier: Point) -> Self {
+        self.draft.order(earlier, Point::Step(self.index));
+        self
+    }
+
+    pub fn before(self, later: Point) -> Self {
+        self.draft.order(Point::Step(self.index), later);
+        self
+    }
+
+    pub fn code(self, code: ExitCode) -> Self {
+        self.draft.steps[self.index].code = code;
+        self
+    }
+
+    pub fn cleanup(self) {
+        self.draft.steps[self.index].is_cleanup = true;
+    }
+}
+
+impl Draft {
+    pub fn add(&mut self, phase: Phase, name: impl Into<String>, resource: impl Resource + 'static) -> Added<'_> {
+        let step =
+            Step { phase, name: name.into(), code: ExitCode::File, is_cleanup: false, resource: Box::new(resource) };
+        self.steps.push(step);
+        Added { index: self.steps.len() - 1, draft: self }
+    }
+
+    pub fn order(&mut self, earlier: Point, later: Point) {
+        self.edges.push((earlier, later));
+    }
+
+    pub fn owns(&self, path: &Path) -> bool {
+        self.steps.iter().any(|step| step.resource.path() == Some(path))
+    }
+
+    /// Refuses two owners of one path, and steps that wait for each other.
+    pub fn finish(self) -> Result<Plan> {
+        let mut owners = BTreeMap::new();
+        for step in &self.steps {
+            if let Some((path, other)) =
+                step.resource.path().and_then(|path| Some((path, owners.insert(path, step.phase)?)))
+            {
+                let cause =
+                    format!("{} would be written by both the {other} and the {} phase", path.display(), step.phase);
+                return Err(
+                    Error::input(cause).remedy("Take that file out of the input, and use nodeboot's settings for it.")
+                );
+            }
+        }
+        let mut gates: BTreeMap<&str, usize> = BTreeMap::new();
+        let mut index_of = |point: Point| match point {
+            Point::Step(index) => index,
+            Point::Gate(name) => {
+                let next = self.steps.len() + gates.len();
+                *gates.entry(name).or_insert(next)
+            }
+        };
+        let edges: Vec<_> = self.edges.iter().map(|&(earlier, later)| (index_of(earlier), index_of(later))).collect();
+        let mut followers = vec![Vec::new(); self.steps.len() + gates.len()];
+        edges.into_iter().for_each(|(earlier, later)| followers[earlier].push(later));
+
+        let plan = Plan { steps: self.steps, followers };
+        let mut frontier = Frontier::new(&plan);
+        while let Some(index) = frontier.next_ready() {
+            frontier.complete(index);
+        }
+        let stuck: Vec<_> = plan
+            .steps
+            .iter()
+            .zip(&frontier.unmet)
+            .filter(|(_, unmet)| **unmet > 0)
+            .map(|(s, _)| &*s.name)
+            .take(5)
+            .collect();
+        if stuck.is_empty() {
+            Ok(plan)
+        } else {
+            Err(Error::input(format!("these steps wait for each other: {}", stuck.join(", "))))
+        }
+    }
+}
+
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// For each step, and then each gate, the points that wait for it.
+    followers: Vec<Vec<usize>>,
+}
+
+/// Hands out the steps whose needs are met.
+pub struct Frontier {
+    followers: Vec<Vec<usize>>,
+    step_count: usize,
+    unmet: Vec<usize>,
+    ready: std::collections::BTreeSet<usize>,
+}
+
+impl Frontier {
+    pub fn new(plan: &Plan) -> Self {
+        let mut unmet = vec![0; plan.followers.len()];
+        plan.followers.iter().flatten().for_each(|&later| unmet[later] += 1);
+        let ready = (0..unmet.len()).filter(|&index| unmet[index] == 0).collect();
+        Self { followers: plan.followers.clone(), step_count: plan.steps.len(), unmet, ready }
+    }
+
+    pub fn next_ready(&mut self) -> Option<usize> {
+        loop {
+            match self.ready.pop_first()? {
+                step if step < self.step_count => return Some(step),
+                gate => self.complete(gate),
+            }
+        }
+    }
+
+    pub fn complete(&mut self, index: usize) {
+        for &later in &self.followers[index] {
+            self.unmet[later] -= 1;
+            if self.unmet[later] == 0 {
+                self.ready.insert(later);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resource::file::File;
+
+    #[test]
+    fn a_cycle_through_a_gate_is_refused() {
+        let mut draft = Draft::default();
+        let first = draft.add(Phase::Files, "a", File::new("/a", "")).after(Point::Gate("g")).point();
+        draft.add(Phase::Files, "b", File::new("/b", "")).after(first).before(Point::Gate("g"));
+        assert_eq!(draft.finish().err().unwrap().cause, "these steps wait for each other: a, b");
+    }
+
+    #[test]
+    fn two_owners_of_a_path_are_refused() {
+        let mut draft = Draft::default();
+        draft.add(Phase::Files, "a", File::new("/a", ""));
+        draft.add(Phase::Pki, "b", File::new("/a", ""));
+        assert_eq!(draft.finish().err().unwrap().cause, "/a would be written by both the files and the pki phase");
+    }
+}

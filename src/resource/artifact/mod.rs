@@ -1,0 +1,163 @@
+//! Binaries from a tarball, an image or a single download.
+//!
+//! [`Fetch`] verifies and unpacks them beside their places, and [`Install`] later renames them in.
+//! A plan puts every fetch before any install, so a failed download leaves the node as it was.
+
+mod obtain;
+mod receipt;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use async_trait::async_trait;
+use reqwest::Client;
+
+use self::obtain::Obtained;
+use self::receipt::Receipt;
+use super::command::Done;
+use super::{Change, Context, Resource, Status};
+use crate::config::{Artifacts, Source};
+use crate::error::Result;
+use crate::fetch::archive::Selection;
+use crate::fetch::digest::Digest;
+use crate::fetch::download::Download;
+use crate::fetch::http::Tls;
+use crate::fetch::registry::Login;
+use crate::host::blocking;
+use crate::secret::Url;
+
+/// How this run downloads.
+pub struct Downloads {
+    settings: Artifacts,
+    login: Option<Login>,
+    tls: Tls,
+    /// Made on first use: a baked node never needs one, and the trust phase comes first.
+    client: OnceLock<Result<Client>>,
+}
+
+impl Downloads {
+    pub fn new(settings: Artifacts, login: Option<Login>, tls: Tls) -> Arc<Self> {
+        Arc::new(Self { settings, login, tls, client: OnceLock::new() })
+    }
+
+    pub fn client(&self) -> Result<&Client> {
+        self.client.get_or_init(|| self.tls.client(self.settings.stall_timeout.0)).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn download<'a>(
+        &'a self,
+        cx: &'a Context,
+        mirrors: &'a [Url],
+        digest: Option<&'a Digest>,
+    ) -> Result<Download<'a>> {
+        let require_digest = self.settings.require_digest;
+        Ok(Download { client: self.client()?, notes: &cx.notes, mirrors, digest, require_digest, authorization: None })
+    }
+}
+
+pub enum Shape {
+    Archive(Selection),
+    /// One file, known from an error page by how it starts.
+    Single {
+        to: PathBuf,
+        magic: &'static [u8],
+    },
+}
+
+/// What an image may hold in place of a download.
+pub enum Baked {
+    Nothing,
+    /// A copy of the download itself.
+    Download(PathBuf),
+    /// Each file under its own name with this suffix, such as `kubelet-1.34.3`.
+    Suffixed(String),
+}
+
+pub struct Artifact {
+    pub name: String,
+    pub source: Source,
+    pub shape: Shape,
+    pub baked: Baked,
+    /// Whether files that were not installed from this source will do, such as by their version.
+    pub already: Done,
+}
+
+impl Artifact {
+    /// The files that must be there afterwards.
+    fn required(&self) -> Vec<PathBuf> {
+        match &self.shape {
+            Shape::Archive(selection) => {
+                selection.members.iter().filter(|m| m.is_required).map(|m| m.to.clone()).collect()
+            }
+            Shape::Single { to, .. } => vec![to.clone()],
+        }
+    }
+
+    /// Only bytes from this very source will do.
+    fn is_exact(&self) -> bool {
+        self.source.custom || self.source.digest.is_some()
+    }
+
+    async fn is_installed(&self, cx: &Context) -> Result<bool> {
+        match Receipt::load(&cx.root, &self.name) {
+            Some(receipt) => Ok(receipt.is_for(&self.source) && blocking(|| receipt.is_intact(&cx.root))),
+            None => Ok(!self.is_exact() && self.already.holds(cx).await?),
+        }
+    }
+
+    pub fn into_steps(self, downloads: &Arc<Downloads>) -> (Fetch, Install) {
+        let job = Arc::new(Job { artifact: self, is_due: OnceLock::new(), obtained: Mutex::default() });
+        (Fetch { job: job.clone(), downloads: downloads.clone() }, Install(job))
+    }
+}
+
+struct Job {
+    artifact: Artifact,
+    is_due: OnceLock<bool>,
+    obtained: Mutex<Option<Obtained>>,
+}
+
+pub struct Fetch {
+    job: Arc<Job>,
+    downloads: Arc<Downloads>,
+}
+
+#[async_trait]
+impl Resource for Fetch {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        let artifact = &self.job.artifact;
+        let is_installed = artifact.is_installed(cx).await?;
+        self.job.is_due.get_or_init(|| !is_installed);
+        Ok(Status::current_if(is_installed, format!("take from {}", obtain::describe(artifact, &cx.root))))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let obtained = obtain::obtain(&self.job.artifact, &self.downloads, cx).await?;
+        *self.job.obtained.lock().unwrap_or_else(PoisonError::into_inner) = Some(obtained);
+        Ok(())
+    }
+}
+
+pub struct Install(Arc<Job>);
+
+#[async_trait]
+impl Resource for Install {
+    async fn check(&self, _: &Context) -> Result<Status> {
+        Ok(match self.0.is_due.get() {
+            Some(false) => Status::Current,
+            _ => Status::Differs(Change { rewrites: self.0.artifact.required(), ..Change::new("install") }),
+        })
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let obtained = self.0.obtained.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let Some(Obtained { files, receipt }) = obtained else { return Ok(()) };
+        let name = &self.0.artifact.name;
+        let install = || {
+            // The receipt goes first: if we are killed below, it shows that the files are not all there.
+            receipt.save(&cx.root, name)?;
+            files.into_iter().try_for_each(|file| file.commit())
+        };
+        cx.write(install).await
+    }
+}

@@ -1,0 +1,175 @@
+//! Commands, with the test that says whether they are still needed.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Exclusive, Resource, Status};
+use crate::error::{Because, Result};
+use crate::fetch::digest::Algorithm;
+use crate::host::process::{self, Command};
+use crate::host::root::{Attributes, Root};
+use crate::host::{facts, state};
+use crate::notes::Backoff;
+
+/// When there is nothing to do.
+pub enum Done {
+    Never,
+    If(Box<dyn Fn(&Root) -> bool + Send + Sync>),
+    /// The command succeeds and prints this, such as a version.
+    Prints(Command, String),
+    Found(&'static str),
+    /// This run has rewritten nothing at or below the path.
+    UnlessRewritten(PathBuf),
+    /// For work that leaves no trace to check: it is on the ledger under this name.
+    Once(String),
+    All(Vec<Done>),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Ledger {
+    instance: String,
+    done: BTreeSet<String>,
+}
+
+impl Ledger {
+    const FILE: &str = "once.json";
+
+    /// What a captured image brings along does not count.
+    fn load(root: &Root) -> Result<Self> {
+        let instance = facts::instance_id(root);
+        let stored = state::load::<Self>(root, Self::FILE)?.filter(|ledger| ledger.instance == instance);
+        Ok(stored.unwrap_or(Self { instance, done: BTreeSet::new() }))
+    }
+}
+
+impl Done {
+    pub fn when(test: impl Fn(&Root) -> bool + Send + Sync + 'static) -> Self {
+        Self::If(Box::new(test))
+    }
+
+    /// Once for this very content.
+    pub fn once_for(name: &str, content: &[u8]) -> Self {
+        Self::Once(format!("{name} {}", Algorithm::Sha256.of(content)))
+    }
+
+    pub async fn holds(&self, cx: &Context) -> Result<bool> {
+        Ok(match self {
+            Self::Never => false,
+            Self::If(test) => test(&cx.root),
+            Self::Prints(command, wanted) => command.run().await.is_ok_and(|output| mentions(&output, wanted)),
+            Self::Found(program) => process::find(program).is_some(),
+            Self::UnlessRewritten(path) => cx.rewritten_since(path, Duration::ZERO).is_none(),
+            Self::Once(name) => Ledger::load(&cx.root)?.done.contains(name),
+            Self::All(tests) => {
+                for test in tests {
+                    if !Box::pin(test.holds(cx)).await? {
+                        return Ok(false);
+                    }
+                }
+                true
+            }
+        })
+    }
+
+    pub async fn record(&self, cx: &Context) -> Result<()> {
+        let Self::Once(name) = self else { return Ok(()) };
+        let _turn = cx.exclusive(Exclusive::Ledger).await;
+        let mut ledger = Ledger::load(&cx.root)?;
+        ledger.done.insert(name.clone());
+        cx.write(|| state::save(&cx.root, Ledger::FILE, &ledger)).await
+    }
+}
+
+/// Whether `wanted` stands in `output` as more than a piece of a longer number.
+pub fn mentions(output: &str, wanted: &str) -> bool {
+    let is_bounded = |(at, _): (usize, &str)| {
+        let (before, after) = (&output[..at], &output[at + wanted.len()..]);
+        !before.ends_with(|c: char| c.is_ascii_digit() || c == '.') && !after.starts_with(|c: char| c.is_ascii_digit())
+    };
+    wanted.is_empty() || output.match_indices(wanted).any(is_bounded)
+}
+
+pub struct Run {
+    summary: String,
+    commands: Vec<Command>,
+    done: Done,
+    backoff: Backoff,
+}
+
+impl Run {
+    pub fn new(summary: impl Into<String>, commands: impl IntoIterator<Item = Command>, done: Done) -> Self {
+        Self {
+            summary: summary.into(),
+            commands: commands.into_iter().collect(),
+            done,
+            backoff: Backoff::GENTLE.attempts(3),
+        }
+    }
+
+    pub fn backoff(self, backoff: Backoff) -> Self {
+        Self { backoff, ..self }
+    }
+}
+
+#[async_trait]
+impl Resource for Run {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        Ok(Status::current_if(self.done.holds(cx).await?, &self.summary))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        for command in &self.commands {
+            cx.notes.retry(self.backoff, || command.attempt()).await?;
+        }
+        self.done.record(cx).await
+    }
+}
+
+/// The user's own lines, run once as cloud-init would: one script, whose failure is only a warning.
+pub struct UserScript {
+    script: String,
+    done: Done,
+}
+
+impl UserScript {
+    pub fn new(lines: &[String]) -> Self {
+        let script = lines.join("\n") + "\n";
+        Self { done: Done::once_for("commands", script.as_bytes()), script }
+    }
+}
+
+#[async_trait]
+impl Resource for UserScript {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        Ok(Status::current_if(self.done.holds(cx).await?, "run once"))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        // Both may hold secrets, so both stay in the state folder.
+        let (script, log) = (state::path("commands.sh"), state::path("commands.log"));
+        cx.write(|| cx.root.write(&script, Attributes::mode(0o700), self.script.as_bytes())).await?;
+        let output = std::fs::File::options().create(true).append(true).mode(0o600).open(cx.root.join(&log));
+        let output = output.because(|| format!("cannot write {}", log.display()))?;
+        // Another step's failure must not cut it short, or the next run would repeat its first lines.
+        let _delicate = cx.delicate().await;
+        if !Command::new("/bin/sh").arg(&script).slow().output_to(output).await?.success() {
+            cx.notes.warn(format!("the last custom command failed and will not run again; see {}", log.display()));
+        }
+        self.done.record(cx).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_version_is_not_found_inside_a_longer_one() {
+        let found = |output| super::mentions(output, "1.6.3");
+        assert!(found("containerd v1.6.3+azure") && found("1.6.3~ds1"));
+        assert!(!found("v1.6.36") && !found("11.6.3") && !found("2.1.6.3"));
+    }
+}

@@ -1,0 +1,90 @@
+//! The front-proxy certificates, which all masters must share and so agree on through etcd.
+//!
+//! Keys, values and the lock are those of aks-engine's script, so that masters built either way can mix.
+
+use async_trait::async_trait;
+
+use super::health::Watchdog;
+use super::{Context, Late, Resource, Status};
+use crate::api::etcd::{Endpoint, Entry};
+use crate::config::paths;
+use crate::error::{Error, Result};
+use crate::host::blocking;
+use crate::host::root::Root;
+use crate::notes::Backoff;
+use crate::pki::{self, FrontProxy};
+
+const FOLDER: &str = "/proxycerts";
+const NAMES: [&str; 3] = ["requestheader-client-ca-file", "proxy-client-cert-file", "proxy-client-key-file"];
+const SCRIPTS_LOCK: &str = "master_proxy_cert_lock";
+
+/// Provides the set. Three file steps then write it.
+pub struct Agreement {
+    pub etcd: Endpoint,
+    /// None for an etcd that runs elsewhere.
+    pub watchdog: Option<Watchdog>,
+    /// Puts a new set in the place of the agreed one.
+    pub replace: bool,
+    pub set: Late<FrontProxy>,
+}
+
+fn installed(root: &Root) -> Result<Option<FrontProxy>> {
+    let read = |path: std::path::PathBuf| root.read(&path).map(Option::unwrap_or_default);
+    Ok(FrontProxy::usable(&read(paths::cert("proxy-ca"))?, &read(paths::cert("proxy"))?, &read(paths::key("proxy"))?))
+}
+
+/// The script stores each file after one space and without its last line end.
+fn to_entries(set: &FrontProxy) -> Vec<(String, Vec<u8>)> {
+    let texts = [set.ca.pem(), set.client.cert.pem(), set.client.key.expose()];
+    NAMES
+        .iter()
+        .zip(texts)
+        .map(|(name, text)| (format!("{FOLDER}/{name}"), format!(" {}", text.trim()).into()))
+        .collect()
+}
+
+fn from_entries(entries: &[Entry]) -> Option<FrontProxy> {
+    let [ca, cert, key] = NAMES.map(|name| {
+        let entry = entries.iter().find(|entry| entry.key == format!("{FOLDER}/{name}"));
+        entry.map(|entry| [entry.value.trim_ascii(), b"\n"].concat())
+    });
+    FrontProxy::usable(&ca?, &cert?, &key?)
+}
+
+impl Agreement {
+    async fn agree(&self, proposal: &FrontProxy) -> Result<FrontProxy> {
+        let etcd = self.etcd.connect()?;
+        let seen = etcd.list(FOLDER).await?;
+        match from_entries(&seen) {
+            Some(agreed) if !self.replace => Ok(agreed),
+            _ if etcd.put_if_unchanged(&to_entries(proposal), &seen, SCRIPTS_LOCK).await? => Ok(proposal.clone()),
+            _ => Err(Error::new("another master is storing its front-proxy certificates").transient()),
+        }
+    }
+}
+
+#[async_trait]
+impl Resource for Agreement {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        if let Some(own) = installed(&cx.root)?.filter(|_| !self.replace) {
+            // A usable set is enough to start with while etcd is down.
+            let agreed = self.etcd.connect()?.list(FOLDER).await.map(|entries| from_entries(&entries));
+            if let Some(set) = agreed.unwrap_or(Some(own)) {
+                self.set.set(set);
+                return Ok(Status::Current);
+            }
+        }
+        Ok(Status::differs("agree with the other masters through etcd"))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let proposal = installed(&cx.root)?.filter(|_| !self.replace).map_or_else(|| blocking(pki::front_proxy), Ok)?;
+        let attempt = || async {
+            match (self.agree(&proposal).await, &self.watchdog) {
+                (result, Some(watchdog)) => watchdog.judge(result).await,
+                (result, None) => result,
+            }
+        };
+        cx.notes.retry(Backoff::POLL, attempt).await.map(|set| self.set.set(set))
+    }
+}

@@ -1,0 +1,64 @@
+//! Work on packages other than installing them: holds, upgrades and purges.
+
+use async_trait::async_trait;
+
+use super::run_unlocked;
+use crate::error::Result;
+use crate::host::apt;
+use crate::host::process::Command;
+use crate::notes::Backoff;
+use crate::resource::command::Done;
+use crate::resource::{Context, Exclusive, Resource, Status};
+
+/// Keeps apt from upgrading a package, or lets it again.
+pub struct Hold {
+    pub package: &'static str,
+    pub is_held: bool,
+}
+
+impl Hold {
+    fn verb(&self) -> &'static str {
+        if self.is_held { "hold" } else { "unhold" }
+    }
+}
+
+#[async_trait]
+impl Resource for Hold {
+    async fn check(&self, _: &Context) -> Result<Status> {
+        let differs = apt::is_present()
+            && apt::installed([self.package]).await?.values().any(|found| found.is_held != self.is_held);
+        Ok(Status::current_if(!differs, self.verb()))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let _turn = cx.exclusive(Exclusive::Apt).await;
+        run_unlocked(cx, &apt::tool("apt-mark").args([self.verb(), self.package])).await
+    }
+}
+
+pub struct Maintenance {
+    pub summary: &'static str,
+    pub refreshes_lists: bool,
+    pub command: Command,
+    pub done: Done,
+}
+
+#[async_trait]
+impl Resource for Maintenance {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        Ok(Status::current_if(!apt::is_present() || self.done.holds(cx).await?, self.summary))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let _turn = cx.exclusive(Exclusive::Apt).await;
+        if self.refreshes_lists {
+            cx.notes.retry(Backoff::POLL, || async { apt::require_unlocked(&cx.root) }).await?;
+            apt::update()
+                .await?
+                .into_iter()
+                .for_each(|trouble| cx.notes.warn(format!("some updates may be missed: {trouble}")));
+        }
+        run_unlocked(cx, &self.command).await?;
+        self.done.record(cx).await
+    }
+}

@@ -1,0 +1,64 @@
+//! A vendor's apt repository, with its signing key.
+
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::exit::ExitCode;
+use crate::fetch::http;
+use crate::host::root::Attributes;
+use crate::notes::Backoff;
+use crate::resource::Context;
+use crate::resource::artifact::Downloads;
+use crate::secret::Url;
+
+pub enum SourceList {
+    Published(Url, ExitCode),
+    Line(String),
+}
+
+pub struct Repository {
+    pub name: &'static str,
+    pub list: SourceList,
+    pub key: Url,
+    /// For a key that cannot be fetched, and for one that cannot be used.
+    pub key_codes: (ExitCode, ExitCode),
+}
+
+async fn text(cx: &Context, downloads: &Downloads, url: &Url, code: ExitCode) -> Result<String> {
+    let attempt = || async {
+        let get = async { http::success(http::send(downloads.client()?.get(url.expose().clone())).await?).await };
+        get.await.map_err(|error| error.within(url).code(code))
+    };
+    Ok(String::from_utf8_lossy(&cx.notes.retry(Backoff::GENTLE, attempt).await?).into_owned())
+}
+
+/// The binary form of an armoured PGP key, which is the one that every apt reads.
+fn dearmor(armoured: &str) -> Option<Vec<u8>> {
+    use base64::Engine as _;
+    let (_, block) = armoured.split_once("-----BEGIN PGP PUBLIC KEY BLOCK-----")?;
+    let lines = block.split_once("-----END")?.0.lines().map(str::trim);
+    let body: String = lines.filter(|line| !line.contains(':') && !line.starts_with('=')).collect();
+    base64::prelude::BASE64_STANDARD.decode(body).ok()
+}
+
+impl Repository {
+    pub(super) async fn add(&self, cx: &Context, downloads: &Downloads) -> Result<()> {
+        let list = match &self.list {
+            SourceList::Line(line) => format!("{line}\n"),
+            SourceList::Published(url, code) => Some(text(cx, downloads, url, *code).await?)
+                .filter(|list| list.lines().any(|line| line.starts_with("deb ")))
+                .ok_or_else(|| Error::new(format!("{url} is not an apt source list")).code(*code))?,
+        };
+        let key = dearmor(&text(cx, downloads, &self.key, self.key_codes.0).await?);
+        let key =
+            key.ok_or_else(|| Error::new(format!("{} is not a PGP public key", self.key)).code(self.key_codes.1))?;
+
+        // Newer lists name a keyring of their own, which then vouches for this repository alone.
+        let own_keyring = format!("/usr/share/keyrings/{}.gpg", self.name);
+        let keyring =
+            if list.contains(&own_keyring) { own_keyring } else { format!("/etc/apt/trusted.gpg.d/{}.gpg", self.name) };
+        let write = |path: &str, content: &[u8]| cx.root.write(Path::new(path), Attributes::mode(0o644), content);
+        let list_path = format!("/etc/apt/sources.list.d/{}.list", self.name);
+        cx.write(|| write(&keyring, &key).and_then(|()| write(&list_path, list.as_bytes()))).await
+    }
+}

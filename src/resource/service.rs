@@ -1,0 +1,174 @@
+//! systemd units: enabled, running, and restarted only when a file that they read is newer than they are.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+
+use super::{Context, Resource, Status};
+use crate::config::paths;
+use crate::error::Result;
+use crate::host::facts::REBOOT_MARKER;
+use crate::host::systemd::{self, Unit, Watch, systemctl};
+use crate::notes::Backoff;
+
+const FEW_TIMES: Backoff = Backoff::GENTLE.attempts(3);
+
+/// Has systemd read the unit files and enable the units, in one reload for all of them.
+#[derive(Default)]
+pub struct Enabled {
+    pub required: Vec<String>,
+    pub if_present: Vec<String>,
+}
+
+impl Enabled {
+    async fn survey(&self) -> Result<(Vec<&str>, bool)> {
+        let names: Vec<_> = self.required.iter().chain(&self.if_present).map(String::as_str).collect();
+        let units = systemd::show_all(&names).await?;
+        let is_due = |(index, (_, unit)): &(usize, (&str, &Unit))| {
+            unit.can_be_enabled() && (unit.loaded || *index < self.required.len())
+        };
+        let due = names.into_iter().zip(&units).enumerate().filter(is_due).map(|(_, (name, _))| name).collect();
+        Ok((due, units.iter().any(|unit| unit.needs_reload)))
+    }
+}
+
+#[async_trait]
+impl Resource for Enabled {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        let (due, needs_reload) = self.survey().await?;
+        let is_stale = needs_reload || cx.rewritten_since(paths::UNITS.as_ref(), Duration::ZERO).is_some();
+        Ok(if due.is_empty() {
+            Status::current_if(!is_stale, "reload")
+        } else {
+            Status::differs(format!("enable {}", due.join(", ")))
+        })
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let attempt = || async {
+            let (due, _) = self.survey().await?;
+            if !due.is_empty() {
+                systemctl(["enable", "--no-reload"]).args(due).attempt().await?;
+            }
+            systemctl(["daemon-reload"]).attempt().await.map(drop)
+        };
+        cx.notes.retry(FEW_TIMES, attempt).await
+    }
+}
+
+pub struct Service {
+    pub unit: String,
+    /// Files, or folders of files, that it reads when it starts.
+    inputs: Vec<PathBuf>,
+    /// It does its work and ends, perhaps to be started again by systemd.
+    may_exit: bool,
+    pub is_optional: bool,
+    /// While a reboot is pending it is not started, so that it takes on no work.
+    waits_for_reboot: bool,
+}
+
+impl Service {
+    pub fn new(unit: &str) -> Self {
+        let inputs = vec![paths::unit(unit), paths::unit(&format!("{unit}.d"))];
+        Self { unit: unit.into(), inputs, may_exit: false, is_optional: false, waits_for_reboot: false }
+    }
+
+    pub fn reads(mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.inputs.extend(paths.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn may_exit(self) -> Self {
+        Self { may_exit: true, ..self }
+    }
+
+    /// Left alone on an image that lacks it.
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
+    }
+
+    pub fn waits_for_reboot(self, waits_for_reboot: bool) -> Self {
+        Self { waits_for_reboot, ..self }
+    }
+
+    /// An input that changed after the process started. The files' own times show a restart that a
+    /// killed run still owes, and what cloud-init wrote under a running service.
+    fn newer_input(&self, cx: &Context, unit: &Unit) -> Option<PathBuf> {
+        let (started, uptime) = (unit.started?, unit.uptime()?);
+        let is_newer = |path: &PathBuf| {
+            let file = cx.root.join(path).metadata().ok().filter(std::fs::Metadata::is_file);
+            // A time in the future comes from a clock step and says nothing.
+            let age = file.and_then(|file| SystemTime::now().duration_since(file.modified().ok()?).ok());
+            age.is_some_and(|age| age < uptime)
+        };
+        let on_disk = |input: &Path| cx.root.list(input).into_iter().chain([input.to_owned()]).find(is_newer);
+        self.inputs.iter().find_map(|input| cx.rewritten_since(input, started).or_else(|| on_disk(input)))
+    }
+}
+
+/// Whether a unit is being kept from its first start until the machine has rebooted.
+pub fn is_held(cx: &Context, unit: &Unit) -> bool {
+    unit.started.is_none() && !unit.is_active() && cx.root.exists(REBOOT_MARKER)
+}
+
+#[async_trait]
+impl Resource for Service {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        let unit = systemd::show(&self.unit).await?;
+        if (self.is_optional && (!unit.loaded || unit.file_state == "masked"))
+            || (self.waits_for_reboot && is_held(cx, &unit))
+        {
+            return Ok(Status::Current);
+        }
+        let has_run = self.may_exit && (unit.started.is_some() || unit.is_between_restarts()) && !unit.has_failed();
+        Ok(match self.newer_input(cx, &unit) {
+            _ if !unit.is_active() && !has_run => Status::differs("start"),
+            Some(input) => Status::differs(format!("restart for {}", input.display())),
+            None => Status::Current,
+        })
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let watch = Watch::new(&self.unit);
+        let attempt = || async {
+            if systemd::show(&self.unit).await?.has_failed() {
+                systemctl(["reset-failed", &self.unit]).attempt().await?;
+            }
+            systemctl(["restart", &self.unit]).slow().attempt().await.map(drop)
+        };
+        match cx.notes.retry(FEW_TIMES, attempt).await {
+            Ok(()) => Ok(()),
+            Err(error) if self.is_optional => {
+                cx.notes.warn(watch.explain(error).await.evidence.unwrap_or(format!("{} does not start", self.unit)));
+                Ok(())
+            }
+            Err(error) => {
+                Err(watch.explain(crate::error::Error::new(format!("{} does not start: {error}", self.unit))).await)
+            }
+        }
+    }
+}
+
+/// Units that, where they exist, are stopped and disabled.
+pub struct Disabled(pub &'static [&'static str]);
+
+impl Disabled {
+    async fn live(&self) -> Result<Vec<&'static str>> {
+        let units = self.0.iter().copied().zip(systemd::show_all(self.0).await?);
+        Ok(units.filter(|(_, unit)| unit.is_active() || unit.file_state == "enabled").map(|(name, _)| name).collect())
+    }
+}
+
+#[async_trait]
+impl Resource for Disabled {
+    async fn check(&self, _: &Context) -> Result<Status> {
+        let live = self.live().await?;
+        Ok(Status::current_if(live.is_empty(), format!("stop and disable {}", live.join(", "))))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let disable = systemctl(["disable", "--now"]).args(self.live().await?);
+        cx.notes.retry(FEW_TIMES, || disable.attempt()).await.map(drop)
+    }
+}

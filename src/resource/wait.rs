@@ -1,0 +1,44 @@
+//! Conditions that must hold before a run goes on.
+
+use async_trait::async_trait;
+
+use super::{Context, Resource, Status};
+use crate::error::Result;
+use crate::host::root::Root;
+use crate::notes::Backoff;
+
+#[async_trait]
+pub trait Probe: Send + Sync {
+    /// A transient error means "not yet".
+    async fn look(&self, cx: &Context) -> Result<()>;
+}
+
+#[async_trait]
+impl<F: Fn(&Root) -> Result<()> + Send + Sync> Probe for F {
+    async fn look(&self, cx: &Context) -> Result<()> {
+        self(&cx.root)
+    }
+}
+
+pub struct Wait<P> {
+    pub until: String,
+    pub backoff: Backoff,
+    pub probe: P,
+}
+
+impl<P: Probe> Wait<P> {
+    pub fn until(condition: impl Into<String>, probe: P) -> Self {
+        Self { until: condition.into(), backoff: Backoff::POLL, probe }
+    }
+}
+
+#[async_trait]
+impl<P: Probe> Resource for Wait<P> {
+    async fn check(&self, _: &Context) -> Result<Status> {
+        Ok(Status::Unproven(self.until.clone()))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        cx.notes.retry(self.backoff, || self.probe.look(cx)).await
+    }
+}
