@@ -1,0 +1,280 @@
+//! An HTTP/1.1 server whose replies, good and bad, a test scripts path by path.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    None,
+    CutAfter(usize),
+    StallAfter(usize),
+    Silence,
+}
+
+#[derive(Clone)]
+pub struct Reply {
+    status: u16,
+    headers: Vec<(String, String)>,
+    body: Arc<Vec<u8>>,
+    fault: Fault,
+    bytes_per_second: Option<usize>,
+    honours_range: bool,
+}
+
+impl Reply {
+    pub fn status(status: u16) -> Self {
+        Self {
+            status,
+            headers: Vec::new(),
+            body: Arc::default(),
+            fault: Fault::None,
+            bytes_per_second: None,
+            honours_range: true,
+        }
+    }
+
+    /// 200 with this body, or 206 with the rest of it when the request has `Range: bytes=N-`.
+    pub fn ok(body: impl Into<Vec<u8>>) -> Self {
+        Self::status(200).body(body)
+    }
+
+    /// Takes the request and never answers.
+    pub fn silence() -> Self {
+        Self {
+            fault: Fault::Silence,
+            ..Self::status(200)
+        }
+    }
+
+    pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
+        Self {
+            body: Arc::new(body.into()),
+            ..self
+        }
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Promises the whole body, and closes the connection after this many bytes.
+    pub fn cut_after(self, bytes: usize) -> Self {
+        Self {
+            fault: Fault::CutAfter(bytes),
+            ..self
+        }
+    }
+
+    /// Promises the whole body, and goes quiet after this many bytes.
+    pub fn stall_after(self, bytes: usize) -> Self {
+        Self {
+            fault: Fault::StallAfter(bytes),
+            ..self
+        }
+    }
+
+    pub fn throttle(self, bytes_per_second: usize) -> Self {
+        Self {
+            bytes_per_second: Some(bytes_per_second),
+            ..self
+        }
+    }
+
+    pub fn ignore_range(self) -> Self {
+        Self {
+            honours_range: false,
+            ..self
+        }
+    }
+
+    fn for_request(mut self, request: &Request) -> (Self, usize) {
+        if self.status != 200 || !self.honours_range {
+            return (self, 0);
+        }
+        self = self.header("Accept-Ranges", "bytes");
+        let total = self.body.len();
+        match request.range_start() {
+            None => (self, 0),
+            Some(start) if start >= total => {
+                let range = format!("bytes */{total}");
+                (Self::status(416).header("Content-Range", &range), 0)
+            }
+            Some(start) => {
+                self.status = 206;
+                let range = format!("bytes {start}-{}/{total}", total - 1);
+                (self.header("Content-Range", &range), start)
+            }
+        }
+    }
+
+    fn send(&self, start: usize, with_body: bool, mut stream: &TcpStream) -> io::Result<()> {
+        if self.fault == Fault::Silence {
+            return wait_for_hangup(stream);
+        }
+        let body = &self.body[start..];
+        let mut head = format!("HTTP/1.1 {} Scripted\r\n", self.status);
+        for (name, value) in &self.headers {
+            head += &format!("{name}: {value}\r\n");
+        }
+        head += &format!(
+            "Content-Length: {}\r\nConnection: close\r\n\r\n",
+            body.len()
+        );
+        stream.write_all(head.as_bytes())?;
+
+        let sent = match self.fault {
+            _ if !with_body => &[],
+            Fault::CutAfter(bytes) | Fault::StallAfter(bytes) => &body[..bytes.min(body.len())],
+            _ => body,
+        };
+        match self.bytes_per_second {
+            None => stream.write_all(sent)?,
+            Some(rate) => {
+                for chunk in sent.chunks(rate.div_ceil(20)) {
+                    stream.write_all(chunk)?;
+                    thread::sleep(Duration::from_millis(50));
+                }
+            }
+        }
+        match self.fault {
+            Fault::StallAfter(_) => wait_for_hangup(stream),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn wait_for_hangup(mut stream: &TcpStream) -> io::Result<()> {
+    io::copy(&mut stream, &mut io::sink()).map(drop)
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub method: String,
+    pub path: String,
+    pub query: String,
+    /// Names are in lower case.
+    pub headers: BTreeMap<String, String>,
+    pub received: Instant,
+}
+
+impl Request {
+    /// N, when the request has `Range: bytes=N-`.
+    pub fn range_start(&self) -> Option<usize> {
+        let range = self.headers.get("range")?.strip_prefix("bytes=")?;
+        range.strip_suffix('-')?.parse().ok()
+    }
+
+    fn read(stream: &TcpStream) -> Option<Self> {
+        let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+        let first = lines.next()?;
+        let mut words = first.split(' ');
+        let (method, target) = (words.next()?, words.next()?);
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let headers = lines.map_while(|line| {
+            let (name, value) = line.split_once(':')?;
+            Some((name.to_lowercase(), value.trim().to_owned()))
+        });
+        Some(Self {
+            method: method.to_owned(),
+            path: path.to_owned(),
+            query: query.to_owned(),
+            headers: headers.collect(),
+            received: Instant::now(),
+        })
+    }
+}
+
+#[derive(Default)]
+struct State {
+    scripts: Mutex<HashMap<String, VecDeque<Reply>>>,
+    log: Mutex<Vec<Request>>,
+    stopped: AtomicBool,
+}
+
+impl State {
+    fn answer(&self, stream: &TcpStream) {
+        let Some(request) = Request::read(stream) else {
+            return;
+        };
+        self.log.lock().unwrap().push(request.clone());
+        let reply = match self.scripts.lock().unwrap().get_mut(&request.path) {
+            Some(replies) if replies.len() > 1 => replies.pop_front(),
+            Some(replies) => replies.front().cloned(),
+            None => None,
+        };
+        let (reply, start) = reply.unwrap_or(Reply::status(404)).for_request(&request);
+        // A client may hang up at any point.
+        let _ = reply.send(start, request.method != "HEAD", stream);
+    }
+}
+
+/// Serves until dropped. A path with no script gets 404.
+pub struct Server {
+    pub address: SocketAddr,
+    state: Arc<State>,
+}
+
+impl Server {
+    /// Listens on a free loopback port.
+    pub fn start() -> Self {
+        Self::on(TcpListener::bind("127.0.0.1:0").unwrap())
+    }
+
+    pub fn on(listener: TcpListener) -> Self {
+        let address = listener.local_addr().unwrap();
+        let state = Arc::<State>::default();
+        let shared = state.clone();
+        // Polled, because a listener in another network namespace cannot be woken by connecting.
+        listener.set_nonblocking(true).unwrap();
+        thread::spawn(move || {
+            while !shared.stopped.load(Ordering::Relaxed) {
+                match listener.accept() {
+                    Ok((stream, _)) => {
+                        let state = shared.clone();
+                        thread::spawn(move || state.answer(&stream));
+                    }
+                    Err(_) => thread::sleep(Duration::from_millis(10)),
+                }
+            }
+        });
+        Self { address, state }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.address)
+    }
+
+    /// Gives this reply to every request for the path. Returns its URL.
+    pub fn serve(&self, path: &str, reply: Reply) -> String {
+        self.script(path, [reply])
+    }
+
+    /// Gives these replies in turn, and the last one from then on. Returns the path's URL.
+    pub fn script(&self, path: &str, replies: impl IntoIterator<Item = Reply>) -> String {
+        let mut scripts = self.state.scripts.lock().unwrap();
+        scripts.insert(path.to_owned(), replies.into_iter().collect());
+        self.url(path)
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.state.log.lock().unwrap().clone()
+    }
+
+    pub fn requests_for(&self, path: &str) -> Vec<Request> {
+        let mut requests = self.requests();
+        requests.retain(|request| request.path == path);
+        requests
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.state.stopped.store(true, Ordering::Relaxed);
+    }
+}
