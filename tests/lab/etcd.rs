@@ -1,0 +1,145 @@
+//! A real etcd with its disk and keys, and no kubelet.
+
+use std::thread;
+
+use crate::harness::{Disk, Image, LUN_0, Lab, Node};
+use crate::support::archive::tarball;
+use crate::support::http::Reply;
+
+const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready,finish";
+
+fn running_etcd(lab: &Lab, disk: &Disk) -> Node {
+    let mut node = lab.boot(Image::Baked, &lab.master(0));
+    node.attach(disk, LUN_0);
+    node.apply(UP_TO_ETCD).exits(0);
+    node.etcdctl("put greeting hello");
+    node
+}
+
+#[track_caller]
+fn assert_holds_its_data(node: &Node) {
+    assert_eq!(node.etcdctl("get greeting --print-value-only"), "hello");
+}
+
+#[track_caller]
+fn assert_nothing_on_the_os_disk(node: &Node) {
+    assert_eq!(node.etcd_disk_source(), "");
+    assert!(!node.succeeds("pgrep -x etcd"));
+    assert_eq!(node.sh("find /var/lib -path '*etcd*' -name member"), "");
+}
+
+#[test]
+fn failing_mkfs_is_a_disk_error_and_the_next_run_finishes_the_job() {
+    let lab = Lab::new();
+    let node = lab.boot_with_disk(Image::Baked, &lab.master(0));
+    node.shadow(
+        "mkfs.ext4",
+        "echo 'mkfs.ext4: the platter is bent' >&2; exit 1",
+    );
+
+    node.apply(&format!("{UP_TO_ETCD} --deadline 8s"))
+        .exits(13)
+        .reports("the platter is bent");
+    assert_nothing_on_the_os_disk(&node);
+
+    node.unshadow("mkfs.ext4");
+    node.apply(UP_TO_ETCD).exits(0);
+    node.etcdctl("endpoint health");
+    assert_ne!(node.etcd_disk_source(), "");
+}
+
+#[test]
+fn waits_for_a_disk_that_is_late_at_boot() {
+    let (lab, disk) = (Lab::new(), Disk::blank());
+    let mut node = running_etcd(&lab, &disk);
+
+    node.restart_without(LUN_0);
+    node.eventually("(($(systemctl show -P NRestarts etcd) > 0))");
+    assert_nothing_on_the_os_disk(&node);
+    let limit = node.sh("systemctl show -P StartLimitIntervalUSec etcd");
+    assert_eq!(limit, "0", "systemd would give up on etcd");
+
+    node.attach(&disk, LUN_0);
+    assert_holds_its_data(&node);
+}
+
+#[test]
+fn lost_and_found_is_neither_data_nor_touched() {
+    let lab = Lab::new();
+    let node = lab.boot_with_disk(Image::Baked, &lab.master(0));
+    node.sh(&format!(
+        "mkfs.ext4 -q {LUN_0}; mount {LUN_0} /mnt; echo orphan >/mnt/lost+found/12; umount /mnt"
+    ));
+
+    node.apply(UP_TO_ETCD).exits(0);
+
+    node.etcdctl("endpoint health");
+    node.sh("test -d /var/lib/etcddisk/member");
+    assert_eq!(node.read("/var/lib/etcddisk/lost+found/12"), "orphan\n");
+}
+
+#[test]
+fn keys_with_the_wrong_owner_and_emptied_front_proxy_files_are_mended() {
+    let node = running_etcd(&Lab::new(), &Disk::blank());
+    let in_certs = |script: &str| node.sh(&format!("cd /etc/kubernetes/certs; {script}"));
+    let owners = "stat -c '%U:%G %a' etcdserver.key etcdpeer0.key";
+    let front_proxy = "cat proxy-ca.crt proxy.crt proxy.key";
+    assert_eq!(in_certs(owners), "etcd:etcd 600\netcd:etcd 600");
+    let before = in_certs(front_proxy);
+
+    in_certs("systemctl stop etcd; chown root:root etcd{server,peer0}.key; : >proxy-ca.crt");
+    node.apply(UP_TO_ETCD).exits(0);
+
+    assert_eq!(in_certs(owners), "etcd:etcd 600\netcd:etcd 600");
+    assert!(
+        in_certs(front_proxy) == before,
+        "the front-proxy keys changed"
+    );
+    assert_holds_its_data(&node);
+}
+
+#[test]
+fn upgrade_that_cannot_be_fetched_leaves_the_running_member_alone() {
+    let lab = Lab::new();
+    let host = lab.server(80);
+    let node = running_etcd(&lab, &Disk::blank());
+    let state = "systemctl show -P InvocationID etcd; cksum /usr/bin/etcd{,ctl} /etc/default/etcd";
+    let before = node.sh(state);
+    let mut upgrade = lab.master(0);
+    upgrade
+        .set("ETCD_VERSION", "3.3.27")
+        .set("ETCD_DOWNLOAD_URL", host.url(""));
+    node.receive(&upgrade);
+    let path = "/etcd-v3.3.27-linux-amd64.tar.gz";
+
+    node.apply(UP_TO_ETCD)
+        .exits(12)
+        .reports(&host.url(path))
+        .reports("404");
+    assert_eq!(node.sh(state), before);
+
+    let without_etcd = tarball(&[("etcd-v3.3.27-linux-amd64/etcdctl", b"#!/bin/sh\n")]);
+    host.serve(path, Reply::ok(without_etcd));
+    node.apply(UP_TO_ETCD).exits(12).reports(&host.url(path));
+    assert_eq!(node.sh(state), before);
+    assert_holds_its_data(&node);
+}
+
+#[test]
+fn three_masters_form_one_cluster_and_share_front_proxy_keys() {
+    let lab = Lab::with_masters(3);
+    let masters = [0, 1, 2].map(|index| lab.boot_with_disk(Image::Baked, &lab.master(index)));
+
+    thread::scope(|scope| {
+        for master in &masters {
+            scope.spawn(|| master.apply(UP_TO_ETCD).exits(0));
+        }
+    });
+
+    masters[0].etcdctl("put greeting hello");
+    masters.iter().for_each(assert_holds_its_data);
+    let [first, second, third] = masters.each_ref().map(|master| {
+        master.sh("cd /etc/kubernetes/certs; openssl verify -CAfile proxy-ca.crt proxy.crt; cksum proxy{-ca.crt,.crt,.key}")
+    });
+    assert_eq!([&second, &third], [&first, &first]);
+}

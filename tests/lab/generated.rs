@@ -1,0 +1,113 @@
+//! Boots what aks-engine really generated, when those cases lie in `../shared` beside the checkout.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+
+use regex_lite::{NoExpand, Regex};
+
+use crate::harness::{Disk, Image, LUN_0, Lab, Node, etcd_version};
+use crate::support::cluster::{fixture, version};
+
+const CASE: &str = "stack-1.35-kubenet";
+
+/// What the lab's host imposes on a kubelet, and a quicker status report.
+const KUBELET_FLAGS: &str = "--set kubelet.flags.oom-score-adj=0 \
+    --set kubelet.flags.image-gc-high-threshold=100 \
+    --set 'kubelet.flags.eviction-hard=nodefs.available<10Mi' \
+    --set kubelet.flags.resolv-conf=/etc/resolv.conf \
+    --set kubelet.flags.node-status-update-frequency=2s";
+
+#[test]
+fn azure_stack_cluster_boots() {
+    let make_cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/cases/make-cases");
+    if !make_cases.exists() {
+        eprintln!("skipped: there is no {}", make_cases.display());
+        return;
+    }
+    let lab = Lab::new();
+    let cases = tempfile::tempdir().unwrap();
+    let made = Command::new(make_cases)
+        .arg(cases.path())
+        .arg(CASE)
+        .status();
+    assert!(made.unwrap().success());
+    let [mut master, agent] =
+        ["master-0", "agent-0"].map(|vm| boot(&lab, &cases.path().join(CASE).join(vm)));
+    master.attach(&Disk::blank(), LUN_0);
+
+    thread::scope(|scope| {
+        scope.spawn(|| agent.apply(KUBELET_FLAGS).exits(0));
+        master.apply(KUBELET_FLAGS).exits(0);
+    });
+
+    master.sees_ready(&master);
+    master.sees_ready(&agent);
+    let warnings = master.status()["warnings"].to_string();
+    assert!(
+        warnings.contains("management.local.azurestack.example.test"),
+        "no word of the unreachable ARM endpoint in {warnings}"
+    );
+}
+
+fn boot(lab: &Lab, vm: &Path) -> Node {
+    let read = |name: &str| fs::read_to_string(vm.join(name)).unwrap();
+    let node = lab.boot_blank(Image::Baked, read("hostname").trim(), read("ip").trim());
+    node.receive_text(
+        &fit_command(&read("command.sh")),
+        &fit_custom_data(&read("custom-data.yaml")),
+    );
+    // The command line begins by waiting for this file, which cloud-init would write.
+    node.write("/opt/azure/containers/provision.sh", 0o744, "#EOF\n");
+
+    node.sh(&format!(
+        "systemctl start containerd
+        tag() {{ ctr -n k8s.io images tag registry.lab.test:5000/$1 mcr.microsoft.com/oss/$2; }}
+        tag pause:v1 kubernetes/pause:3.8
+        tag kube-addon-manager:v1 kubernetes/kube-addon-manager:v9.1.6
+        for name in kube-apiserver kube-controller-manager kube-scheduler; do
+            tag $name:v{} v2/kubernetes/$name:v1.35.0
+        done
+        systemctl stop containerd",
+        version("KUBERNETES_VERSION")
+    ));
+    node
+}
+
+fn fit_command(command: &str) -> String {
+    let (variables, _) = command.split_once("/usr/bin/nohup").unwrap();
+    let cni = format!(
+        "http://artifacts.lab.test/cni-plugins-linux-amd64-v{}.tgz",
+        version("CNI_VERSION")
+    );
+    let mut fitted = variables.to_owned();
+    for (name, value) in [
+        ("KUBERNETES_VERSION", version("KUBERNETES_VERSION")),
+        ("CONTAINERD_VERSION", version("CONTAINERD_VERSION")),
+        ("ETCD_VERSION", etcd_version()),
+        ("CNI_PLUGINS_URL", cni),
+    ] {
+        let assignment = Regex::new(&format!(r" {name}=\S*")).unwrap();
+        fitted = assignment
+            .replace(&fitted, NoExpand(&format!(" {name}={value}")))
+            .into_owned();
+    }
+    fitted + "nodeboot apply --cse-env"
+}
+
+/// Adds the lab's own containerd switches beside the sandbox image.
+fn fit_custom_data(custom_data: &str) -> String {
+    let sandbox = custom_data
+        .lines()
+        .find(|line| line.contains("sandbox_image"))
+        .unwrap();
+    let mut fitted = sandbox.to_owned();
+    for switch in fixture("common/containerd.toml")
+        .lines()
+        .filter(|line| line.ends_with("= true"))
+    {
+        fitted += &format!("\n        {switch}");
+    }
+    custom_data.replace(sandbox, &fitted)
+}

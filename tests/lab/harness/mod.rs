@@ -1,0 +1,190 @@
+//! Disposable machines, disks and servers on a private network.
+
+mod kubernetes;
+mod node;
+mod nodeboot;
+mod supervisor;
+
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use nix::sched::{CloneFlags, setns};
+
+pub use self::node::{Node, Output};
+use self::supervisor::Supervisor;
+use crate::support::cluster::Cluster;
+use crate::support::http::{Reply, Server};
+use crate::support::input::Input;
+
+const SUITE: &str = "trixie";
+pub const LUN_0: &str = "/dev/disk/azure/scsi1/lun0";
+pub const KUBERNETES_TARBALL: &str = "/kubernetes-node-linux-amd64.tar.gz";
+
+/// The lab's folder. The first use runs `setup`, which does nothing when all is there.
+static HOME: LazyLock<PathBuf> = LazyLock::new(|| {
+    let home = env::var_os("NODEBOOT_LAB_DIR").unwrap_or("/var/tmp/nodeboot-lab".into());
+    let status = Command::new(script("setup")).status().unwrap();
+    assert!(status.success(), "tests/lab/setup failed");
+    fs::canonicalize(home).unwrap()
+});
+
+#[derive(Clone, Copy)]
+pub enum Image {
+    /// Debian with no runtime and nothing of Kubernetes.
+    Stock,
+    /// What aks-engine's VM image holds: binaries, the CNI tarball, containerd and images.
+    Baked,
+}
+
+/// A network of its own, and a cluster's secrets to go with it.
+pub struct Lab {
+    pub cluster: Cluster,
+    namespace: String,
+    _switch: Supervisor,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        Self::with_masters(1)
+    }
+
+    pub fn with_masters(masters: usize) -> Self {
+        LazyLock::force(&HOME);
+        let mut switch = Supervisor::start("switch", &[]);
+        Self {
+            cluster: Cluster::new(masters),
+            namespace: switch.answer(),
+            _switch: switch,
+        }
+    }
+
+    pub fn master(&self, index: usize) -> Input {
+        let mut input = self.cluster.master(index);
+        input.set("ETCD_VERSION", etcd_version());
+        input
+    }
+
+    pub fn agent(&self) -> Input {
+        self.cluster.agent(0)
+    }
+
+    /// Boots a machine with the binary under test, and hands it its input as Azure would.
+    pub fn boot(&self, image: Image, input: &Input) -> Node {
+        let node = self.boot_blank(image, &input.hostname, &input.ip);
+        node.receive(input);
+        node
+    }
+
+    /// As `boot`, with a blank disk at LUN 0.
+    pub fn boot_with_disk(&self, image: Image, input: &Input) -> Node {
+        let mut node = self.boot(image, input);
+        node.attach(&Disk::blank(), LUN_0);
+        node
+    }
+
+    /// As `boot`, with no input.
+    pub fn boot_blank(&self, image: Image, hostname: &str, ip: &str) -> Node {
+        let image = part(match image {
+            Image::Stock => "stock",
+            Image::Baked => "baked",
+        });
+        let arguments = [&run_folder(), &image, &self.namespace, hostname, ip];
+        let node = Node::boot(hostname, Supervisor::start("node", &arguments));
+        node.install_nodeboot();
+        node
+    }
+
+    /// A server on the switch with nothing scripted. Port 80 is `http://artifacts.lab.test`.
+    pub fn server(&self, port: u16) -> Server {
+        let namespace = fs::File::open(&self.namespace).unwrap();
+        // A socket stays in the namespace where it was made, so only this thread needs to move.
+        let bind = thread::spawn(move || {
+            setns(namespace, CloneFlags::CLONE_NEWNET).unwrap();
+            TcpListener::bind(("10.240.0.1", port)).unwrap()
+        });
+        Server::on(bind.join().unwrap())
+    }
+
+    /// `http://artifacts.lab.test`, with the real tarballs, their digests and the apt repository.
+    pub fn artifact_host(&self) -> Server {
+        let server = self.server(80);
+        publish(&server, &Path::new(&part("served")).join("www"), "");
+        server
+    }
+
+    /// A real registry at `registry.lab.test:5000` that holds every image of the lab.
+    pub fn registry(&self) -> Node {
+        let node = self.boot_blank(Image::Stock, "registry", "10.240.0.2");
+        let folder = format!("/srv/lab/{SUITE}-baked/registry");
+        node.sh(&format!(
+            "systemd-run --unit registry --working-directory {folder} {folder}/docker-registry serve config.yml"
+        ));
+        node.eventually("curl -fsS http://127.0.0.1:5000/v2/");
+        node
+    }
+}
+
+/// A loop disk. It lasts as long as any handle, or any node that it was attached to.
+#[derive(Clone)]
+pub struct Disk {
+    /// Its name, in a node as on the host.
+    pub device: String,
+    _supervisor: Arc<Supervisor>,
+}
+
+impl Disk {
+    pub fn blank() -> Self {
+        let mut supervisor = Supervisor::start("disk", &[&run_folder()]);
+        Self {
+            device: supervisor.answer(),
+            _supervisor: Arc::new(supervisor),
+        }
+    }
+}
+
+/// The version of the lab's etcd, which depends on where `setup` could get it.
+pub fn etcd_version() -> String {
+    let version = fs::read_to_string(HOME.join("parts/upstream/etcd-version")).unwrap();
+    version.trim().to_owned()
+}
+
+/// Polls until `attempt` succeeds, and panics with its last error when it never does.
+#[track_caller]
+pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(150);
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(error) if Instant::now() > deadline => panic!("gave up waiting: {error}"),
+            Err(_) => thread::sleep(Duration::from_millis(400)),
+        }
+    }
+}
+
+fn publish(server: &Server, folder: &Path, prefix: &str) {
+    for entry in fs::read_dir(folder).unwrap() {
+        let file = entry.unwrap().path();
+        let path = format!("{prefix}/{}", file.file_name().unwrap().display());
+        if file.is_dir() {
+            publish(server, &file, &path);
+        } else {
+            server.serve(&path, Reply::ok(fs::read(file).unwrap()));
+        }
+    }
+}
+
+fn script(name: &str) -> String {
+    format!("{}/tests/lab/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn part(name: &str) -> String {
+    format!("{}/parts/{SUITE}-{name}", HOME.display())
+}
+
+fn run_folder() -> String {
+    format!("{}/run", HOME.display())
+}

@@ -1,0 +1,75 @@
+//! Runs the binary under test in a node, the way the CustomScript extension does.
+
+use std::{env, fs};
+
+use serde_json::Value;
+
+use super::{Node, Output};
+use crate::support::input::{Input, base64};
+
+const COMMAND: &str = "/var/lib/waagent/custom-script/command";
+
+impl Node {
+    pub(super) fn install_nodeboot(&self) {
+        let binary = env::var("NODEBOOT_BIN").unwrap_or(env!("CARGO_BIN_EXE_nodeboot").to_owned());
+        self.write(
+            "/usr/local/bin/nodeboot",
+            0o755,
+            fs::read(&binary).expect(&binary),
+        );
+    }
+
+    /// Replaces the machine's input.
+    pub fn receive(&self, input: &Input) {
+        self.receive_text(&input.command_line(), &input.custom_data());
+    }
+
+    pub fn receive_text(&self, command_line: &str, custom_data: &str) {
+        self.write(COMMAND, 0o600, format!("{command_line} \"$@\"\n"));
+        self.write("/var/lib/waagent/CustomData", 0o600, base64(custom_data));
+    }
+
+    /// Runs the input's command line with these flags, which are shell words, appended.
+    pub fn apply(&self, flags: &str) -> Output {
+        self.run(&command(flags))
+    }
+
+    /// As `apply`, through a command such as `prlimit` that runs its arguments.
+    pub fn apply_under(&self, wrapper: &str, flags: &str) -> Output {
+        self.run(&format!("{wrapper} {}", command(flags)))
+    }
+
+    /// As `apply`, and also returns nodeboot's peak resident size in KiB.
+    pub fn apply_measuring_memory(&self, flags: &str) -> (Output, u64) {
+        // Read from /proc, because the figure that `wait` reports would include apt and other children.
+        let output = self.run(&format!(
+            "{} & shell=$!
+            until pid=$(pgrep -x -P $shell nodeboot); do kill -0 $shell || break; done
+            while peak=$(awk '/^VmHWM/ {{print $2}}' /proc/$pid/status 2>/dev/null) && [[ $peak ]]; do
+                echo $peak >/run/peak-memory
+                sleep 0.1
+            done
+            wait $shell",
+            command(flags)
+        ));
+        let peak = self.run("cat /run/peak-memory").stdout.trim().parse();
+        let peak = peak.unwrap_or_else(|_| panic!("never saw nodeboot running in {output}"));
+        (output, peak)
+    }
+
+    /// The last run's record.
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        let output = self.run("nodeboot status --output json");
+        serde_json::from_str(&output.stdout).unwrap_or_else(|error| panic!("{error} in {output}"))
+    }
+}
+
+fn command(flags: &str) -> String {
+    let deadline = if flags.contains("--deadline") {
+        ""
+    } else {
+        "--deadline 3m"
+    };
+    format!("sh {COMMAND} {deadline} {flags}")
+}

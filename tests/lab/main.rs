@@ -1,0 +1,17 @@
+//! nodeboot on disposable machines with real systemd, containerd, etcd and Kubernetes.
+//! Run as root: `cargo test --test lab -- --test-threads 2`. See docs/testing.md.
+
+mod harness;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod baked;
+mod cold;
+mod demo;
+mod disks;
+mod downloads;
+mod etcd;
+mod files;
+mod generated;
+mod secrets;
+mod startup;
