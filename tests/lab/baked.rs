@@ -34,7 +34,9 @@ fn cluster_boots_offline_and_survives_reruns_restarts_and_a_new_os_disk() {
         a_second_run_changes_nothing(node);
     }
 
+    let first_boot = master.boot_id();
     master.restart();
+    assert_ne!(master.boot_id(), first_boot);
     agent.restart();
     master.sees_ready(&master);
     master.sees_ready(&agent);

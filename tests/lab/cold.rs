@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node, etcd_version};
+use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node, SUITE, etcd_version};
 use crate::support::cluster::version;
 
 const MEMORY_LIMIT_KIB: u64 = 32 * 1024;
@@ -60,7 +60,7 @@ fn etcd_comes_from_a_tarball_and_the_runtime_from_named_packages() {
         .set("KUBE_BINARY_URL", host.url(KUBERNETES_TARBALL))
         .set("ETCD_DOWNLOAD_URL", host.url(""));
     let node = lab.boot_with_disk(Image::Stock, &input);
-    let source = "deb [trusted=yes] http://artifacts.lab.test/apt ./\n";
+    let source = format!("deb [trusted=yes] http://artifacts.lab.test/apt {SUITE} main\n");
     node.write("/etc/apt/sources.list.d/lab.list", 0o644, source);
 
     node.apply("--skip kubelet,ready,finish --set 'runtime.packages=[containerd,runc]'")

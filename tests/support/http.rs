@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -211,6 +211,9 @@ impl State {
         let (reply, start) = reply.unwrap_or(Reply::status(404)).for_request(&request);
         // A client may hang up at any point.
         let _ = reply.send(start, request.method != "HEAD", stream);
+        // Closing with input unread would reset the connection and could lose the reply's end.
+        let _ = stream.shutdown(Shutdown::Write);
+        let _ = wait_for_hangup(stream);
     }
 }
 

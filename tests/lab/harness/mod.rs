@@ -20,7 +20,7 @@ use crate::support::cluster::Cluster;
 use crate::support::http::{Reply, Server};
 use crate::support::input::Input;
 
-const SUITE: &str = "trixie";
+pub const SUITE: &str = "trixie";
 pub const LUN_0: &str = "/dev/disk/azure/scsi1/lun0";
 pub const KUBERNETES_TARBALL: &str = "/kubernetes-node-linux-amd64.tar.gz";
 

@@ -135,7 +135,7 @@ impl Drop for Node {
         if std::thread::panicking() && !self.init.is_empty() {
             let logs = self.run(
                 "systemctl --failed --no-legend
-                for unit in containerd etcd kubelet; do journalctl -q -n 15 -u $unit; done | cut -c -400
+                for unit in containerd etcd kubelet; do journalctl -q -o cat -n 8 -u $unit; done | cut -c -400
                 find /var/log/pods -name '*.log' -exec tail -v -n 5 {} + | cut -c -400",
             );
             eprintln!("---- logs of {} ----\n{}", self.name, logs.stdout);
