@@ -50,26 +50,15 @@ fn cluster_boots_offline_and_survives_reruns_restarts_and_a_new_os_disk() {
     drop(agent);
 
     a_new_os_disk_keeps_the_cluster(&lab, master, &etcd_disk);
-    assert_eq!(
-        artifact_host.requests().len(),
-        0,
-        "a baked node downloaded something"
-    );
+    assert_eq!(artifact_host.requests().len(), 0, "a baked node downloaded something");
 }
 
 /// What `kubelet.sh`, the sysctl file, the units and `runcmd` ask for.
 fn start_up_settings_hold(node: &Node) {
     for unit in ["containerd", "kubelet", "kubelet-monitor"] {
-        assert_eq!(
-            node.sh(&format!("systemctl show -P SubState {unit}")),
-            "running",
-            "{unit}"
-        );
+        assert_eq!(node.sh(&format!("systemctl show -P SubState {unit}")), "running", "{unit}");
     }
-    assert_eq!(
-        node.sh("findmnt -no PROPAGATION /var/lib/kubelet"),
-        "shared"
-    );
+    assert_eq!(node.sh("findmnt -no PROPAGATION /var/lib/kubelet"), "shared");
     assert_eq!(node.sh("ip -j link show eth0 | jq .[0].mtu"), "1400");
     assert_eq!(node.sh("sysctl -n net.ipv4.tcp_retries2"), "9");
     assert_eq!(node.sh("sysctl -n vm.overcommit_memory"), "1");
@@ -98,11 +87,7 @@ fn a_second_run_changes_nothing(node: &Node) {
     node.apply("").exits(0);
     let after = fingerprint(node);
     let differences: Vec<_> = before.symmetric_difference(&after).collect();
-    assert!(
-        differences.is_empty(),
-        "{} changed: {differences:#?}",
-        node.name
-    );
+    assert!(differences.is_empty(), "{} changed: {differences:#?}", node.name);
 
     let mut steps = node.status()["steps"].as_array().unwrap().clone();
     assert!(!steps.is_empty());

@@ -20,10 +20,7 @@ fn cluster_downloads_everything_in_bounded_memory() {
     });
     let master = lab.boot_with_disk(Image::Stock, &master_input);
     let agent = lab.boot(Image::Stock, &agent_input);
-    let containerd = format!(
-        "/containerd-{}-linux-amd64.tar.gz",
-        version("CONTAINERD_VERSION")
-    );
+    let containerd = format!("/containerd-{}-linux-amd64.tar.gz", version("CONTAINERD_VERSION"));
     let master_flags = format!(
         "--set 'artifacts.containerd.urls=[\"{}\"]' --set 'artifacts.insecureRegistries=[\"registry.lab.test:5000\"]'",
         host.url(&containerd)
@@ -56,23 +53,17 @@ fn etcd_comes_from_a_tarball_and_the_runtime_from_named_packages() {
     let lab = Lab::new();
     let host = lab.artifact_host();
     let mut input = lab.master(0);
-    input
-        .set("KUBE_BINARY_URL", host.url(KUBERNETES_TARBALL))
-        .set("ETCD_DOWNLOAD_URL", host.url(""));
+    input.set("KUBE_BINARY_URL", host.url(KUBERNETES_TARBALL)).set("ETCD_DOWNLOAD_URL", host.url(""));
     let node = lab.boot_with_disk(Image::Stock, &input);
     let source = format!("deb [trusted=yes] http://artifacts.lab.test/apt {SUITE} main\n");
     node.write("/etc/apt/sources.list.d/lab.list", 0o644, source);
 
-    node.apply("--skip kubelet,ready,finish --set 'runtime.packages=[containerd,runc]'")
-        .exits(0);
+    node.apply("--skip kubelet,ready,finish --set 'runtime.packages=[containerd,runc]'").exits(0);
 
     node.sh("dpkg --status containerd runc");
     assert!(!node.succeeds("dpkg --status moby-containerd"));
     // The package starts containerd with a configuration of its own, which must not stay in force.
-    assert!(
-        node.read("/etc/containerd/config.toml")
-            .contains("registry.lab.test")
-    );
+    assert!(node.read("/etc/containerd/config.toml").contains("registry.lab.test"));
     node.eventually("journalctl -u containerd _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID containerd) | grep registry.lab.test:5000/pause");
     assert!(node.sh("/usr/bin/etcd --version").contains(&etcd_version()));
     node.etcdctl("endpoint health");

@@ -18,26 +18,19 @@ fn master_with(lab: &Lab, disks: &[(&Disk, &str)]) -> Node {
 /// Returns the new partition's device.
 fn partition(node: &Node, disk: &Disk, table: &str) -> String {
     let device = &disk.device;
-    node.sh(&format!(
-        "echo , | sfdisk -q --no-reread --no-tell-kernel --label {table} {device}; partx -u {device}"
-    ));
+    node.sh(&format!("echo , | sfdisk -q --no-reread --no-tell-kernel --label {table} {device}; partx -u {device}"));
     node.eventually(&format!("test -b {device}p1"));
     format!("{device}p1")
 }
 
 fn store_etcd_data(node: &Node, device: &str, mkfs_options: &str) {
     node.write("/root/data/member/snap/db", 0o600, "the cluster");
-    node.sh(&format!(
-        "mkfs.ext4 -q -d /root/data {mkfs_options} {device}"
-    ));
+    node.sh(&format!("mkfs.ext4 -q -d /root/data {mkfs_options} {device}"));
 }
 
 /// Covers the partition table and every superblock that formatting would replace.
 fn checksum(node: &Node, disk: &Disk) -> String {
-    node.sh(&format!(
-        "sync {0}*; dd if={0} bs=1M count=8 iflag=direct | md5sum",
-        disk.device
-    ))
+    node.sh(&format!("sync {0}*; dd if={0} bs=1M count=8 iflag=direct | md5sum", disk.device))
 }
 
 fn etcd_disk_entries(node: &Node) -> Vec<String> {
@@ -76,9 +69,7 @@ fn os_and_resource_disks_are_refused_even_when_blank() {
         let link = format!("/dev/disk/azure/{role}");
         let node = master_with(&lab, &[(&disk, LUN_0), (&disk, &link)]);
         let before = checksum(&node, &disk);
-        node.apply(ONLY_DISKS_BRIEFLY)
-            .exits(13)
-            .reports(&disk.device);
+        node.apply(ONLY_DISKS_BRIEFLY).exits(13).reports(&disk.device);
         assert_eq!(checksum(&node, &disk), before, "{role}");
     }
 }
@@ -100,9 +91,7 @@ fn another_disk_at_the_mount_point_is_not_taken_for_the_etcd_disk() {
     let (lab, disk, other) = (Lab::new(), Disk::blank(), Disk::blank());
     let node = master_with(&lab, &[(&disk, LUN_0), (&other, "/dev/disk/azure/root")]);
     let wrong = partition(&node, &other, "gpt");
-    node.sh(&format!(
-        "mkfs.ext4 -q {wrong}; mount --mkdir {wrong} /var/lib/etcddisk"
-    ));
+    node.sh(&format!("mkfs.ext4 -q {wrong}; mount --mkdir {wrong} /var/lib/etcddisk"));
 
     node.apply(ONLY_DISKS_BRIEFLY).exits(13).reports(&wrong);
 
@@ -112,11 +101,7 @@ fn another_disk_at_the_mount_point_is_not_taken_for_the_etcd_disk() {
 #[test]
 fn existing_file_systems_are_adopted_with_their_data() {
     let lab = Lab::new();
-    for (table, label) in [
-        (Some("gpt"), "etcd_disk"),
-        (Some("dos"), "other"),
-        (None, "whole"),
-    ] {
+    for (table, label) in [(Some("gpt"), "etcd_disk"), (Some("dos"), "other"), (None, "whole")] {
         let disk = Disk::blank();
         let node = master_with(&lab, &[(&disk, LUN_0)]);
         let device = table.map_or(disk.device.clone(), |table| partition(&node, &disk, table));
@@ -174,9 +159,7 @@ fn unknown_content_stops_the_run() {
     node.sh(&format!("seq 100000 | dd of={} conv=fsync", disk.device));
     let before = checksum(&node, &disk);
 
-    node.apply(ONLY_DISKS_BRIEFLY)
-        .exits(13)
-        .reports(&disk.device);
+    node.apply(ONLY_DISKS_BRIEFLY).exits(13).reports(&disk.device);
 
     assert_eq!(checksum(&node, &disk), before);
 }
@@ -185,10 +168,7 @@ fn unknown_content_stops_the_run() {
 fn mount_that_fails_twice_is_retried() {
     let (lab, disk) = (Lab::new(), Disk::blank());
     let node = master_with(&lab, &[(&disk, LUN_0)]);
-    node.shadow(
-        "mount",
-        r#"echo >>/run/mounts; (($(wc -l </run/mounts) > 2)) || exit 32; exec $REAL "$@""#,
-    );
+    node.shadow("mount", r#"echo >>/run/mounts; (($(wc -l </run/mounts) > 2)) || exit 32; exec $REAL "$@""#);
 
     node.apply(ONLY_DISKS).exits(0);
 

@@ -28,10 +28,7 @@ impl Download {
         Self {
             node: lab.boot(Image::Baked, &input),
             host: lab.server(80),
-            tarball: tarball(&[
-                ("kubernetes/node/bin/kubelet", &kubelet),
-                ("kubernetes/node/bin/kubectl", program),
-            ]),
+            tarball: tarball(&[("kubernetes/node/bin/kubelet", &kubelet), ("kubernetes/node/bin/kubectl", program)]),
             kubelet,
             _lab: lab,
         }
@@ -42,23 +39,16 @@ impl Download {
     }
 
     fn digest_flag(&self) -> String {
-        format!(
-            "--set artifacts.kubernetes.digest=sha256:{}",
-            sha256(&self.tarball)
-        )
+        format!("--set artifacts.kubernetes.digest=sha256:{}", sha256(&self.tarball))
     }
 
     fn fetch_from(&self, mirrors: &[&str], flags: &str) -> Output {
-        self.node.apply(&format!(
-            "--only artifacts --set 'artifacts.kubernetes.urls={mirrors:?}' {flags}"
-        ))
+        self.node.apply(&format!("--only artifacts --set 'artifacts.kubernetes.urls={mirrors:?}' {flags}"))
     }
 
     #[track_caller]
     fn assert_installed(&self) {
-        let found = self
-            .node
-            .sh(&format!("test -x {INSTALLED}; sha256sum <{INSTALLED}"));
+        let found = self.node.sh(&format!("test -x {INSTALLED}; sha256sum <{INSTALLED}"));
         assert_eq!(found, format!("{}  -", sha256(&self.kubelet)));
     }
 
@@ -80,19 +70,14 @@ fn error_page() -> Reply {
 fn error_pages_are_retried_until_the_real_file_comes() {
     let download = Download::new();
     let denied = Reply::status(403).body("<Error><Code>AccessDenied</Code></Error>");
-    let url = download
-        .host
-        .script(PATH, [denied, error_page(), download.real()]);
+    let url = download.host.script(PATH, [denied, error_page(), download.real()]);
 
     download.fetch_from(&[&url], "").exits(0);
 
     download.assert_installed();
     assert_eq!(download.host.requests_for(PATH).len(), 3);
     let warnings = download.node.status()["warnings"].to_string();
-    assert!(
-        warnings.contains("node.tar.gz"),
-        "no word of the missing digest in {warnings}"
-    );
+    assert!(warnings.contains("node.tar.gz"), "no word of the missing digest in {warnings}");
 }
 
 #[test]
@@ -117,9 +102,7 @@ fn published_digest_is_enforced_and_can_be_required() {
     let fetch = || download.fetch_from(&[&url], "--set artifacts.requireDigest=true");
     let publish = |digest: String| {
         let line = format!("{digest}  node.tar.gz\n");
-        download
-            .host
-            .serve(&format!("{PATH}.sha256"), Reply::ok(line));
+        download.host.serve(&format!("{PATH}.sha256"), Reply::ok(line));
     };
 
     fetch().exits(31).reports("digest");
@@ -140,15 +123,11 @@ fn cache_serves_by_digest_unless_it_is_damaged() {
     download.fetch_from(&[&url], &digest).exits(0);
 
     download.uninstall();
-    download
-        .fetch_from(&[RETIRED], &format!("{digest} --deadline 20s"))
-        .exits(0);
+    download.fetch_from(&[RETIRED], &format!("{digest} --deadline 20s")).exits(0);
     download.assert_installed();
 
     download.uninstall();
-    download
-        .node
-        .sh("find /var/cache/nodeboot -type f -exec truncate -s '<500000' {} +");
+    download.node.sh("find /var/cache/nodeboot -type f -exec truncate -s '<500000' {} +");
     download.fetch_from(&[&url], &digest).exits(0);
     download.assert_installed();
     assert_eq!(download.host.requests_for(PATH).len(), 2);
@@ -159,9 +138,7 @@ fn slow_transfer_may_outlast_the_stall_timeout() {
     let download = Download::new();
     let url = download.host.serve(PATH, download.real().throttle(200_000));
 
-    download
-        .fetch_from(&[&url], "--set artifacts.stallTimeout=3s")
-        .exits(0);
+    download.fetch_from(&[&url], "--set artifacts.stallTimeout=3s").exits(0);
 
     download.assert_installed();
     assert_eq!(download.host.requests_for(PATH).len(), 1);
@@ -171,11 +148,7 @@ fn slow_transfer_may_outlast_the_stall_timeout() {
 fn cut_and_stalled_transfers_resume() {
     let download = Download::new();
     let real = download.real();
-    let replies = [
-        real.clone().cut_after(300_000),
-        real.clone().stall_after(300_000),
-        real,
-    ];
+    let replies = [real.clone().cut_after(300_000), real.clone().stall_after(300_000), real];
     let url = download.host.script(PATH, replies);
     let flags = format!("{} --set artifacts.stallTimeout=2s", download.digest_flag());
 
@@ -183,14 +156,8 @@ fn cut_and_stalled_transfers_resume() {
 
     download.assert_installed();
     let requests = download.host.requests_for(PATH);
-    let starts: Vec<_> = requests
-        .iter()
-        .map(|request| request.range_start())
-        .collect();
-    assert!(
-        matches!(starts[..], [None, Some(cut), Some(stalled)] if 0 < cut && cut < stalled),
-        "{starts:?}"
-    );
+    let starts: Vec<_> = requests.iter().map(|request| request.range_start()).collect();
+    assert!(matches!(starts[..], [None, Some(cut), Some(stalled)] if 0 < cut && cut < stalled), "{starts:?}");
 }
 
 #[test]
@@ -198,11 +165,7 @@ fn retired_mirror_is_passed_over_in_either_position() {
     for retired_first in [true, false] {
         let download = Download::new();
         let url = download.host.serve(PATH, download.real());
-        let mirrors = if retired_first {
-            [RETIRED, &url]
-        } else {
-            [&url, RETIRED]
-        };
+        let mirrors = if retired_first { [RETIRED, &url] } else { [&url, RETIRED] };
 
         download.fetch_from(&mirrors, "--deadline 30s").exits(0);
 
@@ -216,17 +179,14 @@ fn deadline_ends_a_pull_that_is_throttled_or_never_answered() {
     let registry = lab.server(5000);
     let manifest = "/v2/etcd/manifests/v3.3.27";
     let mut input = lab.master(0);
-    input
-        .set("ETCD_VERSION", "3.3.27")
-        .set("ETCD_DOWNLOAD_URL", "artifacts.lab.test:5000/");
+    input.set("ETCD_VERSION", "3.3.27").set("ETCD_DOWNLOAD_URL", "artifacts.lab.test:5000/");
     let node = lab.boot(Image::Baked, &input);
     let pull = |reply: Reply| {
         registry.serve("/v2/", Reply::ok("{}"));
         registry.serve(manifest, reply);
         let started = Instant::now();
-        let output = node.apply(
-            "--only artifacts --deadline 6s --set 'artifacts.insecureRegistries=[\"artifacts.lab.test:5000\"]'",
-        );
+        let output = node
+            .apply("--only artifacts --deadline 6s --set 'artifacts.insecureRegistries=[\"artifacts.lab.test:5000\"]'");
         assert!(started.elapsed() < Duration::from_secs(30), "{output}");
         output.exits(35).reports("etcd:v3.3.27")
     };

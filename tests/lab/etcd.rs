@@ -32,14 +32,9 @@ fn assert_nothing_on_the_os_disk(node: &Node) {
 fn failing_mkfs_is_a_disk_error_and_the_next_run_finishes_the_job() {
     let lab = Lab::new();
     let node = lab.boot_with_disk(Image::Baked, &lab.master(0));
-    node.shadow(
-        "mkfs.ext4",
-        "echo 'mkfs.ext4: the platter is bent' >&2; exit 1",
-    );
+    node.shadow("mkfs.ext4", "echo 'mkfs.ext4: the platter is bent' >&2; exit 1");
 
-    node.apply(&format!("{UP_TO_ETCD} --deadline 8s"))
-        .exits(13)
-        .reports("the platter is bent");
+    node.apply(&format!("{UP_TO_ETCD} --deadline 8s")).exits(13).reports("the platter is bent");
     assert_nothing_on_the_os_disk(&node);
 
     node.unshadow("mkfs.ext4");
@@ -67,9 +62,7 @@ fn waits_for_a_disk_that_is_late_at_boot() {
 fn lost_and_found_is_neither_data_nor_touched() {
     let lab = Lab::new();
     let node = lab.boot_with_disk(Image::Baked, &lab.master(0));
-    node.sh(&format!(
-        "mkfs.ext4 -q {LUN_0}; mount {LUN_0} /mnt; echo orphan >/mnt/lost+found/12; umount /mnt"
-    ));
+    node.sh(&format!("mkfs.ext4 -q {LUN_0}; mount {LUN_0} /mnt; echo orphan >/mnt/lost+found/12; umount /mnt"));
 
     node.apply(UP_TO_ETCD).exits(0);
 
@@ -91,10 +84,7 @@ fn keys_with_the_wrong_owner_and_emptied_front_proxy_files_are_mended() {
     node.apply(UP_TO_ETCD).exits(0);
 
     assert_eq!(in_certs(owners), "etcd:etcd 600\netcd:etcd 600");
-    assert!(
-        in_certs(front_proxy) == before,
-        "the front-proxy keys changed"
-    );
+    assert!(in_certs(front_proxy) == before, "the front-proxy keys changed");
     assert_holds_its_data(&node);
 }
 
@@ -106,16 +96,11 @@ fn upgrade_that_cannot_be_fetched_leaves_the_running_member_alone() {
     let state = "systemctl show -P InvocationID etcd; cksum /usr/bin/etcd{,ctl} /etc/default/etcd";
     let before = node.sh(state);
     let mut upgrade = lab.master(0);
-    upgrade
-        .set("ETCD_VERSION", "3.3.27")
-        .set("ETCD_DOWNLOAD_URL", host.url(""));
+    upgrade.set("ETCD_VERSION", "3.3.27").set("ETCD_DOWNLOAD_URL", host.url(""));
     node.receive(&upgrade);
     let path = "/etcd-v3.3.27-linux-amd64.tar.gz";
 
-    node.apply(UP_TO_ETCD)
-        .exits(12)
-        .reports(&host.url(path))
-        .reports("404");
+    node.apply(UP_TO_ETCD).exits(12).reports(&host.url(path)).reports("404");
     assert_eq!(node.sh(state), before);
 
     let without_etcd = tarball(&[("etcd-v3.3.27-linux-amd64/etcdctl", b"#!/bin/sh\n")]);
@@ -139,7 +124,9 @@ fn three_masters_form_one_cluster_and_share_front_proxy_keys() {
     masters[0].etcdctl("put greeting hello");
     masters.iter().for_each(assert_holds_its_data);
     let [first, second, third] = masters.each_ref().map(|master| {
-        master.sh("cd /etc/kubernetes/certs; openssl verify -CAfile proxy-ca.crt proxy.crt; cksum proxy{-ca.crt,.crt,.key}")
+        master.sh(
+            "cd /etc/kubernetes/certs; openssl verify -CAfile proxy-ca.crt proxy.crt; cksum proxy{-ca.crt,.crt,.key}",
+        )
     });
     assert_eq!([&second, &third], [&first, &first]);
 }

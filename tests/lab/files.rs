@@ -8,10 +8,9 @@ const ONLY_FILES: &str = "--only accounts,files,pki,kubeconfig,cloud";
 
 /// A checksum and path for each visible file whose content follows from the input.
 fn checksums(node: &Node) -> BTreeSet<String> {
-    let listing = node.sh(
-        r"find /etc /opt /var/lib -type f -regex '/\(etc/kubernetes\|opt/azure\|var/lib/kubelet\)/.*' \
-            ! -name '.*' ! -name 'kubeletserver.*' -exec cksum {} +",
-    );
+    let listing = node
+        .sh(r"find /etc /opt /var/lib -type f -regex '/\(etc/kubernetes\|opt/azure\|var/lib/kubelet\)/.*' \
+            ! -name '.*' ! -name 'kubeletserver.*' -exec cksum {} +");
     listing.lines().map(String::from).collect()
 }
 
@@ -29,9 +28,7 @@ fn emptied_files_are_rewritten_and_empty_input_replaces_nothing() {
     node.sh("openssl x509 -noout -in /etc/kubernetes/certs/kubeletserver.crt");
 
     node.receive(input.set("KUBELET_PRIVATE_KEY", ""));
-    node.apply(ONLY_FILES)
-        .exits(2)
-        .reports("KUBELET_PRIVATE_KEY");
+    node.apply(ONLY_FILES).exits(2).reports("KUBELET_PRIVATE_KEY");
     assert_eq!(checksums(&node), whole);
 }
 

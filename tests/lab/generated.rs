@@ -28,13 +28,9 @@ fn azure_stack_cluster_boots() {
     }
     let lab = Lab::new();
     let cases = tempfile::tempdir().unwrap();
-    let made = Command::new(make_cases)
-        .arg(cases.path())
-        .arg(CASE)
-        .status();
+    let made = Command::new(make_cases).arg(cases.path()).arg(CASE).status();
     assert!(made.unwrap().success());
-    let [mut master, agent] =
-        ["master-0", "agent-0"].map(|vm| boot(&lab, &cases.path().join(CASE).join(vm)));
+    let [mut master, agent] = ["master-0", "agent-0"].map(|vm| boot(&lab, &cases.path().join(CASE).join(vm)));
     master.attach(&Disk::blank(), LUN_0);
 
     thread::scope(|scope| {
@@ -54,10 +50,7 @@ fn azure_stack_cluster_boots() {
 fn boot(lab: &Lab, vm: &Path) -> Node {
     let read = |name: &str| fs::read_to_string(vm.join(name)).unwrap();
     let node = lab.boot_blank(Image::Baked, read("hostname").trim(), read("ip").trim());
-    node.receive_text(
-        &fit_command(&read("command.sh")),
-        &fit_custom_data(&read("custom-data.yaml")),
-    );
+    node.receive_text(&fit_command(&read("command.sh")), &fit_custom_data(&read("custom-data.yaml")));
     // The command line begins by waiting for this file, which cloud-init would write.
     node.write("/opt/azure/containers/provision.sh", 0o744, "#EOF\n");
 
@@ -77,10 +70,7 @@ fn boot(lab: &Lab, vm: &Path) -> Node {
 
 fn fit_command(command: &str) -> String {
     let (variables, _) = command.split_once("/usr/bin/nohup").unwrap();
-    let cni = format!(
-        "http://artifacts.lab.test/cni-plugins-linux-amd64-v{}.tgz",
-        version("CNI_VERSION")
-    );
+    let cni = format!("http://artifacts.lab.test/cni-plugins-linux-amd64-v{}.tgz", version("CNI_VERSION"));
     let mut fitted = variables.to_owned();
     for (name, value) in [
         ("KUBERNETES_VERSION", version("KUBERNETES_VERSION")),
@@ -89,24 +79,16 @@ fn fit_command(command: &str) -> String {
         ("CNI_PLUGINS_URL", cni),
     ] {
         let assignment = Regex::new(&format!(r" {name}=\S*")).unwrap();
-        fitted = assignment
-            .replace(&fitted, NoExpand(&format!(" {name}={value}")))
-            .into_owned();
+        fitted = assignment.replace(&fitted, NoExpand(&format!(" {name}={value}"))).into_owned();
     }
     fitted + "nodeboot apply --cse-env"
 }
 
 /// Adds the lab's own containerd switches beside the sandbox image.
 fn fit_custom_data(custom_data: &str) -> String {
-    let sandbox = custom_data
-        .lines()
-        .find(|line| line.contains("sandbox_image"))
-        .unwrap();
+    let sandbox = custom_data.lines().find(|line| line.contains("sandbox_image")).unwrap();
     let mut fitted = sandbox.to_owned();
-    for switch in fixture("common/containerd.toml")
-        .lines()
-        .filter(|line| line.ends_with("= true"))
-    {
+    for switch in fixture("common/containerd.toml").lines().filter(|line| line.ends_with("= true")) {
         fitted += &format!("\n        {switch}");
     }
     custom_data.replace(sandbox, &fitted)

@@ -35,10 +35,7 @@ fn assert_free_of(text: &str, secrets: &[String], place: &str) {
 fn punctuation_in_a_secret_reaches_azure_json_unchanged() {
     let secret = r#"a"b\c'd$e&f)g|h`i j  * %n #k"#;
     let lab = Lab::new();
-    let node = lab.boot(
-        Image::Baked,
-        lab.agent().set("SERVICE_PRINCIPAL_CLIENT_SECRET", secret),
-    );
+    let node = lab.boot(Image::Baked, lab.agent().set("SERVICE_PRINCIPAL_CLIENT_SECRET", secret));
     let written = || {
         let json = node.read("/etc/kubernetes/azure.json");
         serde_json::from_str::<Value>(&json).unwrap()["aadClientSecret"].clone()
@@ -46,10 +43,7 @@ fn punctuation_in_a_secret_reaches_azure_json_unchanged() {
 
     node.apply("--only cloud").exits(0);
     assert_eq!(written(), secret);
-    assert_eq!(
-        node.sh("stat -c '%U %a' /etc/kubernetes/azure.json"),
-        "root 600"
-    );
+    assert_eq!(node.sh("stat -c '%U %a' /etc/kubernetes/azure.json"), "root 600");
 
     node.sh("rm /etc/kubernetes/azure.json; nodeboot apply --only cloud");
     assert_eq!(written(), secret, "the saved config altered it");
@@ -64,10 +58,7 @@ fn failures_and_child_processes_reveal_no_secret() {
     secrets.extend([password, signature].map(String::from));
     let node = lab.boot_with_disk(Image::Baked, &lab.master(0));
     for tool in ["blkid", "partx", "mkfs.ext4", "mount", "systemctl"] {
-        node.shadow(
-            tool,
-            r#"{ echo "$0 $*"; env; } >>/root/children; exec $REAL "$@""#,
-        );
+        node.shadow(tool, r#"{ echo "$0 $*"; env; } >>/root/children; exec $REAL "$@""#);
     }
     let fails = |flags: &str, code: i32| {
         let output = node.apply(flags).exits(code);
@@ -76,11 +67,7 @@ fn failures_and_child_processes_reveal_no_secret() {
     };
 
     let mut broken_key = lab.master(0);
-    broken_key
-        .variables
-        .get_mut("CA_PRIVATE_KEY")
-        .unwrap()
-        .insert(1100, '%');
+    broken_key.variables.get_mut("CA_PRIVATE_KEY").unwrap().insert(1100, '%');
     node.receive(&broken_key);
     fails("", 2);
 
@@ -94,30 +81,15 @@ fn failures_and_child_processes_reveal_no_secret() {
     let url = format!("http://reader:{password}@artifacts.lab.test/node.tar.gz?sig={signature}");
     node.receive(lab.master(0).set("KUBE_BINARY_URL", url));
     fails("--only artifacts", 31);
-    assert_eq!(
-        host.requests_for("/node.tar.gz")[0].query,
-        format!("sig={signature}")
-    );
+    assert_eq!(host.requests_for("/node.tar.gz")[0].query, format!("sig={signature}"));
     let reports = node.run("nodeboot status --output json; nodeboot config show; journalctl --all");
-    assert_free_of(
-        &reports.stdout,
-        &secrets,
-        "the reports of a failed download",
-    );
+    assert_free_of(&reports.stdout, &secrets, "the reports of a failed download");
 
     let mut bad_flag = lab.master(0);
-    bad_flag.edit(
-        "/opt/azure/containers/setup-etcd.sh",
-        "--client-cert-auth",
-        "--no-such-flag",
-    );
+    bad_flag.edit("/opt/azure/containers/setup-etcd.sh", "--client-cert-auth", "--no-such-flag");
     node.receive(&bad_flag);
     fails("--skip runtime,kubelet", 14);
 
-    assert_free_of(
-        &node.read("/root/children"),
-        &secrets,
-        "a child's arguments or environment",
-    );
+    assert_free_of(&node.read("/root/children"), &secrets, "a child's arguments or environment");
     assert_none_leaked(&node, &lab.cluster);
 }

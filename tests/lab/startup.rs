@@ -27,9 +27,7 @@ fn agent_with_no_api_server_is_healthy_but_not_registered() {
     node.apply("--wait kubelet").exits(0);
     assert_eq!(node.sh("curl -fsS http://127.0.0.1:10248/healthz"), "ok");
 
-    node.apply("--deadline 5s")
-        .exits(30)
-        .reports("10.240.255.5");
+    node.apply("--deadline 5s").exits(30).reports("10.240.255.5");
 }
 
 #[test]
@@ -43,11 +41,7 @@ fn cloud_init_finishes_first_and_keeps_runcmd_to_itself() {
         let run = scope.spawn(|| node.apply("--wait kubelet"));
         thread::sleep(Duration::from_secs(3));
         let raced = run.is_finished() || node.succeeds("test -e /etc/default/kubelet");
-        node.write(
-            "/run/cloud-init/result.json",
-            0o644,
-            r#"{"v1": {"errors": []}}"#,
-        );
+        node.write("/run/cloud-init/result.json", 0o644, r#"{"v1": {"errors": []}}"#);
         (raced, run.join().unwrap())
     });
 

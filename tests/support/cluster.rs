@@ -46,9 +46,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(masters: usize) -> Self {
-        let master_ips: Vec<_> = (0..masters)
-            .map(|index| format!("10.240.255.{}", 5 + index))
-            .collect();
+        let master_ips: Vec<_> = (0..masters).map(|index| format!("10.240.255.{}", 5 + index)).collect();
         Self {
             pki: Pki::generate(&master_ips),
             master_ips,
@@ -73,16 +71,8 @@ impl Cluster {
             ("apiserver", "APISERVER_PUBLIC_KEY", "APISERVER_PRIVATE_KEY"),
             ("ca", "CA_CERTIFICATE", "CA_PRIVATE_KEY"),
             ("kubeconfig", "KUBECONFIG_CERTIFICATE", "KUBECONFIG_KEY"),
-            (
-                "etcdserver",
-                "ETCD_SERVER_CERTIFICATE",
-                "ETCD_SERVER_PRIVATE_KEY",
-            ),
-            (
-                "etcdclient",
-                "ETCD_CLIENT_CERTIFICATE",
-                "ETCD_CLIENT_PRIVATE_KEY",
-            ),
+            ("etcdserver", "ETCD_SERVER_CERTIFICATE", "ETCD_SERVER_PRIVATE_KEY"),
+            ("etcdclient", "ETCD_CLIENT_CERTIFICATE", "ETCD_CLIENT_PRIVATE_KEY"),
         ] {
             input.set(certificate, base64(&self.pki[identity].certificate));
             input.set(key, base64(&self.pki[identity].key));
@@ -95,10 +85,7 @@ impl Cluster {
             keys.push(base64(&identity.key));
             members.push(format!("lab-master-{peer}=https://{ip}:2380"));
         }
-        input.set(
-            "ETCD_PEER_CERTIFICATES",
-            format!("[{}]", certificates.join(",")),
-        );
+        input.set("ETCD_PEER_CERTIFICATES", format!("[{}]", certificates.join(",")));
         input.set("ETCD_PEER_PRIVATE_KEYS", format!("[{}]", keys.join(",")));
 
         let values = [
@@ -151,27 +138,16 @@ impl Cluster {
         }
         input
             .set("SERVICE_PRINCIPAL_CLIENT_SECRET", &self.client_secret)
-            .set(
-                "APISERVER_PUBLIC_KEY",
-                base64(&self.pki["apiserver"].certificate),
-            )
+            .set("APISERVER_PUBLIC_KEY", base64(&self.pki["apiserver"].certificate))
             .set("KUBELET_PRIVATE_KEY", base64(&self.pki["client"].key));
         for name in ["ca", "client"] {
             let path = format!("/etc/kubernetes/certs/{name}.crt");
             input.write(&path, 0o644, Base64, &self.pki[name].certificate);
         }
 
-        let api_address = if role == "master" {
-            ip
-        } else {
-            &self.master_ips[0]
-        };
+        let api_address = if role == "master" { ip } else { &self.master_ips[0] };
         let flags = fixture("common/kubelet.flags").trim().replace('\n', " ");
-        let values = [
-            ("ROLE", role.to_owned()),
-            ("API_ADDRESS", api_address.to_owned()),
-            ("KUBELET_FLAGS", flags),
-        ];
+        let values = [("ROLE", role.to_owned()), ("API_ADDRESS", api_address.to_owned()), ("KUBELET_FLAGS", flags)];
         add_files(&mut input, COMMON_FILES, &values);
         input
     }
@@ -193,9 +169,7 @@ pub fn fixture(name: &str) -> String {
 }
 
 fn variables(name: &str) -> BTreeMap<String, String> {
-    assignments(&fixture(name))
-        .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .collect()
+    assignments(&fixture(name)).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
 fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
@@ -203,9 +177,7 @@ fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 fn fill<'a>(template: String, values: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    values.fold(template, |text, (name, value)| {
-        text.replace(&format!("@{name}@"), value)
-    })
+    values.fold(template, |text, (name, value)| text.replace(&format!("@{name}@"), value))
 }
 
 fn add_files(input: &mut Input, templates: &[Template], values: &[(&str, String)]) {

@@ -45,17 +45,11 @@ impl Reply {
 
     /// Takes the request and never answers.
     pub fn silence() -> Self {
-        Self {
-            fault: Fault::Silence,
-            ..Self::status(200)
-        }
+        Self { fault: Fault::Silence, ..Self::status(200) }
     }
 
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
-        Self {
-            body: Arc::new(body.into()),
-            ..self
-        }
+        Self { body: Arc::new(body.into()), ..self }
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -65,32 +59,20 @@ impl Reply {
 
     /// Promises the whole body, and closes the connection after this many bytes.
     pub fn cut_after(self, bytes: usize) -> Self {
-        Self {
-            fault: Fault::CutAfter(bytes),
-            ..self
-        }
+        Self { fault: Fault::CutAfter(bytes), ..self }
     }
 
     /// Promises the whole body, and goes quiet after this many bytes.
     pub fn stall_after(self, bytes: usize) -> Self {
-        Self {
-            fault: Fault::StallAfter(bytes),
-            ..self
-        }
+        Self { fault: Fault::StallAfter(bytes), ..self }
     }
 
     pub fn throttle(self, bytes_per_second: usize) -> Self {
-        Self {
-            bytes_per_second: Some(bytes_per_second),
-            ..self
-        }
+        Self { bytes_per_second: Some(bytes_per_second), ..self }
     }
 
     pub fn ignore_range(self) -> Self {
-        Self {
-            honours_range: false,
-            ..self
-        }
+        Self { honours_range: false, ..self }
     }
 
     fn for_request(mut self, request: &Request) -> (Self, usize) {
@@ -122,10 +104,7 @@ impl Reply {
         for (name, value) in &self.headers {
             head += &format!("{name}: {value}\r\n");
         }
-        head += &format!(
-            "Content-Length: {}\r\nConnection: close\r\n\r\n",
-            body.len()
-        );
+        head += &format!("Content-Length: {}\r\nConnection: close\r\n\r\n", body.len());
         stream.write_all(head.as_bytes())?;
 
         let sent = match self.fault {

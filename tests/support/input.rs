@@ -49,11 +49,7 @@ impl Input {
 
     /// Adds a file, or replaces the one at that path.
     pub fn write(&mut self, path: &str, mode: u32, encoding: Encoding, content: &str) -> &mut Self {
-        let file = File {
-            mode,
-            encoding,
-            content: content.to_owned(),
-        };
+        let file = File { mode, encoding, content: content.to_owned() };
         self.files.insert(path.to_owned(), file);
         self
     }
@@ -81,10 +77,7 @@ impl Input {
             let (header, body) = match file.encoding {
                 Encoding::Plain => ("content: |", file.content.clone()),
                 Encoding::Base64 => ("encoding: base64\n  content: |", base64(&file.content)),
-                Encoding::Gzip => (
-                    "encoding: gzip\n  content: !!binary |",
-                    base64(gzip(file.content.as_bytes())),
-                ),
+                Encoding::Gzip => ("encoding: gzip\n  content: !!binary |", base64(gzip(file.content.as_bytes()))),
             };
             let mode = file.mode;
             writeln!(yaml, "- path: {path}\n  permissions: \"{mode:04o}\"").unwrap();
@@ -119,10 +112,7 @@ impl Input {
 
 /// Quotes as the generator does: lists as `["x","y"]`, and plain words not at all.
 fn shell_word(value: &str) -> String {
-    let is_plain = |text: &str| {
-        text.chars()
-            .all(|c| c.is_ascii_alphanumeric() || "+,-./:=_".contains(c))
-    };
+    let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=_".contains(c));
     let list = value.strip_prefix('[').and_then(|v| v.strip_suffix(']'));
     match list {
         Some(items) if is_plain(items) => format!("[\"{}\"]", items.replace(',', "\",\"")),

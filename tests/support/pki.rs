@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose, PKCS_RSA_SHA256,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, PKCS_RSA_SHA256,
 };
 use time::{Duration, OffsetDateTime};
 
@@ -26,36 +26,24 @@ impl Pki {
         let mut ca = parameters("ca", &[]);
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        let root = Identity {
-            certificate: ca.self_signed(&ca_key).unwrap().pem(),
-            key: pkcs1_pem(&ca_key),
-        };
+        let root = Identity { certificate: ca.self_signed(&ca_key).unwrap().pem(), key: pkcs1_pem(&ca_key) };
         let issuer = Issuer::new(ca, ca_key);
 
         let mut names = master_ips.to_vec();
         names.extend(["127.0.0.1", "10.0.0.1", "localhost", "kubernetes"].map(String::from));
-        let mut leaves = vec![
-            ("client".to_owned(), administrator()),
-            ("kubeconfig".to_owned(), administrator()),
-        ];
+        let mut leaves = vec![("client".to_owned(), administrator()), ("kubeconfig".to_owned(), administrator())];
         let peers = (0..master_ips.len()).map(|index| format!("etcdpeer{index}"));
         let servers = ["apiserver", "etcdserver", "etcdclient"].map(String::from);
         for name in servers.into_iter().chain(peers) {
             let mut server = parameters(&name, &names);
-            server.extended_key_usages = vec![
-                ExtendedKeyUsagePurpose::ServerAuth,
-                ExtendedKeyUsagePurpose::ClientAuth,
-            ];
+            server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
             leaves.push((name, server));
         }
 
         let mut identities = BTreeMap::from([("ca".to_owned(), root)]);
         for (name, leaf) in leaves {
             let key = rsa_key();
-            let identity = Identity {
-                certificate: leaf.signed_by(&key, &issuer).unwrap().pem(),
-                key: pkcs1_pem(&key),
-            };
+            let identity = Identity { certificate: leaf.signed_by(&key, &issuer).unwrap().pem(), key: pkcs1_pem(&key) };
             identities.insert(name, identity);
         }
         Self(identities)
@@ -77,23 +65,16 @@ impl std::ops::Index<&str> for Pki {
 fn parameters(common_name: &str, alternative_names: &[String]) -> CertificateParams {
     let mut parameters = CertificateParams::new(alternative_names).unwrap();
     parameters.distinguished_name = DistinguishedName::new();
-    parameters
-        .distinguished_name
-        .push(DnType::CommonName, common_name);
+    parameters.distinguished_name.push(DnType::CommonName, common_name);
     parameters.not_before = OffsetDateTime::now_utc() - Duration::hours(1);
     parameters.not_after = OffsetDateTime::now_utc() + Duration::days(3650);
-    parameters.key_usages = vec![
-        KeyUsagePurpose::DigitalSignature,
-        KeyUsagePurpose::KeyEncipherment,
-    ];
+    parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];
     parameters
 }
 
 fn administrator() -> CertificateParams {
     let mut client = parameters("client", &[]);
-    client
-        .distinguished_name
-        .push(DnType::OrganizationName, "system:masters");
+    client.distinguished_name.push(DnType::OrganizationName, "system:masters");
     client.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
     client
 }

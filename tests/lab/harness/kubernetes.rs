@@ -32,9 +32,7 @@ impl Node {
     #[track_caller]
     pub fn registered_boot_id(&self, node: &Node) -> String {
         let name = &node.name;
-        self.kubectl(&format!(
-            "get node {name} -o jsonpath={{.status.nodeInfo.bootID}}"
-        ))
+        self.kubectl(&format!("get node {name} -o jsonpath={{.status.nodeInfo.bootID}}"))
     }
 
     /// Has a pod scheduled on an agent, and waits until it runs there.

@@ -55,11 +55,7 @@ impl Lab {
     pub fn with_masters(masters: usize) -> Self {
         LazyLock::force(&HOME);
         let mut switch = Supervisor::start("switch", &[]);
-        Self {
-            cluster: Cluster::new(masters),
-            namespace: switch.answer(),
-            _switch: switch,
-        }
+        Self { cluster: Cluster::new(masters), namespace: switch.answer(), _switch: switch }
     }
 
     pub fn master(&self, index: usize) -> Input {
@@ -139,10 +135,7 @@ pub struct Disk {
 impl Disk {
     pub fn blank() -> Self {
         let mut supervisor = Supervisor::start("disk", &[&run_folder()]);
-        Self {
-            device: supervisor.answer(),
-            _supervisor: Arc::new(supervisor),
-        }
+        Self { device: supervisor.answer(), _supervisor: Arc::new(supervisor) }
     }
 }
 

@@ -19,12 +19,7 @@ pub struct Node {
 
 impl Node {
     pub(super) fn boot(name: &str, supervisor: Supervisor) -> Self {
-        let mut node = Self {
-            name: name.to_owned(),
-            init: String::new(),
-            supervisor,
-            disks: Vec::new(),
-        };
+        let mut node = Self { name: name.to_owned(), init: String::new(), supervisor, disks: Vec::new() };
         node.restart();
         node
     }
@@ -38,8 +33,7 @@ impl Node {
 
     /// Plugs a disk in, with `link` as the name that udev would give it.
     pub fn attach(&mut self, disk: &Disk, link: &str) {
-        self.supervisor
-            .ask(&format!("attach {link} {}", disk.device));
+        self.supervisor.ask(&format!("attach {link} {}", disk.device));
         self.disks.push(disk.clone());
     }
 
@@ -169,15 +163,7 @@ impl Output {
 
 impl fmt::Display for Output {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self {
-            command,
-            code,
-            stdout,
-            stderr,
-        } = self;
-        write!(
-            f,
-            "{command}\nexit: {code:?}\nstdout:\n{stdout}\nstderr:\n{stderr}"
-        )
+        let Self { command, code, stdout, stderr } = self;
+        write!(f, "{command}\nexit: {code:?}\nstdout:\n{stdout}\nstderr:\n{stderr}")
     }
 }

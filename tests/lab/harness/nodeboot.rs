@@ -12,11 +12,7 @@ const COMMAND: &str = "/var/lib/waagent/custom-script/command";
 impl Node {
     pub(super) fn install_nodeboot(&self) {
         let binary = env::var("NODEBOOT_BIN").unwrap_or(env!("CARGO_BIN_EXE_nodeboot").to_owned());
-        self.write(
-            "/usr/local/bin/nodeboot",
-            0o755,
-            fs::read(&binary).expect(&binary),
-        );
+        self.write("/usr/local/bin/nodeboot", 0o755, fs::read(&binary).expect(&binary));
     }
 
     /// Replaces the machine's input.
@@ -66,10 +62,6 @@ impl Node {
 }
 
 fn command(flags: &str) -> String {
-    let deadline = if flags.contains("--deadline") {
-        ""
-    } else {
-        "--deadline 3m"
-    };
+    let deadline = if flags.contains("--deadline") { "" } else { "--deadline 3m" };
     format!("sh {COMMAND} {deadline} {flags}")
 }

@@ -27,9 +27,7 @@ impl Supervisor {
 
     pub fn ask(&mut self, command: &str) -> String {
         let commands = self.process.stdin.as_mut().unwrap();
-        commands
-            .write_all(format!("{command}\n").as_bytes())
-            .unwrap();
+        commands.write_all(format!("{command}\n").as_bytes()).unwrap();
         self.answer()
     }
 
