@@ -17,11 +17,20 @@ pub struct Error {
     pub code: Option<ExitCode>,
     /// Set when trying again may help: the least time to wait first.
     pub retry_after: Option<Duration>,
+    /// A download arrived, but was not what it should be.
+    pub is_wrong_content: bool,
 }
 
 impl Error {
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), evidence: None, remedy: None, code: None, retry_after: None }
+        Self {
+            cause: cause.into(),
+            evidence: None,
+            remedy: None,
+            code: None,
+            retry_after: None,
+            is_wrong_content: false,
+        }
     }
 
     pub fn input(cause: impl Into<String>) -> Self {

@@ -73,6 +73,9 @@ pub enum Command {
     /// Work with the node's config
     #[command(subcommand)]
     Config(Config),
+    /// Work with the ARM template that aks-engine generated
+    #[command(subcommand)]
+    Arm(Arm),
     /// Entry points for the files that nodeboot installs; they may change in any release
     #[command(subcommand, hide = true)]
     Internal(Internal),
@@ -82,6 +85,20 @@ pub enum Command {
 pub enum Config {
     /// Print the config that an input makes, without its secrets
     Show(Input),
+}
+
+#[derive(Subcommand)]
+pub enum Arm {
+    /// Print the template with each Linux node's command calling nodeboot
+    Rewrite {
+        template: PathBuf,
+        /// Have each node fetch nodeboot from here first
+        #[arg(long, value_name = "URL", requires = "binary_digest")]
+        binary_url: Option<String>,
+        /// What that download must match
+        #[arg(long, value_name = "[ALGO:]HEX", requires = "binary_url")]
+        binary_digest: Option<Digest>,
+    },
 }
 
 #[derive(Subcommand)]

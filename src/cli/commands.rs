@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::args::{Command, Config, Internal};
+use super::args::{Arm, Command, Config, Internal};
 use super::progress::Progress;
-use super::{Printer, err, out, report};
+use super::{Printer, err, out, report, write_out};
 use crate::config::{document, yaml};
 use crate::engine::Observer;
 use crate::engine::record::Record;
@@ -16,6 +16,7 @@ use crate::exit;
 use crate::notes::Note;
 use crate::ops::load::{Target, load};
 use crate::ops::{self, Refusal};
+use crate::secret::Url;
 
 pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
     match command {
@@ -49,11 +50,8 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
             return finish(ops::run::apply(&inputs, &options, Arc::new(Progress::for_apply())).await?, printer);
         }
         Command::Fetch { urls, digest, out, deadline, stall_timeout } => {
-            // Not parsed by clap, whose error would quote the URL with its token.
-            let parse = |(url, number): (&String, usize)| {
-                url.parse().map_err(|reason| Error::input(format!("URL {number}: {reason}")))
-            };
-            let mirrors = urls.iter().zip(1..).map(parse).collect::<Result<_, _>>()?;
+            let mirrors = urls.iter().zip(1..).map(|(url, number)| parse_url(url, &format!("URL {number}")));
+            let mirrors = mirrors.collect::<Result<_, _>>()?;
             let request =
                 ops::fetch::Request { mirrors, digest, out, deadline: deadline.0, stall_timeout: stall_timeout.0 };
             let progress = Progress::plain();
@@ -74,6 +72,14 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
                 || Error::input(format!("{code} is not a known exit code")).remedy("`nodeboot explain` lists them.");
             printer.result(&exit::explain(&code).ok_or_else(unknown)?, report::explanation);
         }
+        Command::Arm(Arm::Rewrite { template, binary_url, binary_digest }) => {
+            let url = binary_url.map(|url| parse_url(&url, "--binary-url")).transpose()?;
+            let binary = url.zip(binary_digest).map(|(url, digest)| ops::arm::Binary { url, digest });
+            let rewritten = ops::arm::rewrite(&template, binary.as_ref())?;
+            printer.warnings(&rewritten.warnings);
+            write_out(&rewritten.template)?;
+            err(&format!("Rewrote {}.", report::counted(rewritten.commands, "command")));
+        }
         Command::Internal(Internal::AcrCredentials { azure_json }) => {
             out(&ops::acr::respond(std::io::stdin(), &azure_json)?.to_string());
         }
@@ -85,6 +91,11 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
         }
     }
     Ok(0)
+}
+
+/// Not left to clap, whose error would quote the URL with its token.
+fn parse_url(text: &str, place: &str) -> Result<Url, Error> {
+    text.parse().map_err(|reason| Error::input(format!("{place}: {reason}")))
 }
 
 fn finish(record: Record, printer: &Printer) -> Result<u8, Refusal> {

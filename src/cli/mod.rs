@@ -13,6 +13,7 @@ use serde_json::json;
 
 use self::args::{Cli, Format};
 use crate::engine::record::Failure;
+use crate::error::Because;
 use crate::exit::ExitCode;
 use crate::ops::Refusal;
 
@@ -24,19 +25,24 @@ pub fn main() -> std::process::ExitCode {
     let Cli { command, output } = Cli::parse();
     let printer = Printer(output);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    let result =
-        crate::error::Because::because(runtime, || "cannot start").map_err(Refusal::from).and_then(|runtime| {
-            let result = runtime.block_on(commands::run(command, &printer));
-            // A name look-up cannot be cancelled, and is not worth waiting for.
-            runtime.shutdown_background();
-            result
-        });
+    let result = runtime.because(|| "cannot start").map_err(Refusal::from).and_then(|runtime| {
+        let result = runtime.block_on(commands::run(command, &printer));
+        // A name look-up cannot be cancelled, and is not worth waiting for.
+        runtime.shutdown_background();
+        result
+    });
     result.unwrap_or_else(|refusal| printer.refuse(refusal)).into()
 }
 
 /// A reader that has gone away, such as `head`, is no reason to panic.
 fn out(text: &str) {
     let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
+}
+
+/// For output that is itself the product, and must not be cut short unnoticed.
+fn write_out(text: &str) -> crate::error::Result<()> {
+    let mut stdout = std::io::stdout();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).because(|| "cannot write the output")
 }
 
 fn err(text: &str) {

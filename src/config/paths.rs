@@ -8,6 +8,7 @@ pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
 pub const ADDONS: &str = "/etc/kubernetes/addons";
 pub const UNITS: &str = "/etc/systemd/system";
 pub const AZURE_JSON: &str = "/etc/kubernetes/azure.json";
+pub const CLIENT_PFX: &str = "/etc/kubernetes/k8s_auth_certificate.pfx";
 pub const CLOUD_ENVIRONMENT: &str = "/etc/kubernetes/azurestackcloud.json";
 pub const ENCRYPTION_CONFIG: &str = "/etc/kubernetes/encryption-config.yaml";
 pub const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";

@@ -36,6 +36,8 @@ pub struct Facts {
     pub has_resolved: bool,
     pub has_acr_provider: bool,
     pub kernel: String,
+    pub has_sgx: bool,
+    pub baked_gpu_packages: Vec<PathBuf>,
     pub has_virtualization: bool,
     pub network_manager: NetworkManager,
     /// The CAs among the certificates that the platform gave this VM.
@@ -57,6 +59,8 @@ impl Facts {
     pub fn gather(root: &Root) -> Self {
         // waagent's bundle also holds private keys and the VM's own certificates.
         let bundle = root.text("/var/lib/waagent/Certificates.pem").unwrap_or_default();
+        let is_nvidia_package =
+            |path: &PathBuf| path.to_str().is_some_and(|path| path.contains("nvidia") && path.ends_with(".deb"));
         Self {
             os: os(root),
             // A captured image may hold the marker, but not the node's key.
@@ -64,6 +68,8 @@ impl Facts {
             has_cloud_init: super::cloud_init::is_present(root),
             has_resolved: root.exists(RESOLVED_UPSTREAM),
             kernel: root.text("/proc/sys/kernel/osrelease").unwrap_or_default(),
+            has_sgx: root.exists("/dev/sgx") || root.exists("/dev/sgx_enclave"),
+            baked_gpu_packages: root.list("/root/aptcache").into_iter().filter(is_nvidia_package).collect(),
             has_virtualization: root.text("/proc/cpuinfo").is_some_and(|info| info.contains(" vmx")),
             network_manager: network_manager(root),
             platform_cas: Certificate::all_in(&bundle).into_iter().filter(|cert| cert.is_authority).collect(),

@@ -24,6 +24,11 @@ pub fn read_text(path: &Path) -> Result<String, String> {
     decode::text(decode::read_file(path)?)
 }
 
+/// With its line ends as they are.
+pub fn read_verbatim(path: &Path) -> Result<String, String> {
+    decode::characters(&decode::read_file(path)?)
+}
+
 /// Imports what aks-engine gives a VM. `custom_data` is `None` if it could not be read.
 pub fn aks_engine(
     variables: &Variables,
@@ -84,7 +89,7 @@ pub fn resolve_references(value: &mut Value, folder: &Path, place: &str, problem
 
 /// A one-line secret loses the line end that an editor added. Anything else is kept byte for byte.
 fn referenced_file(path: &Path, place: &str) -> Result<String, String> {
-    let text = decode::characters(&decode::read_file(path)?)?;
+    let text = read_verbatim(path)?;
     let line = text.trim_end_matches(['\r', '\n']);
     Ok(if line.contains('\n') || place.ends_with("content") { text } else { line.to_owned() })
 }

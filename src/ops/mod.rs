@@ -1,6 +1,7 @@
 //! What the commands do. Each returns a typed result and prints nothing.
 
 pub mod acr;
+pub mod arm;
 pub mod fetch;
 pub mod load;
 pub mod render;

@@ -19,7 +19,6 @@ use crate::resource::file::{File, Wanted};
 use crate::resource::health::Reachable;
 use crate::resource::wait::Wait;
 
-const PFX: &str = "/etc/kubernetes/k8s_auth_certificate.pfx";
 const CREDENTIAL_FIELDS: [&str; 3] = ["aadClientSecret", "aadClientCertPath", "aadClientCertPassword"];
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
@@ -30,7 +29,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
             let pfx = BASE64_STANDARD
                 .decode(certificate.pfx.expose())
                 .map_err(|_| Error::input("azure.clientCertificate.pfx is not base64"))?;
-            plan.provide(Phase::Cloud, File::new(PFX, pfx).private());
+            plan.provide(Phase::Cloud, File::new(paths::CLIENT_PFX, pfx).private());
         }
     }
     if let Some(environment) = azure.environment.as_ref().filter(|_| azure.is_stack())
@@ -60,7 +59,9 @@ fn provider_config(azure: &Azure) -> File {
     .collect();
     let [secret, path, password] = CREDENTIAL_FIELDS.map(String::from);
     match (&azure.client_certificate, &azure.client_secret) {
-        (Some(certificate), _) => fields.extend([(path, PFX.into()), (password, certificate.password.expose().into())]),
+        (Some(certificate), _) => {
+            fields.extend([(path, paths::CLIENT_PFX.into()), (password, certificate.password.expose().into())])
+        }
         (None, Some(value)) => fields.extend([(secret, value.expose().into())]),
         (None, None) => {}
     }

@@ -9,6 +9,7 @@ mod etcd;
 mod files;
 mod finish;
 mod hardening;
+mod hardware;
 mod kubeconfig;
 mod kubelet;
 mod network;
@@ -100,6 +101,7 @@ pub fn plan(config: &NodeConfig, facts: &Facts, secrets: &Redactor) -> Result<Pl
         files::add,
         trust::add,
         packages::add,
+        hardware::add,
         disks::add,
         artifacts::add,
         pki::add,

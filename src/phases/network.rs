@@ -12,9 +12,11 @@ use crate::exit::ExitCode;
 use crate::host::facts::{NetworkManager, REBOOT_MARKER, RESOLVED_UPSTREAM};
 use crate::host::process::Command;
 use crate::plan::Phase;
+use crate::resource::Late;
 use crate::resource::command::{Done, Run};
 use crate::resource::entry::{Link, Marker};
 use crate::resource::file::{File, Wanted};
+use crate::resource::interfaces::Interfaces;
 use crate::resource::service::Service;
 
 const CNI_CONFIGS: &str = "/etc/cni/net.d";
@@ -61,6 +63,7 @@ fn azure_cni(plan: &mut Builder<'_>) -> Result<()> {
     if plan.config.is_azure_stack() {
         // There is no metadata service to ask for addresses, so the plugin reads interfaces.json.
         fields["ipam"] = json!({"environment": "mas"});
+        interfaces(plan);
     }
     // Only these fields are ours: a policy add-on chains its own plugin in.
     let shipped = Path::new(CNI_BINARIES).join(AZURE_CNI_CONFIG);
@@ -85,6 +88,17 @@ fn azure_cni(plan: &mut Builder<'_>) -> Result<()> {
         plan.place_between(Phase::Network, file.mode(0o600), (gate::WRITTEN, gate::CONFIGURED));
     }
     Ok(())
+}
+
+fn interfaces(plan: &mut Builder<'_>) {
+    const PATH: &str = "/etc/kubernetes/interfaces.json";
+    let Some(azure) = plan.config.azure.clone().filter(|_| !plan.draft.owns(PATH.as_ref())) else { return };
+    let text = Late::new();
+    let reader = Interfaces { azure, downloads: plan.downloads.clone(), path: PATH.into(), text: text.clone() };
+    let read = plan.draft.add(Phase::Network, "this node's NICs", reader).code(ExitCode::ArmInterfaces);
+    let read = read.after(gate::WRITTEN).point();
+    let file = File::late(PATH, &text, String::as_str).mode(0o444);
+    plan.place_between(Phase::Network, file, (read, gate::KUBELET_MAY_START));
 }
 
 fn mtu(plan: &mut Builder<'_>, mtu: u32) {

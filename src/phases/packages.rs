@@ -76,6 +76,7 @@ fn groups(plan: &mut Builder<'_>) -> Result<Vec<Group>> {
         Group::new([package], Done::Found(program), ExitCode::AptInstall)
     };
     let mut groups = runtime::packages(plan)?;
+    groups.extend(super::hardware::packages(plan)?);
     groups.push(tool("iptables", "iptables"));
     groups.extend(config.system.auditd.then(|| tool("auditd", "auditd")));
     if config.network.search_domain.is_some() {

@@ -108,6 +108,13 @@ pub fn key_der(key: &Secret) -> Result<Vec<u8>, &'static str> {
     Ok(block.ok_or("the key is not a whole PEM private key; it may be cut off")?.into_contents())
 }
 
+pub fn sign_rs256(key: &Secret, message: &[u8]) -> crate::error::Result<Vec<u8>> {
+    let key = key_der(key).ok().and_then(|der| rcgen::KeyPair::try_from(der.as_slice()).ok());
+    let key = key.filter(|key| key.algorithm() == &rcgen::PKCS_RSA_SHA256);
+    let signature = key.and_then(|key| rcgen::SigningKey::sign(&key, message).ok());
+    signature.ok_or_else(|| crate::error::Error::new("the certificate's key is not an RSA key of 2048 bits or more"))
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KeyPair {

@@ -10,6 +10,7 @@ pub mod entry;
 pub mod file;
 pub mod front_proxy;
 pub mod health;
+pub mod interfaces;
 pub mod kernel;
 pub mod mount;
 pub mod package;

@@ -17,7 +17,8 @@ use self::receipt::Receipt;
 use super::command::Done;
 use super::{Change, Context, Resource, Status};
 use crate::config::{Artifacts, Source};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::exit::ExitCode;
 use crate::fetch::archive::Selection;
 use crate::fetch::digest::Digest;
 use crate::fetch::download::Download;
@@ -107,7 +108,7 @@ impl Artifact {
 
     pub fn into_steps(self, downloads: &Arc<Downloads>) -> (Fetch, Install) {
         let job = Arc::new(Job { artifact: self, is_due: OnceLock::new(), obtained: Mutex::default() });
-        (Fetch { job: job.clone(), downloads: downloads.clone() }, Install(job))
+        (Fetch { job: job.clone(), downloads: downloads.clone(), wrong_content_code: None }, Install(job))
     }
 }
 
@@ -120,6 +121,13 @@ struct Job {
 pub struct Fetch {
     job: Arc<Job>,
     downloads: Arc<Downloads>,
+    wrong_content_code: Option<ExitCode>,
+}
+
+impl Fetch {
+    pub fn wrong_content_code(self, code: ExitCode) -> Self {
+        Self { wrong_content_code: Some(code), ..self }
+    }
 }
 
 #[async_trait]
@@ -132,7 +140,10 @@ impl Resource for Fetch {
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
-        let obtained = obtain::obtain(&self.job.artifact, &self.downloads, cx).await?;
+        let obtained = obtain::obtain(&self.job.artifact, &self.downloads, cx).await.map_err(|error| Error {
+            code: self.wrong_content_code.filter(|_| error.is_wrong_content).or(error.code),
+            ..error
+        })?;
         *self.job.obtained.lock().unwrap_or_else(PoisonError::into_inner) = Some(obtained);
         Ok(())
     }
