@@ -14,7 +14,7 @@ if [ "${0##*/}" = provision.sh ]; then
     exit $code
 fi
 
-PRIVATE_IP=$({ ip -o -4 addr show eth0 && ip -o -4 addr show azure0; } 2>/dev/null | awk -F '[ /]+' '{ print $4; exit }')
+PRIVATE_IP=$(ip -o -4 addr show | awk -F '[ /]+' '!found && ($2 == "eth0" || $2 == "azure0") { print $4; found = 1 }')
 export PRIVATE_IP
 
 # nodeboot holds and releases the package itself.

@@ -7,7 +7,6 @@
 
 mod api;
 mod cli;
-
 mod config;
 mod engine;
 mod error;
@@ -17,6 +16,7 @@ mod host;
 mod input;
 mod notes;
 mod ops;
+mod phase;
 mod phases;
 mod pki;
 mod plan;

@@ -1,53 +1,29 @@
 //! A plan: steps, and the order between them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
-
-use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
+use crate::phase::{Phase, Selection};
 use crate::resource::Resource;
-
-/// The order in which people read, select and time steps. It does not order their running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Phase {
-    Preflight,
-    Trust,
-    Accounts,
-    Files,
-    Packages,
-    Disks,
-    Artifacts,
-    Pki,
-    Kubeconfig,
-    Cloud,
-    System,
-    Network,
-    Runtime,
-    Etcd,
-    ControlPlane,
-    Kubelet,
-    Ready,
-    Finish,
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(clap::ValueEnum::to_possible_value(self).as_ref().map_or("", |value| value.get_name()))
-    }
-}
 
 pub struct Step {
     pub phase: Phase,
+    /// Other phases that need it, so that it runs with any of them.
+    serves: Vec<Phase>,
     pub name: String,
     /// For a failure that does not bring its own.
     pub code: ExitCode,
     /// It runs at the very end, however the run went.
     pub is_cleanup: bool,
     pub resource: Box<dyn Resource>,
+}
+
+impl Step {
+    pub fn is_in(&self, selection: &Selection) -> bool {
+        self.serves.iter().chain([&self.phase]).any(|phase| selection.includes(*phase))
+    }
 }
 
 /// A step, or a gate: a named point that is reached when all the steps before it are done.
@@ -89,6 +65,11 @@ impl Added<'_> {
         self
     }
 
+    pub fn serves(self, phases: Vec<Phase>) -> Self {
+        self.draft.steps[self.index].serves = phases;
+        self
+    }
+
     pub fn cleanup(self) {
         self.draft.steps[self.index].is_cleanup = true;
     }
@@ -96,8 +77,14 @@ impl Added<'_> {
 
 impl Draft {
     pub fn add(&mut self, phase: Phase, name: impl Into<String>, resource: impl Resource + 'static) -> Added<'_> {
-        let step =
-            Step { phase, name: name.into(), code: ExitCode::File, is_cleanup: false, resource: Box::new(resource) };
+        let step = Step {
+            phase,
+            serves: Vec::new(),
+            name: name.into(),
+            code: ExitCode::File,
+            is_cleanup: false,
+            resource: Box::new(resource),
+        };
         self.steps.push(step);
         Added { index: self.steps.len() - 1, draft: self }
     }

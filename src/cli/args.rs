@@ -10,7 +10,7 @@ use crate::fetch::digest::Digest;
 use crate::input::Variables;
 use crate::ops::load::{Inputs, Target};
 use crate::ops::run::Options;
-use crate::plan::Phase;
+use crate::phase::{Phase, Selection};
 
 /// Turns a blank VM into a Kubernetes master or agent.
 #[derive(Parser)]
@@ -106,6 +106,7 @@ pub enum Internal {
     AcrCredentials {
         azure_json: PathBuf,
     },
+    Addons,
     FrontProxy {
         #[arg(long)]
         replace: bool,
@@ -173,6 +174,13 @@ pub struct Run {
 impl Run {
     pub fn split(self) -> (Inputs, Options) {
         let Self { only, skip, deadline, wait, replace_pki, input } = self;
-        (input.into(), Options { target: Target::ThisMachine { replace_pki, wait }, only, skip, deadline: deadline.0 })
+        (
+            input.into(),
+            Options {
+                target: Target::ThisMachine { replace_pki, wait },
+                selection: Selection { only, skip },
+                deadline: deadline.0,
+            },
+        )
     }
 }

@@ -1,7 +1,6 @@
 //! Each command: call the operation, print its result, and return the exit code.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::json;
 
@@ -16,6 +15,7 @@ use crate::exit;
 use crate::notes::Note;
 use crate::ops::load::{Target, load};
 use crate::ops::{self, Refusal};
+use crate::phases::Errand;
 use crate::secret::Url;
 
 pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
@@ -83,11 +83,9 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
         Command::Internal(Internal::AcrCredentials { azure_json }) => {
             out(&ops::acr::respond(std::io::stdin(), &azure_json)?.to_string());
         }
+        Command::Internal(Internal::Addons) => return errand(Errand::Addons, printer).await,
         Command::Internal(Internal::FrontProxy { replace }) => {
-            let target = Target::ThisMachine { replace_pki: false, wait: None };
-            let options =
-                ops::run::Options { target, only: Vec::new(), skip: Vec::new(), deadline: Duration::from_secs(600) };
-            return finish(ops::run::front_proxy(replace, &options, Arc::new(Progress::for_apply())).await?, printer);
+            return errand(Errand::FrontProxy { replace }, printer).await;
         }
     }
     Ok(0)
@@ -96,6 +94,10 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
 /// Not left to clap, whose error would quote the URL with its token.
 fn parse_url(text: &str, place: &str) -> Result<Url, Error> {
     text.parse().map_err(|reason| Error::input(format!("{place}: {reason}")))
+}
+
+async fn errand(errand: Errand, printer: &Printer) -> Result<u8, Refusal> {
+    finish(ops::run::errand(errand, Arc::new(Progress::for_apply())).await?, printer)
 }
 
 fn finish(record: Record, printer: &Printer) -> Result<u8, Refusal> {

@@ -6,7 +6,7 @@ use crate::config::{NodeConfig, Problems};
 use crate::engine::record::{Failure, Outcome, Record, StepOutcome};
 use crate::exit::Explanation;
 use crate::ops::render::Rendering;
-use crate::plan::Phase;
+use crate::phase::Phase;
 
 /// At most `limit` bytes of one line, cut in the middle: both ends of an error tell something.
 pub fn clipped(text: &str, limit: usize) -> String {

@@ -18,7 +18,8 @@ use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::host::root::Root;
 use crate::notes::{Note, Notes};
-use crate::plan::{Frontier, Phase, Plan, Step};
+use crate::phase::Selection;
+use crate::plan::{Frontier, Plan, Step};
 use crate::resource::{Context, Shared, Status};
 use crate::secret::Redactor;
 
@@ -38,7 +39,7 @@ pub struct Engine<'a> {
     pub root: Root,
     /// Check every step and apply none.
     pub is_preview: bool,
-    pub is_selected: &'a dyn Fn(Phase) -> bool,
+    pub selection: &'a Selection,
     pub secrets: &'a Redactor,
     pub observer: &'a dyn Observer,
 }
@@ -68,7 +69,7 @@ impl Engine<'_> {
         let untouched = |step: &Step| StepRecord {
             phase: step.phase,
             name: step.name.clone(),
-            outcome: if (self.is_selected)(step.phase) { StepOutcome::NotReached } else { StepOutcome::Skipped },
+            outcome: if step.is_in(self.selection) { StepOutcome::NotReached } else { StepOutcome::Skipped },
             summary: None,
             diff: None,
             start_ms: 0,
@@ -82,7 +83,7 @@ impl Engine<'_> {
             started: limit.started,
             last_notes: vec![None; plan.steps.len()],
             plan: Arc::new(plan),
-            shared: Shared::new(),
+            shared: Shared::new(self.selection.clone()),
             tasks: JoinSet::new(),
             sender,
             notes,

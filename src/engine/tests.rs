@@ -6,6 +6,7 @@ use tokio::sync::Barrier;
 
 use super::*;
 use crate::notes::Backoff;
+use crate::phase::Phase;
 use crate::plan::{Draft, Point};
 use crate::resource::Resource;
 
@@ -43,9 +44,8 @@ impl Observer for Deaf {}
 async fn run(draft: Draft, deadline: Duration, is_preview: bool) -> Record {
     let mut secrets = Redactor::default();
     secrets.learn("hunter2");
-    let is_selected = &|phase| phase != Phase::Trust;
-    let engine =
-        Engine { root: Root::new("/nonexistent"), is_preview, is_selected, secrets: &secrets, observer: &Deaf };
+    let selection = &Selection { skip: vec![Phase::Trust], ..Selection::default() };
+    let engine = Engine { root: Root::new("/nonexistent"), is_preview, selection, secrets: &secrets, observer: &Deaf };
     let mut record = Record::begin("node", Vec::new());
     engine.run(draft.finish().unwrap(), &mut Limit::start(deadline).unwrap(), &mut record).await;
     record

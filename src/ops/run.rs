@@ -14,13 +14,12 @@ use crate::host::facts::REBOOT_MARKER;
 use crate::host::root::Root;
 use crate::host::{blocking, cloud_init};
 use crate::notes::{Backoff, Note};
-use crate::phases;
-use crate::plan::{Phase, Plan};
+use crate::phase::Selection;
+use crate::phases::{self, Errand};
 
 pub struct Options {
     pub target: Target,
-    pub only: Vec<Phase>,
-    pub skip: Vec<Phase>,
+    pub selection: Selection,
     pub deadline: Duration,
 }
 
@@ -33,9 +32,8 @@ impl Options {
         observer: &dyn Observer,
         record: &mut Record,
     ) {
-        let is_selected = |phase| (self.only.is_empty() || self.only.contains(&phase)) && !self.skip.contains(&phase);
         let engine =
-            Engine { root: Root::system(), is_preview, is_selected: &is_selected, secrets: &loaded.secrets, observer };
+            Engine { root: Root::system(), is_preview, selection: &self.selection, secrets: &loaded.secrets, observer };
         record.warnings.iter().for_each(|warning| observer.warned(warning));
         engine.run(loaded.plan, limit, record).await;
     }
@@ -91,10 +89,12 @@ pub async fn apply(inputs: &Inputs, options: &Options, observer: Arc<dyn Observe
     Ok(record)
 }
 
-/// Takes the agreed front-proxy certificates from etcd, after replacing them there if asked to.
-pub async fn front_proxy(replace: bool, options: &Options, observer: Arc<dyn Observer>) -> Result<Record, Refusal> {
+/// One part of the saved config's plan, for a file that we installed. It is not recorded as a run.
+pub async fn errand(errand: Errand, observer: Arc<dyn Observer>) -> Result<Record, Refusal> {
+    let target = Target::ThisMachine { replace_pki: false, wait: None };
+    let options = &Options { target, selection: Selection::default(), deadline: Duration::from_secs(600) };
     let (loaded, _lock, mut limit) = begin(&Inputs::default(), options, observer.clone()).await?;
-    let plan: Plan = phases::front_proxy_plan(&loaded.config, &loaded.facts, &loaded.secrets, replace)?;
+    let plan = phases::errand(errand, &loaded.config, &loaded.facts, &loaded.secrets)?;
     let mut record = Record::begin(&loaded.facts.hostname, Vec::new());
     options.run(Loaded { plan, ..loaded }, false, &mut limit, &*observer, &mut record).await;
     Ok(record)

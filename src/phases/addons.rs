@@ -7,15 +7,17 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
 use super::{Builder, gate, pki, placeholders};
-use crate::config::{FileSpec, paths};
+use crate::config::{FileSpec, WaitFor, paths};
 use crate::error::Result;
 use crate::exit::ExitCode;
 use crate::host::process::Command;
 use crate::notes::Backoff;
-use crate::plan::{Phase, Point};
+use crate::phase::Phase;
+use crate::plan::Point;
 use crate::resource::command::{Done, Run};
 use crate::resource::entry::Absent;
 use crate::resource::file::{File, Wanted};
+use crate::resource::postponed::Postponement;
 
 pub const ACI_CONNECTOR: &str = "aci-connector-deployment.yaml";
 const MANAGER: &str = "/etc/kubernetes/manifests/kube-addon-manager.yaml";
@@ -40,14 +42,32 @@ fn kubectl(plan: &Builder<'_>) -> Command {
 }
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
+    const UNIT: &str = "nodeboot-addons.service";
     let config = plan.config;
     if !config.is_master() {
         return Ok(());
     }
-    hand_over(plan);
     if let Some(spec) = config.file(addon(ACI_CONNECTOR)) {
         aci_connector(plan, spec)?;
     }
+    let later = match config.wait {
+        WaitFor::None | WaitFor::Kubelet => Postponement::always(),
+        WaitFor::Registered => Postponement::if_reboot_is_pending(),
+        WaitFor::Ready => Postponement::never(),
+    };
+    with_api(plan, &later);
+    plan.provide(
+        Phase::ControlPlane,
+        File::new(paths::unit(UNIT), include_str!("../../units/nodeboot-addons.service")),
+    );
+    plan.step(Phase::ControlPlane, UNIT, later.left_to(UNIT), (gate::PROVEN, gate::TIDIED)).code(ExitCode::Addons);
+    Ok(())
+}
+
+/// The steps that need the API server.
+pub fn with_api(plan: &mut Builder<'_>, later: &Postponement) {
+    let config = plan.config;
+    hand_over(plan, later);
     let between = (gate::API_READY, gate::PROVEN);
     if config.file(addon("azure-policy-deployment.yaml")).is_some() {
         // Keeps the policy webhook away from the pods that it needs in order to run.
@@ -59,20 +79,20 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
             "control-plane=controller-manager",
         ]);
         let label = Run::new("label kube-system", [label], Done::Once("azure policy label".into())).backoff(PATIENCE);
-        plan.step(Phase::ControlPlane, "Azure Policy's exclusion", label, between).code(ExitCode::KubernetesRunning);
+        plan.step(Phase::ControlPlane, "Azure Policy's exclusion", later.allow(label), between)
+            .code(ExitCode::KubernetesRunning);
     }
     let is_first = config.etcd.as_ref().map_or(plan.facts.hostname.ends_with('0'), |etcd| etcd.index() == Some(0));
     if let Some(manifest) = config.file(paths::script("cluster-init.yaml")).filter(|_| is_first) {
         let apply = kubectl(plan).args(["apply", "-f"]).arg(&manifest.path);
         let apply = Run::new("apply", [apply], Done::once_for("cluster-init", &manifest.content.0)).backoff(PATIENCE);
-        plan.step(Phase::ControlPlane, "cluster-init", apply, between).code(ExitCode::ClusterInit);
+        plan.step(Phase::ControlPlane, "cluster-init", later.allow(apply), between).code(ExitCode::ClusterInit);
     }
-    Ok(())
 }
 
 /// The add-on manager must not see the add-ons before the objects of `addons/init` exist. The input
 /// points it at that folder first. We apply those objects ourselves, and only then write its final manifest.
-fn hand_over(plan: &mut Builder<'_>) {
+fn hand_over(plan: &mut Builder<'_>, later: &Postponement) {
     let config = plan.config;
     let init: Vec<_> = config.files.iter().filter(|file| file.path.starts_with(INIT)).collect();
     let Some(manager) = config.file(MANAGER) else { return };
@@ -91,14 +111,16 @@ fn hand_over(plan: &mut Builder<'_>) {
     let apply = Run::new("apply", [apply], is_handed_over).backoff(PATIENCE);
     let applied = plan
         .draft
-        .add(Phase::ControlPlane, "first add-ons", apply)
+        .add(Phase::ControlPlane, "first add-ons", later.allow(apply))
         .code(ExitCode::Addons)
         .after(gate::API_READY)
         .point();
-    let written: Point =
-        plan.place_between(Phase::ControlPlane, file, (applied, gate::PROVEN)).code(ExitCode::Addons).point();
+    let written: Point = plan
+        .place_between(Phase::ControlPlane, later.allow(file), (applied, gate::PROVEN))
+        .code(ExitCode::Addons)
+        .point();
     for spec in init {
-        plan.place_between(Phase::ControlPlane, Absent(spec.path.clone()), (written, gate::PROVEN))
+        plan.place_between(Phase::ControlPlane, later.allow(Absent(spec.path.clone())), (written, gate::PROVEN))
             .code(ExitCode::Addons);
     }
 }

@@ -9,7 +9,8 @@ use crate::exit::ExitCode;
 use crate::fetch::archive::{Member, Selection};
 use crate::host::facts::architecture;
 use crate::host::process::Command;
-use crate::plan::{Phase, Point};
+use crate::phase::Phase;
+use crate::plan::Point;
 use crate::resource::artifact::{Artifact, Baked, Shape};
 use crate::resource::command::Done;
 

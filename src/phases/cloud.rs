@@ -11,7 +11,7 @@ use crate::config::{Azure, paths, yaml};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::host::facts::architecture;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::artifact::{Artifact, Baked, Shape};
 use crate::resource::command::Done;
 use crate::resource::entry::Link;

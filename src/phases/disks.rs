@@ -4,7 +4,8 @@ use super::{Builder, gate};
 use crate::error::Result;
 use crate::exit::ExitCode;
 use crate::host::fstab::Entry;
-use crate::plan::{Phase, Point};
+use crate::phase::Phase;
+use crate::plan::Point;
 use crate::resource::disk::Disk;
 use crate::resource::mount::Mount;
 

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::fetch::http::Tls;
 use crate::host::root::Root;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::entry::Folder;
 use crate::resource::file::File;
 use crate::resource::health::{ETCD, Watchdog};

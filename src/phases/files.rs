@@ -7,7 +7,7 @@ use crate::config::{FileSpec, paths};
 use crate::error::Result;
 use crate::exit::ExitCode;
 use crate::host::root::Root;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::account::Account;
 use crate::resource::command::UserScript;
 use crate::resource::entry::{Concealed, Folder, OwnBinary};

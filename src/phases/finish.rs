@@ -4,7 +4,7 @@ use super::{Builder, gate};
 use crate::error::Result;
 use crate::host::facts::{PROVISIONED_MARKER, REBOOT_MARKER};
 use crate::host::process::Command;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::command::{Done, Run};
 use crate::resource::entry::Marker;
 

@@ -3,7 +3,7 @@
 use super::{Builder, encode, gate};
 use crate::error::Result;
 use crate::exit::ExitCode;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::file::{File, Wanted};
 use crate::resource::service::Disabled;
 

@@ -8,11 +8,13 @@ use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::host::process::Command;
 use crate::notes::Backoff;
-use crate::plan::{Phase, Point};
+use crate::phase::Phase;
+use crate::plan::Point;
 use crate::resource::artifact::{Artifact, Baked, Shape};
 use crate::resource::command::{Done, Run};
 use crate::resource::file::File;
 use crate::resource::package::{Group, Repository, SourceList};
+use crate::resource::service::Service;
 use crate::resource::wait::Wait;
 
 const NVIDIA: &str = "/usr/local/nvidia";
@@ -114,7 +116,7 @@ fn gpu(plan: &mut Builder<'_>) -> Result<()> {
     // For later boots only: the driver is loaded now, and this unit restarts the kubelet.
     const UNIT: &str = "nvidia-modprobe.service";
     if plan.config.file(paths::unit(UNIT)).is_some() {
-        plan.units.required.push(UNIT.into());
+        plan.units.add(Phase::System, &Service::new(UNIT));
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Builder;
 use crate::config::{Owner, paths, yaml};
 use crate::error::Result;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::entry::Folder;
 use crate::resource::file::{File, Wanted};
 

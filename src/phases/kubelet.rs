@@ -4,7 +4,7 @@ use super::{Builder, encode, gate, own_file, services};
 use crate::config::paths;
 use crate::error::Result;
 use crate::exit::ExitCode;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::file::File;
 use crate::resource::health::KUBELET;
 use crate::resource::service::Service;

@@ -31,10 +31,12 @@ use crate::config::{NodeConfig, RuntimeName, Version};
 use crate::error::{Error, Result};
 use crate::fetch::http::Tls;
 use crate::host::facts::Facts;
+use crate::phase::Phase;
 use crate::pki::{Certificate, KeyPair};
-use crate::plan::{Added, Draft, Phase, Plan, Point};
+use crate::plan::{Added, Draft, Plan, Point};
 use crate::resource::Resource;
 use crate::resource::artifact::Downloads;
+use crate::resource::postponed::Postponement;
 use crate::resource::service::Enabled;
 use crate::secret::Redactor;
 
@@ -120,19 +122,32 @@ pub fn plan(config: &NodeConfig, facts: &Facts, secrets: &Redactor) -> Result<Pl
     ] {
         phase(&mut builder)?;
     }
+    let served = builder.units.phases();
     builder
         .draft
         .add(Phase::System, "units", builder.units)
+        .serves(served)
         .code(crate::exit::ExitCode::UnitStart)
         .after(gate::CONFIGURED)
         .before(gate::ENABLED);
     builder.draft.finish()
 }
 
-/// Only the front-proxy certificates, for aks-engine's `rotate-certs`.
-pub fn front_proxy_plan(config: &NodeConfig, facts: &Facts, secrets: &Redactor, replace: bool) -> Result<Plan> {
+/// A part of the plan that is run by itself.
+#[derive(Clone, Copy)]
+pub enum Errand {
+    /// For aks-engine's `rotate-certs`.
+    FrontProxy { replace: bool },
+    /// What a run that did not wait for the API server left to do.
+    Addons,
+}
+
+pub fn errand(errand: Errand, config: &NodeConfig, facts: &Facts, secrets: &Redactor) -> Result<Plan> {
     let mut builder = Builder::new(config, facts, secrets)?;
-    pki::front_proxy(&mut builder, replace)?;
+    match errand {
+        Errand::FrontProxy { replace } => pki::front_proxy(&mut builder, replace)?,
+        Errand::Addons => addons::with_api(&mut builder, &Postponement::never()),
+    }
     builder.draft.finish()
 }
 

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::host::facts::{NetworkManager, REBOOT_MARKER, RESOLVED_UPSTREAM};
 use crate::host::process::Command;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::Late;
 use crate::resource::command::{Done, Run};
 use crate::resource::entry::{Link, Marker};

@@ -8,7 +8,7 @@ use crate::exit::ExitCode;
 use crate::host::facts;
 use crate::host::root::Root;
 use crate::notes::Backoff;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::wait::Wait;
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {

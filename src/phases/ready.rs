@@ -4,7 +4,7 @@ use super::{Builder, etcd, gate};
 use crate::config::WaitFor;
 use crate::error::Result;
 use crate::exit::ExitCode;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::health::{Api, ApiServerReady, EtcdAnswers, KubeletHealthy, NodeRegistered, Watchdog};
 use crate::resource::wait::Wait;
 

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::exit::ExitCode;
 use crate::host::facts::architecture;
 use crate::host::process::Command;
-use crate::plan::Phase;
+use crate::phase::Phase;
 use crate::resource::account::Account;
 use crate::resource::command::{Done, Run};
 use crate::resource::file::{File, Wanted};
@@ -99,6 +99,8 @@ fn kata(plan: &Builder<'_>) -> Result<Group> {
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let between = (gate::ENABLED, gate::KUBELET_MAY_START);
+    // The kubelet pulls the control plane's images, and does not look in root's home.
+    registry_login(plan, "/var/lib/kubelet/config.json");
     if plan.uses_docker() {
         docker_access(plan);
         let service = Service::new("docker.service").reads(["/etc/docker/daemon.json"]).reads(trust::files(plan));
@@ -137,9 +139,13 @@ fn docker_access(plan: &mut Builder<'_>) {
         let account = Account { name: name.clone(), is_system: false, group: Some("docker") };
         plan.step(Phase::Accounts, format!("{name} in the docker group"), account, (gate::PACKAGED, gate::WRITTEN));
     }
-    // What `docker login` would write, without the password on a command line.
+    registry_login(plan, "/root/.docker/config.json");
+}
+
+/// What `docker login` would write, without the password on a command line.
+fn registry_login(plan: &mut Builder<'_>, path: &str) {
     let Some(login) = plan.config.runtime.registry_login.clone() else { return };
-    let file = File::composed("/root/.docker/config.json", move |_, existing| {
+    let file = File::composed(path, move |_, existing| {
         let old: Value = serde_json::from_slice(existing.unwrap_or_default()).unwrap_or_default();
         let mut new = old.clone();
         crate::config::document::overlay(

@@ -4,14 +4,14 @@ use super::{Builder, gate, own_file};
 use crate::config::paths;
 use crate::error::Result;
 use crate::exit::ExitCode;
-use crate::plan::{Added, Phase, Point};
+use crate::phase::Phase;
+use crate::plan::{Added, Point};
 use crate::resource::file::File;
 use crate::resource::service::Service;
 
 /// Enables a unit with all the others, and starts it between two points.
 pub fn start<'a>(plan: &'a mut Builder<'_>, phase: Phase, service: Service, between: (Point, Point)) -> Added<'a> {
-    let list = if service.is_optional { &mut plan.units.if_present } else { &mut plan.units.required };
-    list.push(service.unit.clone());
+    plan.units.add(phase, &service);
     plan.step(phase, service.unit.clone(), service, between).code(ExitCode::UnitStart)
 }
 

@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::fetch::http::Tls;
 use crate::host::facts::Facts;
 use crate::host::process::Command;
+use crate::phase::Phase;
 use crate::pki::Certificate;
-use crate::plan::Phase;
 use crate::resource::command::{Done, Run};
 use crate::resource::file::File;
 

@@ -9,6 +9,7 @@ use tokio::sync::{MutexGuard, RwLock, RwLockReadGuard, Semaphore};
 use crate::host::root::Root;
 use crate::host::{blocking, systemd};
 use crate::notes::Notes;
+use crate::phase::Selection;
 
 /// Enough to overlap syncs, and few enough that threads do not grow with the number of files.
 const PARALLEL_WRITES: usize = 8;
@@ -24,6 +25,7 @@ pub enum Exclusive {
 
 /// What the steps of one run have in common.
 pub struct Shared {
+    pub selection: Selection,
     rewritten: Mutex<Vec<(PathBuf, Duration)>>,
     exclusive: [tokio::sync::Mutex<()>; 4],
     delicate: RwLock<()>,
@@ -31,8 +33,9 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new() -> Arc<Self> {
+    pub fn new(selection: Selection) -> Arc<Self> {
         Arc::new(Self {
+            selection,
             rewritten: Mutex::default(),
             exclusive: Default::default(),
             delicate: RwLock::default(),

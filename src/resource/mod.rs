@@ -14,6 +14,7 @@ pub mod interfaces;
 pub mod kernel;
 pub mod mount;
 pub mod package;
+pub mod postponed;
 pub mod service;
 pub mod wait;
 

@@ -11,24 +11,34 @@ use crate::error::Result;
 use crate::host::facts::REBOOT_MARKER;
 use crate::host::systemd::{self, Unit, Watch, systemctl};
 use crate::notes::Backoff;
+use crate::phase::Phase;
 
 const FEW_TIMES: Backoff = Backoff::GENTLE.attempts(3);
 
 /// Has systemd read the unit files and enable the units, in one reload for all of them.
 #[derive(Default)]
-pub struct Enabled {
-    pub required: Vec<String>,
-    pub if_present: Vec<String>,
+pub struct Enabled(Vec<Wanted>);
+
+struct Wanted {
+    unit: String,
+    phase: Phase,
+    is_optional: bool,
 }
 
 impl Enabled {
-    async fn survey(&self) -> Result<(Vec<&str>, bool)> {
-        let names: Vec<_> = self.required.iter().chain(&self.if_present).map(String::as_str).collect();
-        let units = systemd::show_all(&names).await?;
-        let is_due = |(index, (_, unit)): &(usize, (&str, &Unit))| {
-            unit.can_be_enabled() && (unit.loaded || *index < self.required.len())
-        };
-        let due = names.into_iter().zip(&units).enumerate().filter(is_due).map(|(_, (name, _))| name).collect();
+    pub fn add(&mut self, phase: Phase, service: &Service) {
+        self.0.push(Wanted { unit: service.unit.clone(), phase, is_optional: service.is_optional });
+    }
+
+    pub fn phases(&self) -> Vec<Phase> {
+        self.0.iter().map(|wanted| wanted.phase).collect()
+    }
+
+    async fn survey(&self, cx: &Context) -> Result<(Vec<&str>, bool)> {
+        let wanted: Vec<_> = self.0.iter().filter(|wanted| cx.shared.selection.includes(wanted.phase)).collect();
+        let units = systemd::show_all(&wanted.iter().map(|wanted| wanted.unit.as_str()).collect::<Vec<_>>()).await?;
+        let is_due = |(wanted, unit): &(&Wanted, &Unit)| unit.can_be_enabled() && (unit.loaded || !wanted.is_optional);
+        let due = wanted.into_iter().zip(&units).filter(is_due).map(|(wanted, _)| wanted.unit.as_str()).collect();
         Ok((due, units.iter().any(|unit| unit.needs_reload)))
     }
 }
@@ -36,7 +46,7 @@ impl Enabled {
 #[async_trait]
 impl Resource for Enabled {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        let (due, needs_reload) = self.survey().await?;
+        let (due, needs_reload) = self.survey(cx).await?;
         let is_stale = needs_reload || cx.rewritten_since(paths::UNITS.as_ref(), Duration::ZERO).is_some();
         Ok(if due.is_empty() {
             Status::current_if(!is_stale, "reload")
@@ -47,7 +57,7 @@ impl Resource for Enabled {
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         let attempt = || async {
-            let (due, _) = self.survey().await?;
+            let (due, _) = self.survey(cx).await?;
             if !due.is_empty() {
                 systemctl(["enable", "--no-reload"]).args(due).attempt().await?;
             }
@@ -63,7 +73,7 @@ pub struct Service {
     inputs: Vec<PathBuf>,
     /// It does its work and ends, perhaps to be started again by systemd.
     may_exit: bool,
-    pub is_optional: bool,
+    is_optional: bool,
     /// While a reboot is pending it is not started, so that it takes on no work.
     waits_for_reboot: bool,
 }

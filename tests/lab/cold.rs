@@ -58,7 +58,7 @@ fn etcd_comes_from_a_tarball_and_the_runtime_from_named_packages() {
     let source = format!("deb [trusted=yes] http://artifacts.lab.test/apt {SUITE} main\n");
     node.write("/etc/apt/sources.list.d/lab.list", 0o644, source);
 
-    node.apply("--skip kubelet,ready,finish --set 'runtime.packages=[containerd,runc]'").exits(0);
+    node.apply("--skip control-plane,kubelet,ready,finish --set 'runtime.packages=[containerd,runc]'").exits(0);
 
     node.sh("dpkg --status containerd runc");
     assert!(!node.succeeds("dpkg --status moby-containerd"));

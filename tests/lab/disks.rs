@@ -87,15 +87,20 @@ fn disk_mounted_elsewhere_is_refused() {
 }
 
 #[test]
-fn another_disk_at_the_mount_point_is_not_taken_for_the_etcd_disk() {
+fn another_disk_at_the_mount_point_makes_way_unless_it_holds_etcd_data() {
     let (lab, disk, other) = (Lab::new(), Disk::blank(), Disk::blank());
     let node = master_with(&lab, &[(&disk, LUN_0), (&other, "/dev/disk/azure/root")]);
     let wrong = partition(&node, &other, "gpt");
     node.sh(&format!("mkfs.ext4 -q {wrong}; mount --mkdir {wrong} /var/lib/etcddisk"));
+    node.write(DATABASE, 0o600, "the cluster");
 
-    node.apply(ONLY_DISKS_BRIEFLY).exits(13).reports(&wrong);
-
+    node.apply(ONLY_DISKS).exits(13).reports(&wrong);
+    assert_eq!(node.read(DATABASE), "the cluster");
     assert!(etcd_disk_entries(&node).is_empty());
+
+    node.sh("rm -r /var/lib/etcddisk/member");
+    node.apply(ONLY_DISKS).exits(0);
+    assert_mounted_by_uuid(&node, &format!("{}p1", disk.device));
 }
 
 #[test]

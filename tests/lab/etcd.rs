@@ -1,7 +1,5 @@
 //! A real etcd with its disk and keys, and no kubelet.
 
-use std::thread;
-
 use crate::harness::{Disk, Image, LUN_0, Lab, Node};
 use crate::support::archive::tarball;
 use crate::support::http::Reply;
@@ -108,25 +106,4 @@ fn upgrade_that_cannot_be_fetched_leaves_the_running_member_alone() {
     node.apply(UP_TO_ETCD).exits(12).reports(&host.url(path));
     assert_eq!(node.sh(state), before);
     assert_holds_its_data(&node);
-}
-
-#[test]
-fn three_masters_form_one_cluster_and_share_front_proxy_keys() {
-    let lab = Lab::with_masters(3);
-    let masters = [0, 1, 2].map(|index| lab.boot_with_disk(Image::Baked, &lab.master(index)));
-
-    thread::scope(|scope| {
-        for master in &masters {
-            scope.spawn(|| master.apply(UP_TO_ETCD).exits(0));
-        }
-    });
-
-    masters[0].etcdctl("put greeting hello");
-    masters.iter().for_each(assert_holds_its_data);
-    let [first, second, third] = masters.each_ref().map(|master| {
-        master.sh(
-            "cd /etc/kubernetes/certs; openssl verify -CAfile proxy-ca.crt proxy.crt; cksum proxy{-ca.crt,.crt,.key}",
-        )
-    });
-    assert_eq!([&second, &third], [&first, &first]);
 }

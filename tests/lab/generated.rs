@@ -5,10 +5,9 @@ use std::path::Path;
 use std::process::Command;
 use std::thread;
 
-use regex_lite::{NoExpand, Regex};
-
 use crate::harness::{Disk, Image, LUN_0, Lab, Node, etcd_version};
 use crate::support::cluster::{fixture, version};
+use crate::support::shared;
 
 const CASE: &str = "stack-1.35-kubenet";
 
@@ -21,11 +20,7 @@ const KUBELET_FLAGS: &str = "--set kubelet.flags.oom-score-adj=0 \
 
 #[test]
 fn azure_stack_cluster_boots() {
-    let make_cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/cases/make-cases");
-    if !make_cases.exists() {
-        eprintln!("skipped: there is no {}", make_cases.display());
-        return;
-    }
+    let Some(make_cases) = shared("cases/make-cases") else { return };
     let lab = Lab::new();
     let cases = tempfile::tempdir().unwrap();
     let made = Command::new(make_cases).arg(cases.path()).arg(CASE).status();
@@ -78,8 +73,8 @@ fn fit_command(command: &str) -> String {
         ("ETCD_VERSION", etcd_version()),
         ("CNI_PLUGINS_URL", cni),
     ] {
-        let assignment = Regex::new(&format!(r" {name}=\S*")).unwrap();
-        fitted = assignment.replace(&fitted, NoExpand(&format!(" {name}={value}"))).into_owned();
+        let (before, rest) = fitted.split_once(&format!(" {name}=")).expect(name);
+        fitted = format!("{before} {name}={value} {}", rest.split_once(' ').unwrap().1);
     }
     fitted + "nodeboot apply --cse-env"
 }

@@ -1,12 +1,18 @@
-//! An HTTP/1.1 server whose replies, good and bad, a test scripts path by path.
+//! An HTTP/1.1 or HTTPS server whose replies, good and bad, a test scripts path by path.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
+use super::pki::Identity;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
@@ -46,6 +52,10 @@ impl Reply {
     /// Takes the request and never answers.
     pub fn silence() -> Self {
         Self { fault: Fault::Silence, ..Self::status(200) }
+    }
+
+    pub fn json(body: &serde_json::Value) -> Self {
+        Self::ok(body.to_string()).header("Content-Type", "application/json")
     }
 
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
@@ -95,7 +105,7 @@ impl Reply {
         }
     }
 
-    fn send(&self, start: usize, with_body: bool, mut stream: &TcpStream) -> io::Result<()> {
+    fn send(&self, start: usize, with_body: bool, stream: &mut (impl Read + Write)) -> io::Result<()> {
         if self.fault == Fault::Silence {
             return wait_for_hangup(stream);
         }
@@ -128,8 +138,8 @@ impl Reply {
     }
 }
 
-fn wait_for_hangup(mut stream: &TcpStream) -> io::Result<()> {
-    io::copy(&mut stream, &mut io::sink()).map(drop)
+fn wait_for_hangup(stream: &mut impl Read) -> io::Result<()> {
+    io::copy(stream, &mut io::sink()).map(drop)
 }
 
 #[derive(Clone, Debug)]
@@ -139,6 +149,7 @@ pub struct Request {
     pub query: String,
     /// Names are in lower case.
     pub headers: BTreeMap<String, String>,
+    pub body: String,
     pub received: Instant,
 }
 
@@ -149,8 +160,9 @@ impl Request {
         range.strip_suffix('-')?.parse().ok()
     }
 
-    fn read(stream: &TcpStream) -> Option<Self> {
-        let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+    fn read(stream: &mut impl Read) -> Option<Self> {
+        let mut reader = BufReader::new(stream);
+        let mut lines = reader.by_ref().lines().map_while(Result::ok);
         let first = lines.next()?;
         let mut words = first.split(' ');
         let (method, target) = (words.next()?, words.next()?);
@@ -159,11 +171,14 @@ impl Request {
             let (name, value) = line.split_once(':')?;
             Some((name.to_lowercase(), value.trim().to_owned()))
         });
+        let headers: BTreeMap<_, _> = headers.collect();
+        let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
         Some(Self {
+            body: io::read_to_string(reader.take(length)).ok()?,
             method: method.to_owned(),
             path: path.to_owned(),
             query: query.to_owned(),
-            headers: headers.collect(),
+            headers,
             received: Instant::now(),
         })
     }
@@ -174,10 +189,21 @@ struct State {
     scripts: Mutex<HashMap<String, VecDeque<Reply>>>,
     log: Mutex<Vec<Request>>,
     stopped: AtomicBool,
+    tls: Option<Arc<ServerConfig>>,
 }
 
 impl State {
-    fn answer(&self, stream: &TcpStream) {
+    fn converse(&self, mut socket: &TcpStream) {
+        match self.tls.clone() {
+            Some(tls) => self.answer(&mut StreamOwned::new(ServerConnection::new(tls).unwrap(), socket)),
+            None => self.answer(&mut socket),
+        }
+        // Closing with input unread would reset the connection and could lose the reply's end.
+        let _ = socket.shutdown(Shutdown::Write);
+        let _ = wait_for_hangup(&mut socket);
+    }
+
+    fn answer(&self, stream: &mut (impl Read + Write)) {
         let Some(request) = Request::read(stream) else {
             return;
         };
@@ -189,11 +215,14 @@ impl State {
         };
         let (reply, start) = reply.unwrap_or(Reply::status(404)).for_request(&request);
         // A client may hang up at any point.
-        let _ = reply.send(start, request.method != "HEAD", stream);
-        // Closing with input unread would reset the connection and could lose the reply's end.
-        let _ = stream.shutdown(Shutdown::Write);
-        let _ = wait_for_hangup(stream);
+        let _ = reply.send(start, request.method != "HEAD", stream).and_then(|()| stream.flush());
     }
+}
+
+fn tls(identity: &Identity) -> Arc<ServerConfig> {
+    let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap();
+    let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
+    Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key).unwrap())
 }
 
 /// Serves until dropped. A path with no script gets 404.
@@ -205,12 +234,13 @@ pub struct Server {
 impl Server {
     /// Listens on a free loopback port.
     pub fn start() -> Self {
-        Self::on(TcpListener::bind("127.0.0.1:0").unwrap())
+        Self::on(TcpListener::bind("127.0.0.1:0").unwrap(), None)
     }
 
-    pub fn on(listener: TcpListener) -> Self {
+    /// With an identity it speaks HTTPS.
+    pub fn on(listener: TcpListener, identity: Option<&Identity>) -> Self {
         let address = listener.local_addr().unwrap();
-        let state = Arc::<State>::default();
+        let state = Arc::new(State { tls: identity.map(tls), ..State::default() });
         let shared = state.clone();
         // Polled, because a listener in another network namespace cannot be woken by connecting.
         listener.set_nonblocking(true).unwrap();
@@ -219,7 +249,7 @@ impl Server {
                 match listener.accept() {
                     Ok((stream, _)) => {
                         let state = shared.clone();
-                        thread::spawn(move || state.answer(&stream));
+                        thread::spawn(move || state.converse(&stream));
                     }
                     Err(_) => thread::sleep(Duration::from_millis(10)),
                 }
@@ -229,7 +259,7 @@ impl Server {
     }
 
     pub fn url(&self, path: &str) -> String {
-        format!("http://{}{path}", self.address)
+        format!("http{}://{}{path}", if self.state.tls.is_some() { "s" } else { "" }, self.address)
     }
 
     /// Gives this reply to every request for the path. Returns its URL.

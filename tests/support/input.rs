@@ -64,11 +64,22 @@ impl Input {
 
     /// The `commandToExecute`. It ends in `nodeboot apply --cse-env`, so flags can be appended.
     pub fn command_line(&self) -> String {
-        let mut line = "echo $(date),$(hostname);".to_owned();
-        for (name, value) in &self.variables {
-            write!(line, " {name}={}", shell_word(value)).unwrap();
-        }
-        line + " nodeboot apply --cse-env"
+        format!("echo $(date),$(hostname);{} nodeboot apply --cse-env", self.assignments())
+    }
+
+    /// The `commandToExecute` in the generator's own frame, which runs `provision.sh`.
+    pub fn generated_command_line(&self) -> String {
+        let script = "/opt/azure/containers/provision.sh";
+        format!(
+            "echo $(date),$(hostname); for i in $(seq 1 1200); do grep -Fq \"EOF\" {script} && break; \
+            if [ $i -eq 1200 ]; then exit 100; else sleep 1; fi; done;{} \
+            /usr/bin/nohup /bin/bash -c \"/bin/bash {script} >> /var/log/azure/cluster-provision.log 2>&1\"",
+            self.assignments()
+        )
+    }
+
+    fn assignments(&self) -> String {
+        self.variables.iter().map(|(name, value)| format!(" {name}={}", shell_word(value))).collect()
     }
 
     pub fn custom_data(&self) -> String {

@@ -1,6 +1,8 @@
 //! Disposable machines, disks and servers on a private network.
 
+mod apt;
 mod kubernetes;
+mod masters;
 mod node;
 mod nodeboot;
 mod supervisor;
@@ -14,12 +16,16 @@ use std::{env, fs, thread};
 
 use nix::sched::{CloneFlags, setns};
 
-pub use self::node::{Node, Output};
+pub use self::masters::{apply_at_once, assert_one_cluster};
+pub use self::node::{Node, stand_in};
 use self::supervisor::Supervisor;
 use crate::support::cluster::Cluster;
 use crate::support::http::{Reply, Server};
 use crate::support::input::Input;
+pub use crate::support::output::Output;
+use crate::support::pki::{Identity, Pki};
 
+const SWITCH: &str = "10.240.0.1";
 pub const SUITE: &str = "trixie";
 pub const LUN_0: &str = "/dev/disk/azure/scsi1/lun0";
 pub const KUBERNETES_TARBALL: &str = "/kubernetes-node-linux-amd64.tar.gz";
@@ -38,6 +44,8 @@ pub enum Image {
     Stock,
     /// What aks-engine's VM image holds: binaries, the CNI tarball, containerd and images.
     Baked,
+    /// An image of 2019, with Docker and nothing of Kubernetes. It is built on first use.
+    Docker,
 }
 
 /// A network of its own, and a cluster's secrets to go with it.
@@ -84,10 +92,14 @@ impl Lab {
 
     /// As `boot`, with no input.
     pub fn boot_blank(&self, image: Image, hostname: &str, ip: &str) -> Node {
-        let image = part(match image {
-            Image::Stock => "stock",
-            Image::Baked => "baked",
-        });
+        let image = match image {
+            Image::Stock => part("stock"),
+            Image::Baked => part("baked"),
+            Image::Docker => {
+                assert!(Command::new(script("setup")).arg("docker").status().unwrap().success());
+                format!("{}/parts-2019/bookworm-docker", HOME.display())
+            }
+        };
         let arguments = [&run_folder(), &image, &self.namespace, hostname, ip];
         let node = Node::boot(hostname, Supervisor::start("node", &arguments));
         node.install_nodeboot();
@@ -96,13 +108,23 @@ impl Lab {
 
     /// A server on the switch with nothing scripted. Port 80 is `http://artifacts.lab.test`.
     pub fn server(&self, port: u16) -> Server {
+        Server::on(self.listen(port), None)
+    }
+
+    /// The same over HTTPS, with the private CA that issued its certificate.
+    pub fn tls_server(&self, port: u16) -> (Server, Identity) {
+        let pki = Pki::generate(&[SWITCH.to_owned()]);
+        (Server::on(self.listen(port), Some(&pki["apiserver"])), pki["ca"].clone())
+    }
+
+    fn listen(&self, port: u16) -> TcpListener {
         let namespace = fs::File::open(&self.namespace).unwrap();
         // A socket stays in the namespace where it was made, so only this thread needs to move.
         let bind = thread::spawn(move || {
             setns(namespace, CloneFlags::CLONE_NEWNET).unwrap();
-            TcpListener::bind(("10.240.0.1", port)).unwrap()
+            TcpListener::bind((SWITCH, port)).unwrap()
         });
-        Server::on(bind.join().unwrap())
+        bind.join().unwrap()
     }
 
     /// `http://artifacts.lab.test`, with the real tarballs, their digests and the apt repository.

@@ -1,11 +1,10 @@
 //! A running machine: its power, its disks and a root shell in it.
 
-use std::fmt;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
 use super::supervisor::Supervisor;
-use super::{Disk, eventually};
+use super::{Disk, Output, eventually};
 
 const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -85,6 +84,15 @@ impl Node {
         self.write(&format!("/usr/local/sbin/{tool}"), 0o755, script);
     }
 
+    /// Installs a program that notes its command line in `/run/calls`, and then runs this bash.
+    pub fn stand_in(&self, program: &str, script: &str) {
+        self.write(&format!("/usr/local/sbin/{program}"), 0o755, stand_in(script));
+    }
+
+    pub fn calls(&self) -> Vec<String> {
+        self.sh("cat /run/calls || true").lines().map(String::from).collect()
+    }
+
     pub fn unshadow(&self, tool: &str) {
         self.sh(&format!("rm /usr/local/sbin/{tool}"));
     }
@@ -113,14 +121,13 @@ impl Node {
             .unwrap();
         // A script that stops reading early reports that by its exit code.
         let _ = process.stdin.take().unwrap().write_all(stdin);
-        let output = process.wait_with_output().unwrap();
-        Output {
-            command: format!("{}: {script}", self.name),
-            code: output.status.code(),
-            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
-        }
+        Output::new(format!("{}: {script}", self.name), &process.wait_with_output().unwrap())
     }
+}
+
+/// The text of a program as [`Node::stand_in`] installs it.
+pub fn stand_in(script: &str) -> String {
+    format!("#!/bin/bash\necho ${{0##*/}} \"$@\" >>/run/calls\n{script}\n")
 }
 
 impl Drop for Node {
@@ -134,36 +141,5 @@ impl Drop for Node {
             );
             eprintln!("---- logs of {} ----\n{}", self.name, logs.stdout);
         }
-    }
-}
-
-pub struct Output {
-    command: String,
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Output {
-    #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
-        assert!(self.code == Some(code), "expected exit {code} from {self}");
-        self
-    }
-
-    /// Asserts that the text is in the last 4 KiB of standard error, which is all that Azure shows.
-    #[track_caller]
-    pub fn reports(self, text: &str) -> Self {
-        let start = self.stderr.len().saturating_sub(4096);
-        let tail = &self.stderr[self.stderr.ceil_char_boundary(start)..];
-        assert!(tail.contains(text), "expected {text:?} from {self}");
-        self
-    }
-}
-
-impl fmt::Display for Output {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { command, code, stdout, stderr } = self;
-        write!(f, "{command}\nexit: {code:?}\nstdout:\n{stdout}\nstderr:\n{stderr}")
     }
 }

@@ -53,11 +53,18 @@ impl Node {
         (output, peak)
     }
 
+    /// Runs the command line again, and asserts that it finds nothing to change.
+    #[track_caller]
+    pub fn is_settled(&self, flags: &str) {
+        let mut steps = self.apply(&format!("{flags} --output json")).exits(0).json()["steps"].take();
+        steps.as_array_mut().unwrap().retain(|step| step["outcome"] == "changed");
+        assert_eq!(steps, Value::Array(Vec::new()), "changed on {}", self.name);
+    }
+
     /// The last run's record.
     #[track_caller]
     pub fn status(&self) -> Value {
-        let output = self.run("nodeboot status --output json");
-        serde_json::from_str(&output.stdout).unwrap_or_else(|error| panic!("{error} in {output}"))
+        self.run("nodeboot status --output json").json()
     }
 }
 

@@ -1,0 +1,48 @@
+//! The names by which people read, select and time a run.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Phases do not order the running of steps; their needs do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Preflight,
+    Trust,
+    Accounts,
+    Files,
+    Packages,
+    Disks,
+    Artifacts,
+    Pki,
+    Kubeconfig,
+    Cloud,
+    System,
+    Network,
+    Runtime,
+    Etcd,
+    ControlPlane,
+    Kubelet,
+    Ready,
+    Finish,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(clap::ValueEnum::to_possible_value(self).as_ref().map_or("", |value| value.get_name()))
+    }
+}
+
+/// `--only` and `--skip`. The default takes every phase.
+#[derive(Clone, Default)]
+pub struct Selection {
+    pub only: Vec<Phase>,
+    pub skip: Vec<Phase>,
+}
+
+impl Selection {
+    pub fn includes(&self, phase: Phase) -> bool {
+        (self.only.is_empty() || self.only.contains(&phase)) && !self.skip.contains(&phase)
+    }
+}

@@ -1,0 +1,12 @@
+//! The commands that change nothing on the machine, run as a user runs them.
+
+mod nodeboot;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod arm;
+mod bad_input;
+mod fetch;
+mod generated;
+mod render;
+mod reports;

@@ -1,0 +1,40 @@
+//! Commands that only print.
+
+use std::fs::File;
+
+use serde_json::json;
+
+use crate::nodeboot::{CLUSTER, Output, Scratch};
+
+#[test]
+fn explain_knows_a_code_by_its_number_and_by_aks_engines_name() {
+    let scratch = Scratch::new();
+    let by_number = scratch.run("explain 13 --output json").exits(0).json();
+    assert_eq!(scratch.run("explain ERR_ETCD_VOL_MOUNT_FAIL --output json").exits(0).json(), by_number);
+    assert!(by_number["meaning"].as_str().unwrap().contains("disk"));
+    scratch.run("explain 255").exits(2).reports("not a known exit code");
+}
+
+#[test]
+fn config_show_holds_no_secret_and_cannot_be_mistaken_for_a_whole_config() {
+    let (scratch, secrets) = (Scratch::new(), CLUSTER.secret_fragments());
+    let json = scratch.run_on(&CLUSTER.master(0), "config show --output json").exits(0).reveals_none_of(&secrets);
+    assert_eq!(json.json()["etcd"]["flags"]["name"], "lab-master-0");
+
+    let yaml = scratch.run_on(&CLUSTER.master(0), "config show").exits(0).reveals_none_of(&secrets);
+    scratch.write("shown.yaml", yaml.stdout);
+    scratch.run("validate --config shown.yaml").exits(2).reports("redacted");
+}
+
+#[test]
+fn the_kubelet_gets_the_service_principal_for_a_registry() {
+    let scratch = Scratch::new();
+    scratch.write("azure.json", r#"{"aadClientId": "me", "aadClientSecret": "a\"b"}"#);
+    scratch.write("request", r#"{"apiVersion": "credentialprovider.kubelet.k8s.io/v1", "image": "x.azurecr.io/a:1"}"#);
+    let mut command = scratch.command("internal acr-credentials azure.json");
+
+    let response = Output::of(command.stdin(File::open(scratch.path("request")).unwrap())).exits(0).json();
+
+    assert_eq!(response["apiVersion"], "credentialprovider.kubelet.k8s.io/v1");
+    assert_eq!(response["auth"], json!({"x.azurecr.io": {"username": "me", "password": "a\"b"}}));
+}

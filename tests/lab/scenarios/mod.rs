@@ -1,0 +1,4 @@
+//! Whole-cluster stories that take minutes each: `make test-scenarios`.
+
+mod docker;
+mod lifecycle;

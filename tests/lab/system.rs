@@ -1,0 +1,61 @@
+//! What the host itself gets: hardening, helpers, the input's units, and room on a read-only `/usr`.
+
+use crate::harness::{Image, KUBERNETES_TARBALL, Lab};
+use crate::support::input::Encoding;
+
+const IDLE_UNIT: &str = "[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n";
+
+#[test]
+fn stig_settings_helpers_and_the_inputs_units_are_set_up_once() {
+    const PHASES: &str = "--only accounts,files,system,finish";
+    let lab = Lab::new();
+    let mut input = lab.agent();
+    let switches = "disableSshd\n/opt/azure/containers/provision_stig_ubuntu2204.sh\n";
+    input.edit("/opt/azure/containers/provision.sh", "#EOF", switches).set("AUDITD_ENABLED", "true");
+    input.write("/etc/systemd/system/untaint-nodes.service", 0o644, Encoding::Plain, IDLE_UNIT);
+    let node = lab.boot(Image::Baked, &input);
+    for unit in ["ssh", "auditd", "chrony", "rpcbind"] {
+        node.write(&format!("/usr/lib/systemd/system/{unit}.service"), 0o644, IDLE_UNIT);
+    }
+    node.write("/etc/ssh/sshd_config", 0o600, "Ciphers weak\nMatch User x\n  X11Forwarding no\n");
+    node.write("/etc/chrony/chrony.conf", 0o644, "pool time.test\nmakestep 1 3\n");
+    node.sh("systemctl enable --now ssh; useradd -m labadmin; chage -M 90 labadmin");
+
+    node.apply(PHASES).exits(0);
+    node.is_settled(PHASES);
+
+    for unit in ["auditd", "chrony", "rpcbind", "untaint-nodes"] {
+        node.sh(&format!("systemctl is-active {unit}; systemctl is-enabled {unit}"));
+    }
+    assert!(!node.succeeds("systemctl is-active ssh || systemctl is-enabled ssh"));
+    let sshd = node.read("/etc/ssh/sshd_config");
+    assert!(!sshd.contains("weak") && sshd.ends_with("Match User x\n  X11Forwarding no\n"), "{sshd}");
+    assert_eq!(node.sh("stat -c %a /etc/ssh/sshd_config; grep ^PASS_MAX /etc/login.defs"), "600\nPASS_MAX_DAYS 60");
+    assert_eq!(node.read("/etc/chrony/chrony.conf"), "pool time.test\nmakestep 1.0 -1\n");
+    assert_eq!(node.sh("getent shadow labadmin | cut -d: -f5"), "99999");
+}
+
+/// A Debian node that calls itself Flatcar. The generator, too, moves its files to /opt/bin there.
+#[test]
+fn a_read_only_usr_is_left_alone() {
+    let lab = Lab::new();
+    let host = lab.artifact_host();
+    let mut input = lab.master(0);
+    input.set("KUBE_BINARY_URL", host.url(KUBERNETES_TARBALL)).set("ETCD_DOWNLOAD_URL", host.url(""));
+    let monitor = input.files.remove("/usr/local/bin/health-monitor.sh").unwrap();
+    input.files.insert("/opt/bin/health-monitor.sh".into(), monitor);
+    for unit in ["kubelet", "kubelet-monitor"] {
+        input.edit(&format!("/etc/systemd/system/{unit}.service"), "/usr/local/bin", "/opt/bin");
+    }
+    let node = lab.boot_with_disk(Image::Baked, input.set("IS_VHD", "false"));
+    node.sh("rm /etc/os-release /usr/bin/{etcd,etcdctl,apt-get} /usr/local/bin/kube*
+        echo ID=flatcar >/etc/os-release
+        mount --bind -o ro /usr /usr");
+
+    node.apply("--skip control-plane --wait kubelet").exits(0);
+
+    assert_eq!(
+        node.sh("readlink /proc/$(pgrep -x etcd)/exe /proc/$(pgrep -x kubelet)/exe"),
+        "/opt/bin/etcd\n/opt/bin/kubelet"
+    );
+}
