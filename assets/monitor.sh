@@ -6,9 +6,11 @@ export PATH=$PATH:/opt/bin
 readonly certs=/etc/kubernetes/certs
 readonly grace=${GRACE_SECONDS:-300} interval=${INTERVAL_SECONDS:-10} tolerated=6
 
-# Any HTTP reply will do: a lost quorum is not mended by a restart.
+# A restart mends neither a lost quorum nor a certificate, so only these count against a service:
+# no connection (7), an error status where --fail is given (22), and silence (28).
 replies() {
     curl --silent --output /dev/null --max-time 10 --noproxy '*' "$@"
+    [[ ! $? =~ ^(7|22|28)$ ]]
 }
 
 replies_to() {

@@ -28,6 +28,12 @@ pub enum Phase {
     Finish,
 }
 
+impl Phase {
+    pub fn all() -> Vec<Self> {
+        clap::ValueEnum::value_variants().to_vec()
+    }
+}
+
 impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(clap::ValueEnum::to_possible_value(self).as_ref().map_or("", |value| value.get_name()))

@@ -5,9 +5,10 @@ use std::time::Duration;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::{Client, StatusCode};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::error::Result;
+use crate::error::{Because, Result};
 use crate::fetch::http::{self, Tls};
 
 #[derive(Clone)]
@@ -25,6 +26,16 @@ pub struct Entry {
     pub key: String,
     pub value: Vec<u8>,
     revision: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Member {
+    #[serde(rename = "ID")]
+    id: String,
+    pub name: String,
+    #[serde(rename = "peerURLs")]
+    pub peer_urls: Vec<String>,
 }
 
 fn encode(bytes: impl AsRef<[u8]>) -> String {
@@ -70,6 +81,15 @@ impl Etcd {
             revision: pair["mod_revision"].as_str().unwrap_or("0").into(),
         };
         Ok(reply["kvs"].as_array().into_iter().flatten().map(entry).collect())
+    }
+
+    pub async fn members(&self) -> Result<Vec<Member>> {
+        let members = self.call("cluster/member/list", &json!({})).await?["members"].take();
+        serde_json::from_value(members).because(|| "etcd's member list")
+    }
+
+    pub async fn set_peer_urls(&self, member: &Member, urls: &[String]) -> Result<()> {
+        self.call("cluster/member/update", &json!({"ID": member.id, "peerURLs": urls})).await.map(drop)
     }
 
     /// Writes all of `values` or none: only if they are still as in `seen`, and nobody holds or awaits `lock`.

@@ -43,15 +43,21 @@ pub fn redactor(config: &NodeConfig) -> Redactor {
         }
         String::new()
     });
+    let urls = config.kubelet.environment.values().filter_map(|value| url::Url::parse(value).ok());
+    urls.for_each(|url| redactor.learn_url(&url));
+    let options = config.mounts.iter().flat_map(|mount| &mount.options).flat_map(|options| options.split(','));
+    let passwords = options.filter_map(|option| option.split_once('=')).filter(|(name, _)| name.starts_with("pass"));
+    passwords.for_each(|(_, password)| redactor.learn(password));
     redactor
 }
 
 pub fn without_secrets(config: &NodeConfig) -> Value {
     let secrets = redactor(config);
     let mut document = unwrapped(config, |_, shown| shown.to_owned());
+    blank(&mut document, &secrets);
     let confidential = config.files.iter().enumerate().filter(|(_, file)| file.is_confidential(&secrets));
     // Scripts and apt sources can hold secrets that we cannot recognise.
-    let free_text = (0..config.commands.len()).map(|index| format!("/commands/{index}"));
+    let free_text = (0..config.runcmd.len()).map(|index| format!("/runcmd/{index}"));
     let free_text = free_text.chain(["/kubelet/startScript".into(), "/packages/sourcesList".into()]);
     for pointer in confidential.map(|(index, _)| format!("/files/{index}/content")).chain(free_text) {
         if let Some(field) = document.pointer_mut(&pointer).filter(|field| *field != "") {
@@ -59,6 +65,16 @@ pub fn without_secrets(config: &NodeConfig) -> Value {
         }
     }
     document
+}
+
+/// For secrets that stand inside other values.
+fn blank(value: &mut Value, secrets: &Redactor) {
+    match value {
+        Value::String(text) => *text = secrets.clean(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| blank(item, secrets)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| blank(field, secrets)),
+        _ => {}
+    }
 }
 
 /// Maps are merged, `null` removes, and anything else replaces.

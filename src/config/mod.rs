@@ -50,8 +50,8 @@ pub struct NodeConfig {
     pub files: Vec<FileSpec>,
     /// Units that come with `files` and are to be enabled and started.
     pub units: Vec<UnitSpec>,
-    /// Lines of one shell script, run once in the life of the VM.
-    pub commands: Vec<String>,
+    /// The custom data's own lines. They run once: by cloud-init where it is present, else by nodeboot.
+    pub runcmd: Vec<String>,
     pub wait: WaitFor,
 }
 
@@ -109,6 +109,13 @@ pub struct Cluster {
     pub ca: Option<Certificate>,
     /// The client URL of an etcd that runs elsewhere.
     pub external_etcd: Option<String>,
+}
+
+impl Cluster {
+    /// The user's name in the admin's kubeconfig.
+    pub fn admin_login(&self) -> String {
+        format!("{}-admin", self.name)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -214,6 +221,9 @@ pub struct UnitSpec {
     pub name: String,
     #[serde(default)]
     pub before_kubelet: bool,
+    /// How long to go on trying to start it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patience: Option<Span>,
 }
 
 /// How much of the node's health a run waits for. Each level includes those before it.

@@ -24,6 +24,15 @@ impl Version {
         (self.major, self.minor) >= (major, minor)
     }
 
+    pub fn numbers(&self) -> (u32, u32, u32) {
+        (self.major, self.minor, self.patch)
+    }
+
+    /// From what a program prints for `--version`.
+    pub fn first_in(output: &str) -> Option<Self> {
+        output.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| word.to_owned().try_into().ok())
+    }
+
     /// The numbers alone, which is all that a binary is sure to report.
     pub fn release(&self) -> String {
         format!("{}.{}.{}", self.major, self.minor, self.patch)

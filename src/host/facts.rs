@@ -33,6 +33,7 @@ pub struct Facts {
     /// Provisioning, ours or the scripts', has run to its end here before.
     pub provisioned: bool,
     pub has_cloud_init: bool,
+    pub has_bpf_mount: bool,
     pub has_resolved: bool,
     pub has_acr_provider: bool,
     pub kernel: String,
@@ -63,8 +64,8 @@ impl Facts {
             |path: &PathBuf| path.to_str().is_some_and(|path| path.contains("nvidia") && path.ends_with(".deb"));
         Self {
             os: os(root),
-            // A captured image may hold the marker, but not the node's key.
-            provisioned: root.exists(PROVISIONED_MARKER) && root.exists("/etc/kubernetes/certs/client.key"),
+            provisioned: is_provisioned(root),
+            has_bpf_mount: root.text("/proc/self/mounts").is_some_and(|mounts| mounts.contains(" /sys/fs/bpf bpf ")),
             has_cloud_init: super::cloud_init::is_present(root),
             has_resolved: root.exists(RESOLVED_UPSTREAM),
             kernel: root.text("/proc/sys/kernel/osrelease").unwrap_or_default(),
@@ -76,6 +77,16 @@ impl Facts {
             ..Self::default()
         }
     }
+}
+
+/// A captured image may hold the marker, but not the node's key.
+pub fn is_provisioned(root: &Root) -> bool {
+    root.exists(PROVISIONED_MARKER) && root.exists("/etc/kubernetes/certs/client.key")
+}
+
+/// On a node in service, routine upgrades leave the marker too, and nobody acts on it.
+pub fn is_about_to_reboot(root: &Root) -> bool {
+    root.exists(REBOOT_MARKER) && (!is_provisioned(root) || root.exists("/run/systemd/shutdown/scheduled"))
 }
 
 fn network_manager(root: &Root) -> NetworkManager {

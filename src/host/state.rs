@@ -1,6 +1,7 @@
 //! What nodeboot stores on a node: JSON documents that name their format version.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -10,6 +11,7 @@ use super::root::{Attributes, Root};
 use crate::error::{Because, Error, Result};
 
 pub const FOLDER: &str = "/var/lib/nodeboot";
+pub const CONFIG: &str = "config.json";
 const FORMAT_VERSION: u64 = 1;
 
 pub fn path(name: &str) -> PathBuf {
@@ -46,6 +48,13 @@ pub fn save(root: &Root, name: &str, value: &impl Serialize) -> Result<()> {
     }
     prepare(root)?;
     root.write(&path, Attributes::mode(0o600), &bytes)
+}
+
+/// Keeps what `file` held before the run that began at `run` replaced it.
+pub fn back_up(root: &Root, run: SystemTime, file: &Path, content: &[u8]) -> Result<()> {
+    prepare(root)?;
+    let copy = format!("backups/v{FORMAT_VERSION}/{}{}", humantime::format_rfc3339_millis(run), file.display());
+    root.write(&path(&copy), Attributes::mode(0o600), content)
 }
 
 /// Makes the folder, which only root may enter.

@@ -16,8 +16,6 @@ use crate::phases;
 use crate::plan::Plan;
 use crate::secret::Redactor;
 
-const SAVED_CONFIG: &str = "config.json";
-
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
     pub variables: Option<Variables>,
@@ -52,16 +50,12 @@ impl Loaded {
     pub fn warnings(&self) -> Vec<String> {
         self.problems.warnings.iter().map(ToString::to_string).collect()
     }
-
-    pub fn save(&self, root: &Root) -> Result<()> {
-        state::save(root, SAVED_CONFIG, &document::with_secrets(&self.config))
-    }
 }
 
 pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
     let root = Root::system();
     let mut problems = Problems::default();
-    let mut config = read(inputs, &root, &mut problems)?;
+    let mut config = read(inputs, target, &root, &mut problems)?;
     let mut facts = Facts::default();
     if let Target::ThisMachine { replace_pki, .. } = target {
         let admin = config.node.admin_user.clone();
@@ -71,9 +65,10 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
             has_acr_provider: process::find(paths::ACR_PROVIDER).is_some(),
             ..Facts::gather(&root)
         };
+        installed::keep_encryption_key(&mut config, &root, &mut problems);
         if !replace_pki {
             let kubeconfig = admin.map(|name| paths::admin_kubeconfig(&name, facts.admin_home.as_deref()));
-            installed::prefer(&mut config, &root, kubeconfig.as_deref(), &mut problems);
+            installed::keep_certificates(&mut config, &root, kubeconfig.as_deref(), &mut problems);
         }
     }
     facts.hostname = config.node.hostname.clone().unwrap_or_else(facts::hostname);
@@ -85,8 +80,7 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
 
     let secrets = document::redactor(&config);
     let wait = if let Target::ThisMachine { wait: Some(wait), .. } = target { wait } else { config.wait };
-    let plan =
-        problems.errors.is_empty().then(|| phases::plan(&NodeConfig { wait, ..config.clone() }, &facts, &secrets));
+    let plan = problems.errors.is_empty().then(|| phases::plan(&config, wait, &facts, &secrets));
     let plan = plan.and_then(|plan| {
         problems
             .take("input", plan.map_err(|error| format!("{error}. {}", error.remedy.as_deref().unwrap_or_default())))
@@ -102,7 +96,7 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
     }
 }
 
-fn read(inputs: &Inputs, root: &Root, problems: &mut Problems) -> Result<NodeConfig> {
+fn read(inputs: &Inputs, target: Target, root: &Root, problems: &mut Problems) -> Result<NodeConfig> {
     let mut document = match (&inputs.variables, &inputs.custom_data, &inputs.config) {
         (Some(variables), custom_data, _) => {
             let text = match custom_data {
@@ -119,6 +113,9 @@ fn read(inputs: &Inputs, root: &Root, problems: &mut Problems) -> Result<NodeCon
         (None, None, Some(_)) => Value::Null,
         (None, None, None) => saved(root)?,
     };
+    if matches!(target, Target::ThisMachine { replace_pki: false, .. }) && facts::is_provisioned(root) {
+        installed::keep_cloud_secret(&mut document, root, problems);
+    }
     if let Some(path) = &inputs.config {
         input::overlay_file(&mut document, path, problems);
     }
@@ -139,5 +136,5 @@ fn saved(root: &Root) -> Result<Value> {
         Error::input("no input is given, and no earlier `apply` has saved a config here")
             .remedy("Give --cse-env, or --cse-command FILE with --custom-data FILE.")
     };
-    state::load(root, SAVED_CONFIG).map_err(|error| error.code(crate::exit::ExitCode::Input))?.ok_or_else(none)
+    state::load(root, state::CONFIG).map_err(|error| error.code(crate::exit::ExitCode::Input))?.ok_or_else(none)
 }

@@ -79,8 +79,7 @@ pub async fn apply(inputs: &Inputs, options: &Options, observer: Arc<dyn Observe
     let root = Root::system();
     let (loaded, _lock, mut limit) = begin(inputs, options, observer.clone()).await?;
     let mut record = Record::begin(&loaded.facts.hostname, loaded.warnings());
-    // Saved first, so that a plain `nodeboot apply` can finish a run that was killed.
-    blocking(|| loaded.save(&root).and_then(|()| record.save(&root)))?;
+    blocking(|| record.save(&root))?;
     options.run(loaded, false, &mut limit, &*observer, &mut record).await;
     record.reboot_pending = root.exists(REBOOT_MARKER);
     if let Err(error) = blocking(|| record.save(&root)) {

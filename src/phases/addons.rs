@@ -50,7 +50,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     if let Some(spec) = config.file(addon(ACI_CONNECTOR)) {
         aci_connector(plan, spec)?;
     }
-    let later = match config.wait {
+    let later = match plan.wait {
         WaitFor::None | WaitFor::Kubelet => Postponement::always(),
         WaitFor::Registered => Postponement::if_reboot_is_pending(),
         WaitFor::Ready => Postponement::never(),

@@ -1,5 +1,7 @@
 //! The local etcd member.
 
+use std::path::PathBuf;
+
 use super::{Builder, encode, gate, services};
 use crate::api::etcd::Endpoint;
 use crate::config::{Etcd, Owner, paths};
@@ -9,12 +11,14 @@ use crate::fetch::http::Tls;
 use crate::host::root::Root;
 use crate::phase::Phase;
 use crate::resource::entry::Folder;
-use crate::resource::file::File;
+use crate::resource::etcd::VersionFits;
+use crate::resource::file::{File, Wanted};
 use crate::resource::health::{ETCD, Watchdog};
 use crate::resource::service::Service;
 use crate::resource::wait::Wait;
 
 const DEFAULTS: &str = "/etc/default/etcd";
+const HAS_HAD_DATA: &str = "/etc/kubernetes/etcd-has-had-data";
 
 pub fn watchdog() -> Watchdog {
     Watchdog::new(ETCD, ExitCode::EtcdStart)
@@ -35,7 +39,11 @@ pub fn endpoint(plan: &Builder<'_>) -> Result<Endpoint> {
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let Some(etcd) = &plan.config.etcd else { return Ok(()) };
     let binary = plan.bin_folder("/usr/bin").join("etcd");
+    // systemd starts etcd without asking us, so the unit makes the same test as `refuse_second_cluster`.
+    let may_be_empty = if is_listed_apart(etcd) { "false".into() } else { format!("test ! -e {HAS_HAD_DATA}") };
+    let guard = format!("ExecStartPre=/bin/sh -c 'test -d {} || {may_be_empty}'\n", log(etcd).display());
     let unit = include_str!("../../units/etcd.service").replace("/usr/bin/etcd", &binary.to_string_lossy());
+    let unit = if is_joining(etcd) { unit } else { unit.replace("ExecStart=", &format!("{guard}ExecStart=")) };
     plan.provide(Phase::Etcd, File::new(paths::unit(ETCD), unit));
     plan.provide(
         Phase::Etcd,
@@ -48,6 +56,10 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         .after(gate::PACKAGED)
         .code(ExitCode::EtcdConfig);
     refuse_second_cluster(plan, etcd);
+    if let Some(wanted) = etcd.version.clone() {
+        let probe = Wait::until("it can read the data", VersionFits { binary: binary.clone(), log: log(etcd), wanted });
+        plan.draft.add(Phase::Preflight, "etcd version", probe).code(ExitCode::EtcdConfig).before(gate::PROBED);
+    }
 
     let certificates = ["ca", "etcdserver", etcd.peer_name()].map(paths::cert);
     let keys = ["etcdserver", etcd.peer_name()].map(paths::key);
@@ -74,21 +86,42 @@ fn etcdctl_defaults(plan: &mut Builder<'_>, etcd: &Etcd) {
     );
 }
 
+/// Where a member that has ever run has its write-ahead log.
+fn log(etcd: &Etcd) -> PathBuf {
+    etcd.data_dir().join("member/wal")
+}
+
+fn is_joining(etcd: &Etcd) -> bool {
+    etcd.flags.value("initial-cluster-state") == Some("existing")
+}
+
 /// `aks-engine upgrade` tells master 0 that it is alone, and relies on the old disk to say otherwise.
+fn is_listed_apart(etcd: &Etcd) -> bool {
+    etcd.members().len() < etcd.cluster_size && !is_joining(etcd)
+}
+
 fn refuse_second_cluster(plan: &mut Builder<'_>, etcd: &Etcd) {
-    let (listed, size) = (etcd.members().len(), etcd.cluster_size);
-    if listed >= size || etcd.flags.value("initial-cluster-state") == Some("existing") {
+    const REJOIN: &str = "Attach this master's old etcd disk, or remove and add its member on another master and set etcd.flags to match.";
+    let data = log(etcd);
+    let witness = File::composed(HAS_HAD_DATA, move |root, _| match root.list(&data).is_empty() {
+        true => Ok(Wanted::Nothing),
+        false => Ok(Wanted::Content(b"While this file exists, etcd does not start on an empty disk.\n".into())),
+    });
+    plan.place_between(Phase::Etcd, witness, (gate::PROVEN, gate::TIDIED));
+    if is_joining(etcd) {
         return;
     }
-    let log = etcd.data_dir().join("member/wal");
+    let (data, is_apart, listed, size) = (log(etcd), is_listed_apart(etcd), etcd.members().len(), etcd.cluster_size);
     let probe = move |root: &Root| {
-        match root.list(&log).is_empty() {
-        false => Ok(()),
-        true => Err(Error::new(format!(
-            "the etcd disk holds no data, and the input lists {listed} of the cluster's {size} members; starting would found a second cluster"
-        ))
-        .remedy("Attach this master's old etcd disk, or remove and add its member on another master and set etcd.flags to match.")),
-    }
+        let (reason, remedy) = match root.list(&data).is_empty() {
+            true if is_apart => (format!("the input lists {listed} of the cluster's {size} members"), REJOIN.into()),
+            true if root.exists(HAS_HAD_DATA) => {
+                ("this master has been in service".into(), format!("{REJOIN} To start empty, delete {HAS_HAD_DATA}."))
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!("the etcd disk holds no data, and {reason}; starting would found a second cluster"))
+            .remedy(remedy))
     };
     let guard = Wait::until("the disk holds this member's data", probe);
     plan.step(Phase::Etcd, "etcd membership", guard, (gate::MOUNTED, gate::CONFIGURED)).code(ExitCode::EtcdConfig);

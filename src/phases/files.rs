@@ -52,8 +52,8 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         let script = Concealed(paths::script("setup-custom-search-domains.sh"));
         plan.place_between(Phase::Files, script, early);
     }
-    if !config.commands.is_empty() && !plan.facts.has_cloud_init {
-        let script = UserScript::new(&config.commands);
+    if !config.runcmd.is_empty() && !plan.facts.has_cloud_init {
+        let script = UserScript::new(&config.runcmd);
         plan.step(Phase::Files, "custom commands", script, (gate::WRITTEN, gate::CONFIGURED)).after(gate::MOUNTED);
     }
     Ok(())
@@ -62,7 +62,8 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
 pub fn resource(plan: &Builder<'_>, spec: &FileSpec) -> Result<File> {
     let spec = placeholders::fill(plan, spec)?;
     let closed_to_others = if spec.owner.user == "root" && spec.owner.group.is_none() { 0o077 } else { 0o007 };
-    let is_secret = spec.holds_secret(plan.secrets) || is_encryption_key(&spec);
+    let is_key = is_encryption_key(&spec);
+    let is_secret = is_key || spec.holds_secret(plan.secrets);
     let mode = if is_secret { spec.mode.0 & !closed_to_others } else { spec.mode.0 };
     let is_confidential = is_secret || spec.append || spec.is_confidential(plan.secrets);
 
@@ -76,6 +77,7 @@ pub fn resource(plan: &Builder<'_>, spec: &FileSpec) -> Result<File> {
         }),
     };
     let file = file.mode(mode).owner(owner);
+    let file = if is_key { file.backed_up() } else { file };
     Ok(if is_confidential { file.confidential() } else { file })
 }
 

@@ -14,7 +14,7 @@ use crate::resource::file::{File, Wanted};
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let config = plan.config;
     let (Some(user), Some(pair)) = (&config.node.admin_user, &config.pki.admin) else { return Ok(()) };
-    let (name, login) = (&config.cluster.name, format!("{}-admin", config.cluster.name));
+    let (name, login) = (&config.cluster.name, config.cluster.admin_login());
     let server = config.cluster.admin_server.clone().map_or_else(|| plan.server(), Ok)?;
     let data = |pem: &str| BASE64_STANDARD.encode(pem);
     let cluster =
@@ -52,6 +52,6 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     });
     let folder = Folder { mode: 0o700, owner: Owner::user(user), ..Folder::new(path.parent().unwrap_or(&path)) };
     let folder = plan.place(Phase::Kubeconfig, folder).point();
-    plan.place(Phase::Kubeconfig, file.private().owner(Owner::user(user))).after(folder);
+    plan.place(Phase::Kubeconfig, file.private().backed_up().owner(Owner::user(user))).after(folder);
     Ok(())
 }

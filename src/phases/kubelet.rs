@@ -35,7 +35,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let others = kubelet.environment.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let variables =
         [("KUBELET_CONFIG", flags.as_str()), ("KUBELET_NODE_LABELS", labels.as_str())].into_iter().chain(others);
-    plan.place(Phase::Kubelet, File::new(paths::KUBELET_DEFAULTS, encode::environment_file(variables)));
+    plan.place(Phase::Kubelet, plan.text_file(paths::KUBELET_DEFAULTS, encode::environment_file(variables)));
 
     // A line that we did not understand may hold a secret.
     let lines = kubelet.start_script.strip_prefix("#!/bin/bash\n").unwrap_or(&kubelet.start_script);

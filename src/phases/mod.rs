@@ -27,7 +27,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::config::{NodeConfig, RuntimeName, Version};
+use crate::config::{NodeConfig, RuntimeName, Version, WaitFor};
 use crate::error::{Error, Result};
 use crate::fetch::http::Tls;
 use crate::host::facts::Facts;
@@ -36,6 +36,8 @@ use crate::pki::{Certificate, KeyPair};
 use crate::plan::{Added, Draft, Plan, Point};
 use crate::resource::Resource;
 use crate::resource::artifact::Downloads;
+use crate::resource::file::File;
+use crate::resource::front_proxy::Stance;
 use crate::resource::postponed::Postponement;
 use crate::resource::service::Enabled;
 use crate::secret::Redactor;
@@ -44,7 +46,8 @@ use crate::secret::Redactor;
 mod gate {
     use crate::plan::Point::{self, Gate};
 
-    pub const CHECKED: Point = Gate("the machine can be this node");
+    pub const PROBED: Point = Gate("the machine can be this node");
+    pub const CHECKED: Point = Gate("the config is saved");
     pub const TRUSTED: Point = Gate("CAs and apt are set up");
     /// Nothing that a running service uses is touched before this.
     pub const FETCHED: Point = Gate("every download is verified");
@@ -59,7 +62,8 @@ mod gate {
     pub const PROVEN: Point = Gate("the node has proved itself");
     pub const TIDIED: Point = Gate("the last changes are made");
 
-    pub const IN_ORDER: [Point; 12] = [
+    pub const IN_ORDER: [Point; 13] = [
+        PROBED,
         CHECKED,
         TRUSTED,
         FETCHED,
@@ -85,6 +89,8 @@ const HOME: &str = "/opt/nodeboot";
 /// What the phases read, and the plan that they add to.
 struct Builder<'a> {
     config: &'a NodeConfig,
+    /// For this run, whatever the config says.
+    wait: WaitFor,
     facts: &'a Facts,
     secrets: &'a Redactor,
     version: &'a Version,
@@ -95,8 +101,8 @@ struct Builder<'a> {
     units: Enabled,
 }
 
-pub fn plan(config: &NodeConfig, facts: &Facts, secrets: &Redactor) -> Result<Plan> {
-    let mut builder = Builder::new(config, facts, secrets)?;
+pub fn plan(config: &NodeConfig, wait: WaitFor, facts: &Facts, secrets: &Redactor) -> Result<Plan> {
+    let mut builder = Builder { wait, ..Builder::new(config, facts, secrets)? };
     // The input's files go first, so that a file of ours can give way to one of them.
     for phase in [
         preflight::add,
@@ -145,7 +151,9 @@ pub enum Errand {
 pub fn errand(errand: Errand, config: &NodeConfig, facts: &Facts, secrets: &Redactor) -> Result<Plan> {
     let mut builder = Builder::new(config, facts, secrets)?;
     match errand {
-        Errand::FrontProxy { replace } => pki::front_proxy(&mut builder, replace)?,
+        Errand::FrontProxy { replace } => {
+            pki::front_proxy(&mut builder, if replace { Stance::Replace } else { Stance::Follow })?
+        }
         Errand::Addons => addons::with_api(&mut builder, &Postponement::never()),
     }
     builder.draft.finish()
@@ -167,7 +175,18 @@ impl<'a> Builder<'a> {
         gate::IN_ORDER.windows(2).for_each(|pair| draft.order(pair[0], pair[1]));
         draft.order(gate::MOUNTED, gate::CONFIGURED);
         draft.order(gate::ENABLED, gate::ETCD_STARTED);
-        Ok(Self { config, facts, secrets, version, ca, client, downloads, draft, units: Enabled::default() })
+        Ok(Self {
+            config,
+            wait: config.wait,
+            facts,
+            secrets,
+            version,
+            ca,
+            client,
+            downloads,
+            draft,
+            units: Enabled::default(),
+        })
     }
 
     /// Adds a step that runs after one point and before another.
@@ -197,6 +216,11 @@ impl<'a> Builder<'a> {
         if !resource.path().is_some_and(|path| self.draft.owns(path)) {
             self.place(phase, resource);
         }
+    }
+
+    /// A file that is private if it holds a secret.
+    fn text_file(&self, path: impl Into<PathBuf>, text: String) -> File {
+        if self.secrets.finds(&text) { File::new(path, text).private() } else { File::new(path, text) }
     }
 
     fn node_name(&self) -> String {

@@ -175,6 +175,12 @@ fn primary_address_only(plan: &mut Builder<'_>) {
         yaml::write(&document).ok()
     };
     plan.provide(Phase::Network, File::edited(NETPLAN, strip));
-    let apply = Run::new("apply", [Command::new("netplan").arg("apply")], Done::UnlessRewritten(NETPLAN.into()));
+    // What netplan last generated shows an apply that a killed run still owes.
+    let is_applied = Done::when(|root| {
+        let modified = |path: &str| root.join(path).metadata().and_then(|file| file.modified()).ok();
+        modified("/run/systemd/network/10-netplan-eth0.network").is_none_or(|made| Some(made) >= modified(NETPLAN))
+    });
+    let is_applied = Done::All(vec![Done::UnlessRewritten(NETPLAN.into()), is_applied]);
+    let apply = Run::new("apply", [Command::new("netplan").arg("apply")], is_applied);
     plan.step(Phase::Network, "netplan", apply, (gate::WRITTEN, gate::CONFIGURED)).code(ExitCode::EtcdConfig);
 }

@@ -123,38 +123,28 @@ fn groups(plan: &mut Builder<'_>) -> Result<Vec<Group>> {
 /// Upgrades and purges, which a later run by hand must not spring on a working node.
 fn first_boot(plan: &mut Builder<'_>, install: Point) {
     let (packages, system) = (&plan.config.packages, &plan.config.system);
-    let mut last = install;
-    let mut then = |plan: &mut Builder<'_>, name: &str, work: Maintenance, code: ExitCode| {
-        last = plan.step(Phase::Packages, name, work, (last, gate::PACKAGED)).code(code).point();
-    };
-    let upgrade = |name: &str, command| Maintenance {
+    let upgrade = |name: &str, command, is_optional| Maintenance {
         summary: "upgrade",
         refreshes_lists: true,
+        is_optional,
         command,
         done: Done::Once(name.into()),
     };
     if packages.stock_image {
-        then(plan, "dist-upgrade", upgrade("dist-upgrade", apt::get(["dist-upgrade"])), ExitCode::AptUpgrade);
-        plan.provide(
-            Phase::Packages,
-            File::new(
-                "/etc/cloud/cloud.cfg.d/80_azure_net_config.cfg",
-                include_str!("../../assets/cloud-init-network.cfg"),
-            ),
-        );
+        // Before the install, or it would take the runtime past the version asked for.
+        let work = upgrade("dist-upgrade", apt::get(["dist-upgrade"]), false);
+        plan.step(Phase::Packages, "dist-upgrade", work, (gate::FETCHED, install)).code(ExitCode::AptUpgrade);
+        let network = include_str!("../../assets/cloud-init-network.cfg");
+        plan.provide(Phase::Packages, File::new("/etc/cloud/cloud.cfg.d/80_azure_net_config.cfg", network));
     }
     if packages.upgrade_on_first_boot {
         let name = "unattended-upgrade";
-        then(plan, name, upgrade(name, apt::tool(name)), ExitCode::AptUpgrade);
+        plan.step(Phase::Packages, name, upgrade(name, apt::tool(name), true), (install, gate::PACKAGED));
     }
     if !system.auditd && plan.facts.os.id == "ubuntu" {
         let (command, done) = (apt::get(["purge", "auditd"]), Done::when(|root| !root.exists("/sbin/auditd")));
-        then(
-            plan,
-            "auditd",
-            Maintenance { summary: "purge", refreshes_lists: false, command, done },
-            ExitCode::AptInstall,
-        );
+        let purge = Maintenance { summary: "purge", refreshes_lists: false, is_optional: true, command, done };
+        plan.step(Phase::Packages, "auditd", purge, (install, gate::PACKAGED));
     }
     if packages.stock_image || packages.upgrade_on_first_boot {
         let hold = Hold { package: GUEST_AGENT, is_held: true };
@@ -162,6 +152,7 @@ fn first_boot(plan: &mut Builder<'_>, install: Point) {
             .code(ExitCode::HoldAgent);
     }
     // cloud-init may have held it too, through the custom data.
-    let release = Hold { package: GUEST_AGENT, is_held: false };
-    plan.draft.add(Phase::Packages, format!("release {GUEST_AGENT}"), release).code(ExitCode::ReleaseAgent).cleanup();
+    let (name, release) = (format!("release {GUEST_AGENT}"), Hold { package: GUEST_AGENT, is_held: false });
+    plan.step(Phase::Packages, &name, release, (gate::PROVEN, gate::TIDIED)).code(ExitCode::ReleaseAgent);
+    plan.draft.add(Phase::Packages, format!("{name} after a failure"), release).code(ExitCode::ReleaseAgent).cleanup();
 }

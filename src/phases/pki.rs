@@ -10,7 +10,7 @@ use crate::plan::Point;
 use crate::resource::Late;
 use crate::resource::certificate::SelfSigned;
 use crate::resource::file::File;
-use crate::resource::front_proxy::Agreement;
+use crate::resource::front_proxy::{Agreement, Stance};
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let (config, pki) = (plan.config, &plan.config.pki);
@@ -30,10 +30,13 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     ];
     for (name, cert, key, owner) in singles.into_iter().chain(pairs) {
         if let Some(cert) = cert {
-            plan.place(Phase::Pki, File::new(paths::cert(name), cert.pem()));
+            plan.place(Phase::Pki, File::new(paths::cert(name), cert.pem()).backed_up());
         }
         if let Some(key) = key {
-            plan.place(Phase::Pki, File::new(paths::key(name), key.expose()).private().owner(Owner::user(owner)));
+            plan.place(
+                Phase::Pki,
+                File::new(paths::key(name), key.expose()).private().backed_up().owner(Owner::user(owner)),
+            );
         }
     }
 
@@ -43,7 +46,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         self_signed(plan, "kubelet serving certificate", plan.node_name(), names.collect(), files);
     }
     if config.is_master() && pki.front_proxy {
-        front_proxy(plan, false)?;
+        front_proxy(plan, Stance::Settle)?;
         let script = include_str!("../../assets/generate-proxy-certs.sh");
         plan.provide(Phase::Pki, File::new("/etc/kubernetes/generate-proxy-certs.sh", script).mode(0o744));
     }
@@ -68,10 +71,10 @@ pub fn self_signed(
     (pair, made)
 }
 
-pub fn front_proxy(plan: &mut Builder<'_>, replace: bool) -> Result<()> {
+pub fn front_proxy(plan: &mut Builder<'_>, stance: Stance) -> Result<()> {
     let set = Late::new();
     let watchdog = plan.config.etcd.as_ref().map(|_| etcd::watchdog());
-    let agreement = Agreement { etcd: etcd::endpoint(plan)?, watchdog, replace, set: set.clone() };
+    let agreement = Agreement { etcd: etcd::endpoint(plan)?, watchdog, stance, set: set.clone() };
     let agreed = plan.draft.add(Phase::Pki, "front-proxy certificates", agreement);
     let agreed = agreed.code(ExitCode::EtcdRunning).after(gate::ETCD_STARTED).point();
     for file in [
@@ -79,7 +82,7 @@ pub fn front_proxy(plan: &mut Builder<'_>, replace: bool) -> Result<()> {
         File::late(paths::cert("proxy"), &set, |set| set.client.cert.pem()),
         File::late(paths::key("proxy"), &set, |set| set.client.key.expose()).private(),
     ] {
-        plan.place_between(Phase::Pki, file, (agreed, gate::KUBELET_MAY_START));
+        plan.place_between(Phase::Pki, file.backed_up(), (agreed, gate::KUBELET_MAY_START));
     }
     Ok(())
 }

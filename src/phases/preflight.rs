@@ -3,12 +3,14 @@
 use std::time::{Duration, SystemTime};
 
 use super::{Builder, gate};
+use crate::config::document;
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
-use crate::host::facts;
 use crate::host::root::Root;
+use crate::host::{facts, state};
 use crate::notes::Backoff;
 use crate::phase::Phase;
+use crate::resource::stored::Stored;
 use crate::resource::wait::Wait;
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
@@ -25,7 +27,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     };
     let backoff = Backoff::POLL.patience(Duration::from_secs(300));
     let clock = Wait { backoff, ..Wait::until("the certificates have begun", probe) };
-    plan.draft.add(Phase::Preflight, "clock", clock).code(ExitCode::KubernetesRunning).before(gate::CHECKED);
+    plan.draft.add(Phase::Preflight, "clock", clock).code(ExitCode::KubernetesRunning).before(gate::PROBED);
 
     if let Some(wanted) = plan.config.etcd.as_ref().and_then(crate::config::Etcd::address) {
         let probe = move |_: &Root| match facts::addresses() {
@@ -43,7 +45,11 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         };
         let backoff = Backoff::POLL.patience(Duration::from_secs(30));
         let address = Wait { backoff, ..Wait::until(format!("{wanted} is this machine's"), probe) };
-        plan.draft.add(Phase::Preflight, "address", address).code(ExitCode::EtcdConfig).before(gate::CHECKED);
+        plan.draft.add(Phase::Preflight, "address", address).code(ExitCode::EtcdConfig).before(gate::PROBED);
     }
+
+    // Before any change, so that a plain `nodeboot apply` can finish a run that was killed.
+    let saved = Stored { name: state::CONFIG, document: document::with_secrets(plan.config) };
+    plan.step(Phase::Preflight, "saved config", saved, (gate::PROBED, gate::CHECKED)).serves(Phase::all());
     Ok(())
 }

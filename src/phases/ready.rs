@@ -5,15 +5,16 @@ use crate::config::WaitFor;
 use crate::error::Result;
 use crate::exit::ExitCode;
 use crate::phase::Phase;
+use crate::resource::etcd::PeerUrls;
 use crate::resource::health::{Api, ApiServerReady, EtcdAnswers, KubeletHealthy, NodeRegistered, Watchdog};
 use crate::resource::wait::Wait;
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let (config, flags) = (plan.config, &plan.config.kubelet.flags);
-    if config.wait == WaitFor::None {
+    if plan.wait == WaitFor::None {
         return Ok(());
     }
-    let waits_for_cluster = config.wait >= WaitFor::Registered && flags.value("register-node") != Some("false");
+    let waits_for_cluster = plan.wait >= WaitFor::Registered && flags.value("register-node") != Some("false");
     let port = flags.value("healthz-port").unwrap_or("10248");
     let host =
         flags.value("healthz-bind-address").filter(|host| !["0.0.0.0", "::", ""].contains(host)).unwrap_or("127.0.0.1");
@@ -26,23 +27,25 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         (gate::KUBELET_STARTED, gate::API_READY),
     );
     let mut local = vec![kubelet.code(ExitCode::KubeletStart).point()];
-    if config.etcd.is_some() {
+    if let Some(member) = &config.etcd {
         let probe = Wait::until(
             "it answers a linearizable read",
             EtcdAnswers { endpoint: etcd::endpoint(plan)?, watchdog: etcd::watchdog() },
         );
-        local.push(
-            plan.step(Phase::Ready, "etcd health", probe, (gate::ETCD_STARTED, gate::API_READY))
-                .code(ExitCode::EtcdRunning)
-                .point(),
-        );
+        let healthy = plan.step(Phase::Ready, "etcd health", probe, (gate::ETCD_STARTED, gate::API_READY));
+        let healthy = healthy.code(ExitCode::EtcdRunning).point();
+        local.push(healthy);
+        let flag = |name| member.flags.value(name).unwrap_or_default();
+        let urls = flag("initial-advertise-peer-urls").split(',').map(str::to_owned).collect();
+        let entry = PeerUrls { endpoint: etcd::endpoint(plan)?, name: flag("name").into(), urls };
+        plan.step(Phase::Etcd, "etcd peer URL", entry, (healthy, gate::PROVEN)).code(ExitCode::EtcdConfig);
     }
     if !waits_for_cluster {
         return Ok(());
     }
 
     // Someone who asks for Ready means it, even with a reboot ahead.
-    let must_be_ready = config.wait == WaitFor::Ready;
+    let must_be_ready = plan.wait == WaitFor::Ready;
     let api =
         Api { url: plan.server()?, tls: plan.cluster_tls(), yields_to_reboot: !(must_be_ready && config.is_master()) };
     if config.is_master() {

@@ -10,14 +10,23 @@ use crate::exit::ExitCode;
 use crate::host::facts::architecture;
 use crate::host::process::Command;
 use crate::phase::Phase;
+use crate::plan::Added;
 use crate::resource::account::Account;
 use crate::resource::command::{Done, Run};
 use crate::resource::file::{File, Wanted};
 use crate::resource::package::{Group, Repository, SourceList};
 use crate::resource::service::{Disabled, Service};
 
+/// A node in service keeps a runtime that has been patched since.
+fn has_runtime(plan: &Builder<'_>, program: &'static str, version: Option<&Version>) -> Done {
+    match version {
+        Some(version) if plan.facts.provisioned => Done::AtLeast(program, version.clone()),
+        _ => has_version(program, version.map(Version::release).unwrap_or_default()),
+    }
+}
+
 pub fn has_containerd(plan: &Builder<'_>) -> Done {
-    has_version("containerd", plan.config.runtime.containerd_version.as_ref().map(Version::release).unwrap_or_default())
+    has_runtime(plan, "containerd", plan.config.runtime.containerd_version.as_ref())
 }
 
 /// Where containerd comes from, if not from packages.
@@ -44,7 +53,7 @@ pub fn packages(plan: &Builder<'_>) -> Result<Vec<Group>> {
         let version = runtime.docker_version.as_ref();
         // 3.0.4 was released without a client.
         let client = pinned("moby-cli", version).replace("=3.0.4*", "=3.0.3*");
-        let has_docker = has_version("dockerd", version.map(Version::release).unwrap_or_default());
+        let has_docker = has_runtime(plan, "dockerd", version);
         wanted.extend((!is_custom("engine")).then(|| (vec![pinned("moby-engine", version), client], has_docker)));
     } else if tarball(plan)?.is_none() {
         let containerd = pinned("moby-containerd", runtime.containerd_version.as_ref());
@@ -98,13 +107,12 @@ fn kata(plan: &Builder<'_>) -> Result<Group> {
 }
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
-    let between = (gate::ENABLED, gate::KUBELET_MAY_START);
     // The kubelet pulls the control plane's images, and does not look in root's home.
     registry_login(plan, "/var/lib/kubelet/config.json");
     if plan.uses_docker() {
         docker_access(plan);
         let service = Service::new("docker.service").reads(["/etc/docker/daemon.json"]).reads(trust::files(plan));
-        services::start(plan, Phase::Runtime, service, between).code(ExitCode::DockerStart);
+        start(plan, service).code(ExitCode::DockerStart);
         return Ok(());
     }
     let mut service =
@@ -116,7 +124,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         );
         service = service.reads([plan.bin_folder("/usr/local/bin").join("containerd")]);
     }
-    services::start(plan, Phase::Runtime, service, between);
+    start(plan, service);
 
     if !plan.facts.provisioned {
         // aks-engine's image runs Docker too, whose bridge would hide a range of addresses.
@@ -132,6 +140,12 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         plan.step(Phase::Network, "docker0", bridge, (stopped, gate::CONFIGURED)).code(ExitCode::DockerBridge);
     }
     Ok(())
+}
+
+fn start<'a>(plan: &'a mut Builder<'_>, service: Service) -> Added<'a> {
+    // An image starts it at boot, perhaps before systemd has read the drop-ins that cloud-init wrote.
+    let service = if plan.facts.provisioned { service } else { service.restarted_once() };
+    services::start(plan, Phase::Runtime, service, (gate::ENABLED, gate::KUBELET_MAY_START))
 }
 
 fn docker_access(plan: &mut Builder<'_>) {

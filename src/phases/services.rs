@@ -16,11 +16,17 @@ pub fn start<'a>(plan: &'a mut Builder<'_>, phase: Phase, service: Service, betw
 }
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
-    let config = plan.config;
+    let (config, facts) = (plan.config, plan.facts);
     let after_kubelet = (gate::KUBELET_STARTED, gate::PROVEN);
-    for unit in &config.units {
+    // systemd 238 and later make this mount themselves, and refuse a unit for it.
+    for unit in config.units.iter().filter(|unit| unit.name != "sys-fs-bpf.mount" || !facts.has_bpf_mount) {
         let between = if unit.before_kubelet { (gate::ENABLED, gate::KUBELET_MAY_START) } else { after_kubelet };
-        start(plan, Phase::System, Service::new(&unit.name).may_exit(), between);
+        start(
+            plan,
+            Phase::System,
+            Service::new(&unit.name).may_exit().patience(unit.patience.map(|span| span.0)),
+            between,
+        );
     }
 
     let script = own_file("monitor.sh");

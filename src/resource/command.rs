@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Exclusive, Resource, Status};
+use crate::config::Version;
 use crate::error::{Because, Result};
 use crate::fetch::digest::Algorithm;
 use crate::host::process::{self, Command};
@@ -22,6 +23,8 @@ pub enum Done {
     If(Box<dyn Fn(&Root) -> bool + Send + Sync>),
     /// The command succeeds and prints this, such as a version.
     Prints(Command, String),
+    /// The program is of this version, or with a warning of a later one.
+    AtLeast(&'static str, Version),
     Found(&'static str),
     /// This run has rewritten nothing at or below the path.
     UnlessRewritten(PathBuf),
@@ -62,6 +65,14 @@ impl Done {
             Self::Never => false,
             Self::If(test) => test(&cx.root),
             Self::Prints(command, wanted) => command.run().await.is_ok_and(|output| mentions(&output, wanted)),
+            Self::AtLeast(program, wanted) => {
+                let output = Command::new(program).arg("--version").run().await.unwrap_or_default();
+                let found = Version::first_in(&output).filter(|found| found.numbers() >= wanted.numbers());
+                if let Some(later) = found.as_ref().filter(|found| found.numbers() > wanted.numbers()) {
+                    cx.notes.warn(format!("keeping {program} {later}, though the input names {wanted}"));
+                }
+                found.is_some()
+            }
             Self::Found(program) => process::find(program).is_some(),
             Self::UnlessRewritten(path) => cx.rewritten_since(path, Duration::ZERO).is_none(),
             Self::Once(name) => Ledger::load(&cx.root)?.done.contains(name),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::{MutexGuard, RwLock, RwLockReadGuard, Semaphore};
 
@@ -26,6 +26,7 @@ pub enum Exclusive {
 /// What the steps of one run have in common.
 pub struct Shared {
     pub selection: Selection,
+    pub started: SystemTime,
     rewritten: Mutex<Vec<(PathBuf, Duration)>>,
     exclusive: [tokio::sync::Mutex<()>; 4],
     delicate: RwLock<()>,
@@ -36,6 +37,7 @@ impl Shared {
     pub fn new(selection: Selection) -> Arc<Self> {
         Arc::new(Self {
             selection,
+            started: SystemTime::now(),
             rewritten: Mutex::default(),
             exclusive: Default::default(),
             delicate: RwLock::default(),

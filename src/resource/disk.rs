@@ -146,6 +146,7 @@ impl Disk {
                 Found::EmptyPartition(partition) => self.make_filesystem(cx, &partition).await?,
                 Found::Filesystem(device, found) => return Ok((device, found)),
             }
+            settle(&cx.root).await;
         }
         Err(Error::new(format!("{disk} still has no file system after it was formatted")))
     }
@@ -165,6 +166,14 @@ impl Disk {
             Some(_) => Command::new("umount").arg(path).run().await.map(drop),
             None => Ok(()),
         }
+    }
+}
+
+/// After a write to a disk, udev has the kernel read its table again, and the partitions vanish meanwhile.
+async fn settle(root: &Root) {
+    if root.exists("/run/udev/control") {
+        // If it fails, the next look at the disk says what is wrong.
+        let _ = Command::new("udevadm").args(["settle", "--timeout=30"]).run().await;
     }
 }
 
@@ -206,6 +215,7 @@ impl Resource for Disk {
         // Before any data is on it: from here on, damage is never taken for our own debris.
         if gpt::is_unfinished(&disk.node()) {
             blocking(|| gpt::mark_finished(&disk.node()))?;
+            settle(&cx.root).await;
         }
         let Some(mount) = self.mount(&device, &found)? else { return Ok(()) };
         let entry = &mount.0;

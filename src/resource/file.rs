@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use super::{Change, Context, Late, Rendered, Resource, Status};
 use crate::config::Owner;
 use crate::error::{Error, Result};
-use crate::host::accounts;
 use crate::host::root::{Attributes, Root};
+use crate::host::{accounts, state};
 
 pub enum Wanted {
     Content(Vec<u8>),
@@ -29,6 +29,7 @@ pub struct File {
     /// An existing file keeps its owner and mode, for it is somebody else's.
     is_foreign: bool,
     is_confidential: bool,
+    is_backed_up: bool,
     compose: Box<Compose>,
 }
 
@@ -45,6 +46,7 @@ impl File {
             owner: Owner::default(),
             is_foreign: false,
             is_confidential: false,
+            is_backed_up: false,
             compose,
         }
     }
@@ -98,6 +100,11 @@ impl File {
     /// Never shown in a diff.
     pub fn confidential(self) -> Self {
         Self { is_confidential: true, ..self }
+    }
+
+    /// What it replaces may be the only copy, and is kept.
+    pub fn backed_up(self) -> Self {
+        Self { is_backed_up: true, ..self }
     }
 
     pub fn private(self) -> Self {
@@ -160,7 +167,12 @@ impl Resource for File {
             Wanted::Unknown => Err(Error::new("its content comes from a step that was left out of this run")
                 .remedy("Run `nodeboot apply` without --only and --skip.")),
             Wanted::Content(new) if existing.as_ref() == Some(&new) => cx.root.set_attributes(&self.path, attributes),
-            Wanted::Content(new) => cx.write(|| cx.root.write(&self.path, attributes, &new)).await,
+            Wanted::Content(new) => {
+                if let Some(old) = existing.filter(|old| self.is_backed_up && !old.is_empty()) {
+                    cx.write(|| state::back_up(&cx.root, cx.shared.started, &self.path, &old)).await?;
+                }
+                cx.write(|| cx.root.write(&self.path, attributes, &new)).await
+            }
         }
     }
 

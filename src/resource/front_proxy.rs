@@ -18,13 +18,22 @@ const FOLDER: &str = "/proxycerts";
 const NAMES: [&str; 3] = ["requestheader-client-ca-file", "proxy-client-cert-file", "proxy-client-key-file"];
 const SCRIPTS_LOCK: &str = "master_proxy_cert_lock";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stance {
+    /// The agreed set, or the installed one while etcd is down.
+    Settle,
+    /// The agreed set, however long etcd takes.
+    Follow,
+    /// A new set, in the place of the agreed one.
+    Replace,
+}
+
 /// Provides the set. Three file steps then write it.
 pub struct Agreement {
     pub etcd: Endpoint,
     /// None for an etcd that runs elsewhere.
     pub watchdog: Option<Watchdog>,
-    /// Puts a new set in the place of the agreed one.
-    pub replace: bool,
+    pub stance: Stance,
     pub set: Late<FrontProxy>,
 }
 
@@ -56,7 +65,7 @@ impl Agreement {
         let etcd = self.etcd.connect()?;
         let seen = etcd.list(FOLDER).await?;
         match from_entries(&seen) {
-            Some(agreed) if !self.replace => Ok(agreed),
+            Some(agreed) if self.stance != Stance::Replace => Ok(agreed),
             _ if etcd.put_if_unchanged(&to_entries(proposal), &seen, SCRIPTS_LOCK).await? => Ok(proposal.clone()),
             _ => Err(Error::new("another master is storing its front-proxy certificates").transient()),
         }
@@ -66,8 +75,7 @@ impl Agreement {
 #[async_trait]
 impl Resource for Agreement {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        if let Some(own) = installed(&cx.root)?.filter(|_| !self.replace) {
-            // A usable set is enough to start with while etcd is down.
+        if let Some(own) = installed(&cx.root)?.filter(|_| self.stance == Stance::Settle) {
             let agreed = self.etcd.connect()?.list(FOLDER).await.map(|entries| from_entries(&entries));
             if let Some(set) = agreed.unwrap_or(Some(own)) {
                 self.set.set(set);
@@ -78,7 +86,9 @@ impl Resource for Agreement {
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
-        let proposal = installed(&cx.root)?.filter(|_| !self.replace).map_or_else(|| blocking(pki::front_proxy), Ok)?;
+        let proposal = installed(&cx.root)?
+            .filter(|_| self.stance != Stance::Replace)
+            .map_or_else(|| blocking(pki::front_proxy), Ok)?;
         let attempt = || async {
             match (self.agree(&proposal).await, &self.watchdog) {
                 (result, Some(watchdog)) => watchdog.judge(result).await,

@@ -14,7 +14,7 @@ use crate::api::kubernetes::Server;
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::fetch::http::{self, Tls};
-use crate::host::facts::{self, REBOOT_MARKER};
+use crate::host::facts::{self, is_about_to_reboot};
 use crate::host::root::Root;
 use crate::host::systemd::{self, Watch, fatal_line};
 use crate::secret::Url;
@@ -95,7 +95,7 @@ impl Probe for KubeletHealthy {
             cx.notes.warn("the kubelet will start after the pending reboot");
             return Ok(());
         }
-        let must_settle = self.is_last_probe || cx.root.exists(REBOOT_MARKER);
+        let must_settle = self.is_last_probe || is_about_to_reboot(&cx.root);
         let answer = match &self.url {
             _ if !unit.is_active() => Err(Error::new(format!("{KUBELET} is {}", unit.state)).transient()),
             _ if must_settle && unit.uptime() < Some(SETTLED) => {
@@ -119,7 +119,7 @@ pub struct Api {
 
 impl Api {
     fn connect(&self, cx: &Context) -> Result<Option<Server>> {
-        let is_dropped = self.yields_to_reboot && cx.root.exists(REBOOT_MARKER);
+        let is_dropped = self.yields_to_reboot && is_about_to_reboot(&cx.root);
         (!is_dropped).then(|| Server::new(&self.url, &self.tls)).transpose()
     }
 }

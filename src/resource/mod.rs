@@ -7,6 +7,7 @@ pub mod command;
 mod context;
 pub mod disk;
 pub mod entry;
+pub mod etcd;
 pub mod file;
 pub mod front_proxy;
 pub mod health;
@@ -16,6 +17,7 @@ pub mod mount;
 pub mod package;
 pub mod postponed;
 pub mod service;
+pub mod stored;
 pub mod wait;
 
 use std::path::{Path, PathBuf};

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 use super::{Context, Rendered, Resource, Status};
 use crate::error::Result;
-use crate::host::facts::REBOOT_MARKER;
+use crate::host::facts::is_about_to_reboot;
 use crate::host::root::Root;
 use crate::host::systemd::{self, systemctl};
 
@@ -32,7 +32,7 @@ impl Postponement {
     }
 
     pub fn if_reboot_is_pending() -> Self {
-        Self::when(|root| root.exists(REBOOT_MARKER))
+        Self::when(is_about_to_reboot)
     }
 
     pub fn allow<R: Resource>(&self, resource: R) -> Postponable<R> {

@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 
+use super::command::Done;
 use super::{Context, Resource, Status};
 use crate::config::paths;
 use crate::error::Result;
-use crate::host::facts::REBOOT_MARKER;
+use crate::host::facts::is_about_to_reboot;
 use crate::host::systemd::{self, Unit, Watch, systemctl};
 use crate::notes::Backoff;
 use crate::phase::Phase;
@@ -76,17 +77,36 @@ pub struct Service {
     is_optional: bool,
     /// While a reboot is pending it is not started, so that it takes on no work.
     waits_for_reboot: bool,
+    /// Holds when it need not be restarted just to be sure.
+    is_fresh: Done,
+    backoff: Backoff,
 }
 
 impl Service {
     pub fn new(unit: &str) -> Self {
         let inputs = vec![paths::unit(unit), paths::unit(&format!("{unit}.d"))];
-        Self { unit: unit.into(), inputs, may_exit: false, is_optional: false, waits_for_reboot: false }
+        Self {
+            unit: unit.into(),
+            inputs,
+            may_exit: false,
+            is_optional: false,
+            waits_for_reboot: false,
+            is_fresh: Done::All(Vec::new()),
+            backoff: FEW_TIMES,
+        }
     }
 
     pub fn reads(mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         self.inputs.extend(paths.into_iter().map(Into::into));
         self
+    }
+
+    pub fn restarted_once(self) -> Self {
+        Self { is_fresh: Done::Once(format!("start {}", self.unit)), ..self }
+    }
+
+    pub fn patience(self, patience: Option<Duration>) -> Self {
+        Self { backoff: patience.map_or(FEW_TIMES, |patience| Backoff::GENTLE.patience(patience)), ..self }
     }
 
     pub fn may_exit(self) -> Self {
@@ -119,7 +139,7 @@ impl Service {
 
 /// Whether a unit is being kept from its first start until the machine has rebooted.
 pub fn is_held(cx: &Context, unit: &Unit) -> bool {
-    unit.started.is_none() && !unit.is_active() && cx.root.exists(REBOOT_MARKER)
+    unit.started.is_none() && !unit.is_active() && is_about_to_reboot(&cx.root)
 }
 
 #[async_trait]
@@ -135,7 +155,7 @@ impl Resource for Service {
         Ok(match self.newer_input(cx, &unit) {
             _ if !unit.is_active() && !has_run => Status::differs("start"),
             Some(input) => Status::differs(format!("restart for {}", input.display())),
-            None => Status::Current,
+            None => Status::current_if(self.is_fresh.holds(cx).await?, "restart"),
         })
     }
 
@@ -147,8 +167,8 @@ impl Resource for Service {
             }
             systemctl(["restart", &self.unit]).slow().attempt().await.map(drop)
         };
-        match cx.notes.retry(FEW_TIMES, attempt).await {
-            Ok(()) => Ok(()),
+        match cx.notes.retry(self.backoff, attempt).await {
+            Ok(()) => self.is_fresh.record(cx).await,
             Err(error) if self.is_optional => {
                 cx.notes.warn(watch.explain(error).await.evidence.unwrap_or(format!("{} does not start", self.unit)));
                 Ok(())

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use serde_json::json;
 
-use crate::nodeboot::{CLUSTER, Output, Scratch};
+use crate::nodeboot::{CLUSTER, Output, Rendering, Scratch};
 
 #[test]
 fn explain_knows_a_code_by_its_number_and_by_aks_engines_name() {
@@ -24,6 +24,16 @@ fn config_show_holds_no_secret_and_cannot_be_mistaken_for_a_whole_config() {
     let yaml = scratch.run_on(&CLUSTER.master(0), "config show").exits(0).reveals_none_of(&secrets);
     scratch.write("shown.yaml", yaml.stdout);
     scratch.run("validate --config shown.yaml").exits(2).reports("redacted");
+}
+
+#[test]
+fn passwords_inside_other_values_are_hidden_too() {
+    let mut input = CLUSTER.agent(0);
+    input.edit("/etc/default/kubelet", "#EOF", "HTTPS_PROXY=http://me:first-word@proxy.test:3128");
+    input.sections = "mounts: [[//files.test/share, /share, cifs, 'user=me,password=second-word']]\n".into();
+    let words = ["first-word", "second-word"].map(String::from);
+    Scratch::new().run_on(&input, "config show").exits(0).reveals_none_of(&words);
+    assert_eq!(Rendering::of(&input, "").mode("/etc/default/kubelet"), 0o600);
 }
 
 #[test]

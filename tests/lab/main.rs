@@ -1,5 +1,5 @@
 //! nodeboot on disposable machines with real systemd, containerd, etcd and Kubernetes.
-//! Run as root: `cargo test --test lab -- --test-threads 2`. See docs/testing.md.
+//! Run as root: `cargo test --test lab -- --test-threads 3`. See docs/testing.md.
 
 mod harness;
 #[path = "../support/mod.rs"]
@@ -19,6 +19,8 @@ mod members;
 mod monitors;
 mod network;
 mod packages;
+mod reruns;
+mod rewritten;
 mod scenarios;
 mod secrets;
 mod stack;

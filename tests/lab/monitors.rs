@@ -12,8 +12,10 @@ fn a_frozen_etcd_is_restarted_and_one_that_answers_or_was_stopped_is_left_alone(
     is_restarted_only_once_frozen(&master, "etcd");
     master.etcdctl("endpoint health");
 
-    master.sh("systemctl stop etcd");
     let kills = kills(&master, "etcd");
+    master.sh("cd /etc/kubernetes/certs; mount --bind proxy-ca.crt ca.crt");
+    wait_out_its_patience(&master);
+    master.sh("systemctl stop etcd");
     wait_out_its_patience(&master);
     assert_eq!(master.sh("systemctl show -P ActiveState etcd"), "inactive");
     assert_eq!(self::kills(&master, "etcd"), kills);

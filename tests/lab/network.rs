@@ -31,6 +31,7 @@ fn azure_cni_gets_its_mode_and_keeps_what_others_add() {
     assert_eq!(plugins()[0], json!({"type": "azure-vnet", "mode": "transparent", "ipam": {"type": "azure-vnet-ipam"}}));
 
     node.sh(&format!(r#"jq '.plugins += [{{"type": "calico"}}]' {CONFLIST} >/run/new; cat /run/new >{CONFLIST}"#));
+    node.write("/opt/cni/bin/portmap", 0o755, "calico's own build");
     node.is_settled(PHASES);
 
     let settings =
@@ -76,6 +77,11 @@ fn netplan_gets_the_mtu_and_a_master_loses_its_secondary_addresses() {
     assert_eq!(eth0("/etc/netplan/50-cloud-init.yaml"), json!({"dhcp4": true}));
     assert_eq!(eth0("/etc/netplan/90-nodeboot-mtu.yaml"), json!({"mtu": 1350}));
     assert_eq!(node.calls(), ["netplan apply"]);
+
+    // As a run leaves it that is killed between the edit and the apply.
+    node.sh("mkdir -p /run/systemd/network; touch -d yesterday /run/systemd/network/10-netplan-eth0.network");
+    node.apply(FLAGS).exits(0);
+    assert_eq!(node.calls(), ["netplan apply"; 2]);
 }
 
 #[test]

@@ -35,6 +35,7 @@ fn the_runtime_and_tools_come_in_one_transaction_once_the_lock_is_free() {
     }
     node.sh(&format!("dpkg -i {}", node.offer("outdated", "1", &[], "")));
     node.offer("outdated", "2", &[], "");
+    node.offer("moby-containerd", "9", &[], "");
     node.write("/etc/apt/sources.list.d/gone.list", 0o644, "deb http://artifacts.lab.test/gone stable main\n");
     let slow = node.offer("slow", "1", &[], "touch /run/locked; until [[ -e /run/release ]]; do sleep 0.1; done");
     node.sh(&format!("systemd-run dpkg -i {slow}"));
@@ -110,12 +111,14 @@ fn an_upgrade_that_asks_for_a_reboot_gets_one_and_the_kubelet_waits_for_it() {
     input.write(PERIODIC, 0o644, Encoding::Plain, "APT::Periodic::Unattended-Upgrade \"0\";\n");
     let mut node = lab.boot(Image::Baked, &input);
     node.write(PERIODIC, 0o644, "// as cloud-init left it\n");
-    node.stand_in("unattended-upgrade", "touch /var/run/reboot-required");
-    node.stand_in("shutdown", "");
+    node.stand_in("unattended-upgrade", "touch /var/run/reboot-required; exit 1");
+    node.stand_in("shutdown", "install -D /dev/null /run/systemd/shutdown/scheduled");
 
     node.apply("").exits(0);
+    assert!(node.status()["warnings"].to_string().contains("going on without it"));
+    node.is_settled("");
 
-    assert_eq!(node.calls(), ["unattended-upgrade", "shutdown -r +1"]);
+    assert_eq!(node.calls(), ["unattended-upgrade", "unattended-upgrade", "shutdown -r +1"]);
     assert_eq!(node.status()["rebootPending"], true);
     assert_eq!(node.sh("systemctl show -P ExecMainPID kubelet"), "0");
     assert!(!node.succeeds(&format!("test -e {PERIODIC}")));
@@ -125,5 +128,6 @@ fn an_upgrade_that_asks_for_a_reboot_gets_one_and_the_kubelet_waits_for_it() {
     // Routine upgrades leave the same marker on a node that is in service.
     node.sh("touch /var/run/reboot-required");
     node.is_settled("--wait kubelet");
+    node.apply("--deadline 5s").exits(30);
     assert_eq!(node.calls(), [""; 0]);
 }

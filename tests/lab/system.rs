@@ -4,6 +4,9 @@ use crate::harness::{Image, KUBERNETES_TARBALL, Lab};
 use crate::support::input::Encoding;
 
 const IDLE_UNIT: &str = "[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n";
+const BPF_UNIT: &str = "[Mount]\nWhat=bpffs\nWhere=/sys/fs/bpf\nType=bpf\n[Install]\nWantedBy=multi-user.target\n";
+const FOURTH_TIME_UNIT: &str = "[Service]\nType=oneshot\nExecStart=sh -c 'echo >>/run/tries; sed -n 4p /run/tries | grep ^'\n\
+    [Install]\nWantedBy=multi-user.target\n";
 
 #[test]
 fn stig_settings_helpers_and_the_inputs_units_are_set_up_once() {
@@ -13,12 +16,15 @@ fn stig_settings_helpers_and_the_inputs_units_are_set_up_once() {
     let switches = "disableSshd\n/opt/azure/containers/provision_stig_ubuntu2204.sh\n";
     input.edit("/opt/azure/containers/provision.sh", "#EOF", switches).set("AUDITD_ENABLED", "true");
     input.write("/etc/systemd/system/untaint-nodes.service", 0o644, Encoding::Plain, IDLE_UNIT);
+    input.write("/etc/systemd/system/sys-fs-bpf.mount", 0o644, Encoding::Plain, BPF_UNIT);
+    input.write("/etc/systemd/system/kms-keyvault-key.service", 0o644, Encoding::Plain, FOURTH_TIME_UNIT);
     let node = lab.boot(Image::Baked, &input);
     for unit in ["ssh", "auditd", "chrony", "rpcbind"] {
         node.write(&format!("/usr/lib/systemd/system/{unit}.service"), 0o644, IDLE_UNIT);
     }
     node.write("/etc/ssh/sshd_config", 0o600, "Ciphers weak\nMatch User x\n  X11Forwarding no\n");
     node.write("/etc/chrony/chrony.conf", 0o644, "pool time.test\nmakestep 1 3\n");
+    node.sh("mountpoint /sys/fs/bpf || mount -t bpf bpf /sys/fs/bpf");
     node.sh("systemctl enable --now ssh; useradd -m labadmin; chage -M 90 labadmin");
 
     node.apply(PHASES).exits(0);

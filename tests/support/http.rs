@@ -222,7 +222,15 @@ impl State {
 fn tls(identity: &Identity) -> Arc<ServerConfig> {
     let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap();
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
-    Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key).unwrap())
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    Arc::new(
+        ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key)
+            .unwrap(),
+    )
 }
 
 /// Serves until dropped. A path with no script gets 404.
@@ -259,7 +267,10 @@ impl Server {
     }
 
     pub fn url(&self, path: &str) -> String {
-        format!("http{}://{}{path}", if self.state.tls.is_some() { "s" } else { "" }, self.address)
+        let (scheme, usual_port) = if self.state.tls.is_some() { ("https", 443) } else { ("http", 80) };
+        let host =
+            if self.address.port() == usual_port { self.address.ip().to_string() } else { self.address.to_string() };
+        format!("{scheme}://{host}{path}")
     }
 
     /// Gives this reply to every request for the path. Returns its URL.

@@ -8,11 +8,13 @@ mod scripts;
 mod software;
 mod variables;
 
+use std::time::Duration;
+
 use variables::Reader;
 pub use variables::Variables;
 
 use super::cloud_config::{self, CloudConfig};
-use crate::config::{Disk, NodeConfig, Problems, Role, UnitSpec, WaitFor, paths};
+use crate::config::{Disk, NodeConfig, Problems, Role, Span, UnitSpec, WaitFor, paths};
 
 /// The units that the scripts start if the custom data brings them, and whether before the kubelet.
 const STARTED_UNITS: [(&str, bool); 4] = [
@@ -121,7 +123,9 @@ impl Import<'_> {
         for (name, before_kubelet) in
             STARTED_UNITS.into_iter().filter(|(name, _)| data.file(paths::unit(name)).is_some())
         {
-            config.units.push(UnitSpec { name: name.into(), before_kubelet });
+            // Key Vault refuses a new identity for some minutes.
+            let patience = name.starts_with("kms-").then_some(Span(Duration::from_secs(600)));
+            config.units.push(UnitSpec { name: name.into(), before_kubelet, patience });
         }
         let is_for_etcd = |path: &std::path::Path| path == std::path::Path::new(paths::ETCD_DISK);
         let is_etcd_disk = |disk: &Disk| disk.mount_point.as_deref().is_some_and(is_for_etcd);
@@ -136,6 +140,6 @@ impl Import<'_> {
         }
         self.variables.finish();
         let CloudConfig { files, disks, mounts, runcmd, .. } = self.data;
-        NodeConfig { files, disks, mounts, commands: runcmd, ..self.config }
+        NodeConfig { files, disks, mounts, runcmd, ..self.config }
     }
 }

@@ -100,7 +100,10 @@ impl Artifact {
     }
 
     async fn is_installed(&self, cx: &Context) -> Result<bool> {
+        // An archive that is unpacked whole goes into a shared folder, where add-ons put their own builds.
+        let is_shared = matches!(&self.shape, Shape::Archive(Selection { rest: Some(_), .. }));
         match Receipt::load(&cx.root, &self.name) {
+            Some(receipt) if is_shared => Ok(receipt.is_for(&self.source) && receipt.is_present(&cx.root)),
             Some(receipt) => Ok(receipt.is_for(&self.source) && blocking(|| receipt.is_intact(&cx.root))),
             None => Ok(!self.is_exact() && self.already.holds(cx).await?),
         }

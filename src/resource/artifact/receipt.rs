@@ -68,6 +68,14 @@ impl Receipt {
         }
     }
 
+    /// Each file is there and can be run, and none that the receipt was written for is still to come.
+    pub fn is_present(&self, root: &Root) -> bool {
+        self.files.iter().all(|installed| {
+            let runnable = root.join(&installed.path).metadata().ok().filter(|f| f.len() > 0 && f.mode() & 0o100 != 0);
+            runnable.is_some_and(|found| (found.ctime(), found.ctime_nsec()) >= (installed.stamp.1, installed.stamp.2))
+        })
+    }
+
     pub fn is_intact(&self, root: &Root) -> bool {
         self.files.iter().all(|installed| {
             let Ok(Some(file)) = root.open(&installed.path) else { return false };

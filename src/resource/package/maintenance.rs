@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::run_unlocked;
+use super::{USUAL_ATTEMPTS, run_unlocked};
 use crate::error::Result;
 use crate::host::apt;
 use crate::host::process::Command;
@@ -11,6 +11,7 @@ use crate::resource::command::Done;
 use crate::resource::{Context, Exclusive, Resource, Status};
 
 /// Keeps apt from upgrading a package, or lets it again.
+#[derive(Clone, Copy)]
 pub struct Hold {
     pub package: &'static str,
     pub is_held: bool,
@@ -32,13 +33,15 @@ impl Resource for Hold {
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         let _turn = cx.exclusive(Exclusive::Apt).await;
-        run_unlocked(cx, &apt::tool("apt-mark").args([self.verb(), self.package])).await
+        run_unlocked(cx, &apt::tool("apt-mark").args([self.verb(), self.package]), USUAL_ATTEMPTS).await
     }
 }
 
 pub struct Maintenance {
     pub summary: &'static str,
     pub refreshes_lists: bool,
+    /// The node works without it, so a failure is a warning.
+    pub is_optional: bool,
     pub command: Command,
     pub done: Done,
 }
@@ -53,12 +56,14 @@ impl Resource for Maintenance {
         let _turn = cx.exclusive(Exclusive::Apt).await;
         if self.refreshes_lists {
             cx.notes.retry(Backoff::POLL, || async { apt::require_unlocked(&cx.root) }).await?;
-            apt::update()
-                .await?
-                .into_iter()
-                .for_each(|trouble| cx.notes.warn(format!("some updates may be missed: {trouble}")));
+            if let Some(trouble) = apt::update().await? {
+                cx.notes.warn(format!("some updates may be missed: {trouble}"));
+            }
         }
-        run_unlocked(cx, &self.command).await?;
+        match run_unlocked(cx, &self.command, if self.is_optional { 2 } else { USUAL_ATTEMPTS }).await {
+            Err(error) if self.is_optional => cx.notes.warn(format!("going on without it: {error}")),
+            result => result?,
+        }
         self.done.record(cx).await
     }
 }

@@ -18,6 +18,8 @@ use crate::host::apt;
 use crate::host::process::Command;
 use crate::notes::Backoff;
 
+const USUAL_ATTEMPTS: u32 = 8;
+
 /// Packages that serve one purpose.
 pub struct Group {
     /// `NAME`, `NAME=VERSION` where the version may end in `*`, or the path of a package file.
@@ -81,14 +83,14 @@ async fn missing(packages: &[String]) -> Result<Vec<String>> {
 }
 
 /// Runs apt or dpkg once nobody else does, finishing first what an interrupted one left.
-async fn run_unlocked(cx: &Context, command: &Command) -> Result<()> {
+async fn run_unlocked(cx: &Context, command: &Command, attempts: u32) -> Result<()> {
     let attempt = || async {
         cx.notes.retry(Backoff::POLL, || async { apt::require_unlocked(&cx.root) }).await?;
         let _delicate = cx.delicate().await;
         apt::recover(&cx.root).await?;
         command.attempt().await.map(drop)
     };
-    cx.notes.retry(Backoff::GENTLE.attempts(8), attempt).await
+    cx.notes.retry(Backoff::GENTLE.attempts(attempts), attempt).await
 }
 
 fn install(packages: &[String]) -> Command {
@@ -207,7 +209,7 @@ impl Resource for Download {
     async fn apply(&self, cx: &Context) -> Result<()> {
         let _turn = cx.exclusive(Exclusive::Apt).await;
         let resolved = cx.notes.retry(Backoff::GENTLE.attempts(10), || self.resolve(cx)).await?;
-        run_unlocked(cx, &install(&resolved).arg("--download-only"))
+        run_unlocked(cx, &install(&resolved).arg("--download-only"), USUAL_ATTEMPTS)
             .await
             .map_err(|error| self.transaction.blame(error))?;
         *self.transaction.resolved.lock().unwrap_or_else(PoisonError::into_inner) = resolved;
@@ -226,7 +228,7 @@ impl Resource for Install {
     async fn apply(&self, cx: &Context) -> Result<()> {
         let _turn = cx.exclusive(Exclusive::Apt).await;
         let command = install(&self.0.resolved.lock().unwrap_or_else(PoisonError::into_inner));
-        run_unlocked(cx, &command).await.map_err(|error| self.0.blame(error))?;
+        run_unlocked(cx, &command, USUAL_ATTEMPTS).await.map_err(|error| self.0.blame(error))?;
         for (group, _) in self.0.due() {
             group.unless.record(cx).await?;
         }

@@ -18,6 +18,7 @@ use nix::sched::{CloneFlags, setns};
 
 pub use self::masters::{apply_at_once, assert_one_cluster};
 pub use self::node::{Node, stand_in};
+pub use self::nodeboot::binary;
 use self::supervisor::Supervisor;
 use crate::support::cluster::Cluster;
 use crate::support::http::{Reply, Server};
@@ -95,10 +96,7 @@ impl Lab {
         let image = match image {
             Image::Stock => part("stock"),
             Image::Baked => part("baked"),
-            Image::Docker => {
-                assert!(Command::new(script("setup")).arg("docker").status().unwrap().success());
-                format!("{}/parts-2019/bookworm-docker", HOME.display())
-            }
+            Image::Docker => part_of_2019("docker"),
         };
         let arguments = [&run_folder(), &image, &self.namespace, hostname, ip];
         let node = Node::boot(hostname, Supervisor::start("node", &arguments));
@@ -167,6 +165,19 @@ pub fn etcd_version() -> String {
     version.trim().to_owned()
 }
 
+/// Debian's etcd 3.4 and 3.5, each as its version and a release tarball.
+pub fn later_etcds() -> [(String, Vec<u8>); 2] {
+    [part_of_2019("stock"), part("stock")].map(|stock| {
+        let folder = tempfile::tempdir().unwrap();
+        let script = format!(
+            "for deb in {stock}/debs/etcd-*.deb; do dpkg-deb -x $deb .; done
+            tar -c usr/bin | gzip -1 >etcd.tgz; dpkg-deb -f $deb Version | cut -d- -f1"
+        );
+        let version = Output::of(Command::new("sh").args(["-ec", &script]).current_dir(&folder)).exits(0).stdout;
+        (version.trim().into(), fs::read(folder.path().join("etcd.tgz")).unwrap())
+    })
+}
+
 /// Polls until `attempt` succeeds, and panics with its last error when it never does.
 #[track_caller]
 pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
@@ -198,6 +209,11 @@ fn script(name: &str) -> String {
 
 fn part(name: &str) -> String {
     format!("{}/parts/{SUITE}-{name}", HOME.display())
+}
+
+fn part_of_2019(name: &str) -> String {
+    assert!(Command::new(script("setup")).arg("docker").status().unwrap().success());
+    format!("{}/parts-2019/bookworm-{name}", HOME.display())
 }
 
 fn run_folder() -> String {

@@ -9,10 +9,15 @@ use crate::support::input::{Input, base64};
 
 const COMMAND: &str = "/var/lib/waagent/custom-script/command";
 
+/// The binary under test.
+pub fn binary() -> Vec<u8> {
+    let path = env::var("NODEBOOT_BIN").unwrap_or(env!("CARGO_BIN_EXE_nodeboot").to_owned());
+    fs::read(&path).expect(&path)
+}
+
 impl Node {
     pub(super) fn install_nodeboot(&self) {
-        let binary = env::var("NODEBOOT_BIN").unwrap_or(env!("CARGO_BIN_EXE_nodeboot").to_owned());
-        self.write("/usr/local/bin/nodeboot", 0o755, fs::read(&binary).expect(&binary));
+        self.write("/usr/local/bin/nodeboot", 0o755, binary());
     }
 
     /// Replaces the machine's input.
@@ -56,7 +61,8 @@ impl Node {
     /// Runs the command line again, and asserts that it finds nothing to change.
     #[track_caller]
     pub fn is_settled(&self, flags: &str) {
-        let mut steps = self.apply(&format!("{flags} --output json")).exits(0).json()["steps"].take();
+        self.apply(flags).exits(0);
+        let mut steps = self.status()["steps"].take();
         steps.as_array_mut().unwrap().retain(|step| step["outcome"] == "changed");
         assert_eq!(steps, Value::Array(Vec::new()), "changed on {}", self.name);
     }

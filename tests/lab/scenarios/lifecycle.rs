@@ -42,7 +42,7 @@ fn three_masters_lose_no_object_to_an_outage_an_upgrade_or_a_rotation() {
 
     // Azure runs the extension again with the input that the VM was made with.
     for node in masters.iter().chain([&agent]) {
-        node.apply("--wait ready").exits(0).reports("keeping the newer installed ca");
+        node.apply("--wait ready").exits(0).reports("keeping the installed ca");
         assert_eq!(node.read("/etc/kubernetes/certs/ca.crt"), new["ca"].certificate);
         assert_eq!(node.read("/etc/kubernetes/certs/client.key"), new["client"].key);
     }

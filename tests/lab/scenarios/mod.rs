@@ -1,4 +1,5 @@
 //! Whole-cluster stories that take minutes each: `make test-scenarios`.
 
 mod docker;
+mod etcd_versions;
 mod lifecycle;

@@ -1,0 +1,25 @@
+//! A document in nodeboot's own state.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{Context, Resource, Status};
+use crate::error::Result;
+use crate::host::state;
+
+pub struct Stored {
+    pub name: &'static str,
+    pub document: Value,
+}
+
+#[async_trait]
+impl Resource for Stored {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        let stored = state::load::<Value>(&cx.root, self.name).ok().flatten();
+        Ok(Status::current_if(stored.as_ref() == Some(&self.document), "save"))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        cx.write(|| state::save(&cx.root, self.name, &self.document)).await
+    }
+}

@@ -1,0 +1,82 @@
+//! A later run on a node in service must not undo what its operator has done since.
+
+use crate::harness::{Disk, Image, LUN_0, Lab};
+use crate::support::cluster::Cluster;
+
+const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready";
+const ENCRYPTION: &str = "/etc/kubernetes/encryption-config.yaml";
+
+#[test]
+fn another_clusters_keys_are_installed_only_on_request_and_never_its_encryption_key() {
+    const FILES: &str = "--only accounts,files,pki,kubeconfig --set pki.frontProxy=false";
+    let (lab, other) = (Lab::new(), Cluster::new(1));
+    let node = lab.boot(Image::Baked, &lab.master(0));
+    node.apply(FILES).exits(0);
+    node.sh("sed -i '/^users:/a - {name: aaron, user: {token: x}}' ~labadmin/.kube/config");
+    let (own_key, encryption) = (&lab.cluster.pki["ca"].key, node.read(ENCRYPTION));
+
+    node.receive(&other.master(0));
+    node.apply(FILES).exits(0).reports("keeping the installed ca");
+    assert_eq!(&node.read("/etc/kubernetes/certs/ca.key"), own_key);
+
+    node.apply(&format!("{FILES} --replace-pki")).exits(0);
+    assert_eq!(node.read("/etc/kubernetes/certs/ca.key"), other.pki["ca"].key);
+    assert_eq!(&node.read("/var/lib/nodeboot/backups/v1/*/etc/kubernetes/certs/ca.key"), own_key);
+    assert_eq!(node.read(ENCRYPTION), encryption);
+
+    let moved_to_kms = "resources: [{providers: [{kms: {name: vault}}]}]\n";
+    node.write(ENCRYPTION, 0o600, moved_to_kms);
+    node.apply(FILES).exits(0);
+    assert_eq!(node.read(ENCRYPTION), moved_to_kms);
+}
+
+#[test]
+fn a_renewed_secret_and_a_patched_runtime_are_kept() {
+    const PHASES: &str = "--only pki,packages,cloud,finish";
+    let lab = Lab::new();
+    let node = lab.boot(Image::Baked, &lab.agent());
+    let secret = || node.sh("jq -r .aadClientSecret /etc/kubernetes/azure.json");
+    node.apply(PHASES).exits(0);
+
+    node.sh(&format!("sed -i s/{}/renewed/ /etc/kubernetes/azure.json", lab.cluster.client_secret));
+    node.shadow("containerd", "echo containerd github.com/containerd/containerd 1.7.99 abc");
+    node.apply(PHASES).exits(0).reports("keeping containerd 1.7.99");
+    node.sh(&format!("nodeboot apply {PHASES}"));
+    assert_eq!(secret(), "renewed");
+
+    node.apply(&format!("{PHASES} --set azure.clientSecret=explicit")).exits(0);
+    assert_eq!(secret(), "explicit");
+}
+
+#[test]
+fn a_master_in_service_refuses_what_would_lose_its_data() {
+    let lab = Lab::with_masters(1);
+    let mut node = lab.boot_with_disk(Image::Baked, &lab.master(0));
+    node.apply(UP_TO_ETCD).exits(0);
+    let saved = node.read("/var/lib/nodeboot/config.json");
+
+    for version in ["3.2.32", "3.5.16"] {
+        node.apply(&format!("--set etcd.version={version}")).exits(15).reports("cannot take over the data of 3.3");
+    }
+    assert!(node.read("/var/lib/nodeboot/config.json") == saved, "a refused input was saved");
+
+    node.restart_without(LUN_0);
+    node.attach(&Disk::blank(), LUN_0);
+    node.apply(UP_TO_ETCD).exits(15).reports("has been in service");
+    node.restart();
+    node.eventually("(($(systemctl show -P NRestarts etcd) > 0))");
+    assert!(!node.succeeds("test -e /var/lib/etcddisk/member"));
+}
+
+#[test]
+fn a_stale_peer_url_is_updated() {
+    let lab = Lab::new();
+    let node = lab.boot_with_disk(Image::Baked, &lab.master(0));
+    node.apply("--skip control-plane --wait kubelet").exits(0);
+    let id = node.etcdctl("member list | cut -d, -f1");
+    node.etcdctl(&format!("member update {id} --peer-urls http://10.240.255.5:2380"));
+
+    node.apply("--skip control-plane --wait kubelet").exits(0);
+
+    assert!(node.etcdctl("member list").contains("https://10.240.255.5:2380"));
+}

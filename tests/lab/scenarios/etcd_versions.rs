@@ -1,0 +1,28 @@
+//! One member from etcd 3.3 to 3.5. No build of 3.6 is to be had from Debian 13 or conda-forge.
+
+use crate::harness::{Image, Lab, later_etcds};
+use crate::support::http::Reply;
+
+#[test]
+#[ignore = "slow"]
+fn each_minor_keeps_the_data_and_takes_the_front_proxy_transaction() {
+    const PHASES: &str = "--skip control-plane --wait kubelet";
+    let lab = Lab::new();
+    let host = lab.server(80);
+    let master = lab.boot_with_disk(Image::Baked, &lab.master(0));
+    master.apply(PHASES).exits(0);
+    master.etcdctl("put greeting hello");
+
+    for (version, tarball) in later_etcds() {
+        host.serve(&format!("/etcd-v{version}-linux-amd64.tar.gz"), Reply::ok(tarball));
+        master.receive(lab.master(0).set("ETCD_VERSION", &version).set("ETCD_DOWNLOAD_URL", host.url("")));
+        master.apply(PHASES).exits(0);
+        master.is_settled(PHASES);
+        assert_eq!(master.etcdctl("endpoint status -w json | jq -r '.[0].Status.version'"), version);
+        assert_eq!(master.etcdctl("get greeting --print-value-only"), "hello");
+
+        let before = master.front_proxy_digests();
+        master.sh("OVERRIDE_PROXY_CERTS=true /etc/kubernetes/generate-proxy-certs.sh");
+        assert_ne!(master.front_proxy_digests(), before);
+    }
+}
