@@ -4,7 +4,7 @@ RELEASE := $(abspath $(TARGET)/release/nodeboot)
 LAB := NODEBOOT_BIN=$(RELEASE) cargo test --locked --test lab --
 SCRIPTS := .ci/run packaging/check-binary assets/*.sh tests/lab/setup tests/lab/build/* tests/lab/rig/*
 
-.PHONY: build demo test test-scenarios lint root
+.PHONY: build demo test test-scenarios test-versions lint root
 
 build:
 	cargo build --locked --release
@@ -25,6 +25,9 @@ endif
 
 test-scenarios: root build
 	$(LAB) --ignored --test-threads 1 scenarios::
+
+test-versions: root build
+	$(LAB) --ignored --test-threads 1 versions::
 
 lint:
 	cargo fmt --check

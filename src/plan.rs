@@ -1,12 +1,12 @@
 //! A plan: steps, and the order between them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::phase::{Phase, Selection};
-use crate::resource::Resource;
+use crate::resource::{Host, Resource};
 
 pub struct Step {
     pub phase: Phase,
@@ -17,6 +17,8 @@ pub struct Step {
     pub code: ExitCode,
     /// It runs at the very end, however the run went.
     pub is_cleanup: bool,
+    /// What it needs in order to take effect, such as the registry of a manifest's images.
+    pub hosts: Vec<Host>,
     pub resource: Box<dyn Resource>,
 }
 
@@ -65,6 +67,11 @@ impl Added<'_> {
         self
     }
 
+    pub fn needs(self, hosts: Vec<Host>) -> Self {
+        self.draft.steps[self.index].hosts = hosts;
+        self
+    }
+
     pub fn serves(self, phases: Vec<Phase>) -> Self {
         self.draft.steps[self.index].serves = phases;
         self
@@ -83,6 +90,7 @@ impl Draft {
             name: name.into(),
             code: ExitCode::File,
             is_cleanup: false,
+            hosts: Vec::new(),
             resource: Box::new(resource),
         };
         self.steps.push(step);
@@ -91,6 +99,22 @@ impl Draft {
 
     pub fn order(&mut self, earlier: Point, later: Point) {
         self.edges.push((earlier, later));
+    }
+
+    pub fn steps_of(&self, phase: Phase) -> Vec<Point> {
+        let steps = self.steps.iter().enumerate().filter(|(_, step)| step.phase == phase && !step.is_cleanup);
+        steps.map(|(index, _)| Point::Step(index)).collect()
+    }
+
+    /// The steps of a phase that `point` waits for, however indirectly.
+    pub fn steps_before(&self, point: Point, phase: Phase) -> Vec<Point> {
+        let mut needs: BTreeMap<Point, Vec<Point>> = BTreeMap::new();
+        self.edges.iter().for_each(|&(earlier, later)| needs.entry(later).or_default().push(earlier));
+        let (mut found, mut ahead) = (BTreeSet::new(), vec![point]);
+        while let Some(next) = ahead.pop() {
+            ahead.extend(needs.remove(&next).into_iter().flatten().filter(|earlier| found.insert(*earlier)));
+        }
+        self.steps_of(phase).into_iter().filter(|step| found.contains(step)).collect()
     }
 
     pub fn owns(&self, path: &Path) -> bool {
@@ -155,7 +179,7 @@ pub struct Frontier {
     followers: Vec<Vec<usize>>,
     step_count: usize,
     unmet: Vec<usize>,
-    ready: std::collections::BTreeSet<usize>,
+    ready: BTreeSet<usize>,
 }
 
 impl Frontier {

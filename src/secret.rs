@@ -4,6 +4,7 @@ use std::fmt;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use schemars::JsonSchema;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -13,7 +14,8 @@ const MARK: &str = "$secret";
 const SHOWN: &str = "$shown";
 
 /// Has no `Display`. It serializes inside a marker, which [`unwrap_marked`] opens or hides.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, JsonSchema)]
+#[schemars(description = "A secret.")]
 pub struct Secret(String);
 
 impl Secret {
@@ -73,12 +75,29 @@ pub fn unwrap_marked(value: &mut Value, choose: &mut impl FnMut(&str, &str) -> S
 }
 
 /// An HTTP or HTTPS address that prints without its password and query, where SAS tokens live.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Url(url::Url);
+#[derive(Clone, PartialEq, Eq, JsonSchema)]
+#[schemars(description = "An HTTP or HTTPS address.")]
+pub struct Url(#[schemars(with = "String")] url::Url);
 
 impl Url {
     pub fn expose(&self) -> &url::Url {
         &self.0
+    }
+
+    /// With the port, unless that is the scheme's own.
+    pub fn host(&self) -> &str {
+        &self.0[url::Position::BeforeHost..url::Position::AfterPort]
+    }
+
+    /// The name or address alone.
+    pub fn hostname(&self) -> &str {
+        self.0.host_str().unwrap_or_default().trim_matches(['[', ']'])
+    }
+
+    /// Its user and password as HTTP's basic scheme sends them.
+    pub fn basic_credentials(&self) -> Option<Secret> {
+        let login = format!("{}:{}", self.0.username(), self.0.password()?);
+        Some(Secret(BASE64_STANDARD.encode(percent_encoding::percent_decode_str(&login).collect::<Vec<_>>())))
     }
 
     pub fn file_name(&self) -> &str {

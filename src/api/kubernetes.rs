@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::fetch::http::{self, Tls};
+use crate::secret::Secret;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -45,6 +46,15 @@ impl Server {
         let failing: Vec<_> =
             body.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next()).take(4).collect();
         Err(self.failure(Error::new(format!("{path} says {status} {}", failing.join(" ")).trim_end())))
+    }
+
+    pub async fn accepts_token(&self, token: Option<&Secret>) -> Result<bool> {
+        let request = self.client.get(format!("{}/version", self.url)).bearer_auth(token.map_or("", Secret::expose));
+        Ok(http::send(request).await.map_err(|error| self.failure(error))?.status() != StatusCode::UNAUTHORIZED)
+    }
+
+    pub async fn object(&self, path: &str) -> Result<Value> {
+        http::json(self.get(path).await?).await.map_err(|error| self.failure(error))
     }
 
     pub async fn node(&self, name: &str) -> Result<Node> {

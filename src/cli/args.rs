@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::config::{Span, WaitFor};
+use crate::config::{ImageBase, Span, Version, WaitFor, catalogue};
 use crate::fetch::digest::Digest;
 use crate::input::Variables;
+use crate::ops::init;
 use crate::ops::load::{Inputs, Target};
 use crate::ops::run::Options;
 use crate::phase::{Phase, Selection};
@@ -70,6 +71,18 @@ pub enum Command {
         /// A number, or aks-engine's name for it
         code: Option<String>,
     },
+    /// Print the images and defaults of a Kubernetes version
+    Components {
+        /// Such as 1.34.3; 1.34 stands for 1.34.0
+        #[arg(value_parser = minor_or_version)]
+        version: Version,
+        /// Whose builds [default: microsoft, as aks-engine has them]
+        #[arg(long, value_name = "BASE", value_enum, default_value = "microsoft", hide_default_value = true)]
+        image_base: ImageBase,
+        /// Azure Stack Hub's variants
+        #[arg(long)]
+        azure_stack: bool,
+    },
     /// Work with the node's config
     #[command(subcommand)]
     Config(Config),
@@ -85,6 +98,54 @@ pub enum Command {
 pub enum Config {
     /// Print the config that an input makes, without its secrets
     Show(Input),
+    /// Make a new cluster's keys, and the config files of its nodes
+    Init(Init),
+    /// Print the JSON Schema of a config file
+    Schema,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// A new or empty folder
+    #[arg(long, value_name = "DIR", default_value = "cluster")]
+    out: PathBuf,
+    /// The cluster's name
+    #[arg(long, default_value = "kubernetes")]
+    name: String,
+    /// The version for every node
+    #[arg(long, value_name = "VERSION", default_value = catalogue::DEFAULT_VERSION, value_parser = version)]
+    kubernetes_version: Version,
+    /// Once, three times or five times [default: master-0=10.240.255.5]
+    #[arg(long = "master", value_name = "[NAME=]IP", value_delimiter = ',', value_parser = master)]
+    masters: Vec<(Option<String>, IpAddr)>,
+    /// Where agents reach the API server [default: the first master]
+    #[arg(long, value_name = "URL")]
+    server: Option<String>,
+    /// Settings for every node
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One setting for every node
+    #[arg(long = "set", value_name = "PATH=VALUE")]
+    settings: Vec<String>,
+}
+
+impl From<Init> for init::Request {
+    fn from(Init { out, name, kubernetes_version, masters, server, config, settings }: Init) -> Self {
+        Self { out, name, version: kubernetes_version, masters, server, config, settings }
+    }
+}
+
+fn version(text: &str) -> Result<Version, &'static str> {
+    text.to_owned().try_into()
+}
+
+fn minor_or_version(text: &str) -> Result<Version, &'static str> {
+    version(text).or_else(|_| version(&format!("{text}.0")))
+}
+
+fn master(text: &str) -> Result<(Option<String>, IpAddr), std::net::AddrParseError> {
+    let (name, address) = text.split_once('=').map_or((None, text), |(name, address)| (Some(name.into()), address));
+    Ok((name, address.trim().parse()?))
 }
 
 #[derive(Subcommand)]
@@ -128,7 +189,7 @@ pub struct Input {
     /// The cloud-config that goes with them [default: this VM's own]
     #[arg(long, value_name = "FILE")]
     custom_data: Option<PathBuf>,
-    /// Settings in YAML or JSON, laid over the above
+    /// A config in YAML or JSON: a whole node, or settings to lay over the above
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// One setting, laid over all else

@@ -7,7 +7,8 @@ use serde_json::json;
 use super::args::{Arm, Command, Config, Internal};
 use super::progress::Progress;
 use super::{Printer, err, out, report, write_out};
-use crate::config::{document, yaml};
+use crate::config::catalogue::{self, Components};
+use crate::config::{schema, yaml};
 use crate::engine::Observer;
 use crate::engine::record::Record;
 use crate::error::Error;
@@ -34,10 +35,24 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
         }
         Command::Config(Config::Show(input)) => {
             let loaded = load(&input.into(), Target::BlankVm)?;
-            let shown = document::without_secrets(&loaded.config);
+            let shown = loaded.shown();
             let text = yaml::write(&shown)?;
             printer.warnings(&loaded.warnings());
             printer.result(&shown, |_| text);
+        }
+        Command::Config(Config::Init(request)) => {
+            let cluster = ops::init::init(&request.into())?;
+            printer.warnings(&cluster.warnings);
+            printer.result(&cluster, report::new_cluster);
+        }
+        Command::Config(Config::Schema) => write_out(&format!("{:#}\n", schema::schema()))?,
+        Command::Components { version, image_base, azure_stack } => {
+            if version.major != 1 || version.minor < *catalogue::MINORS.start() {
+                let error = Error::input(format!("Kubernetes {version} is not in the catalogue"));
+                return Err(error.remedy(format!("Ask for 1.{} or a later minor.", catalogue::MINORS.start())).into());
+            }
+            printer.warnings(catalogue::beyond(&version).as_slice());
+            printer.result(&Components::new(&version, image_base, azure_stack), report::components);
         }
         Command::Plan(run) => {
             let (inputs, options) = run.split();

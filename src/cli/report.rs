@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{NodeConfig, Problems};
+use crate::config::catalogue::Components;
+use crate::config::{NodeConfig, Pairs, Problems};
 use crate::engine::record::{Failure, Outcome, Record, StepOutcome};
 use crate::exit::Explanation;
+use crate::ops::init::Cluster;
 use crate::ops::render::Rendering;
 use crate::phase::Phase;
 
@@ -76,6 +78,13 @@ pub fn preview(record: &Record) -> String {
         text += &format!("{sign} {:<13} {}: {}\n", step.phase, step.name, step.summary.as_deref().unwrap_or_default());
         text.extend(step.diff.iter().flat_map(|diff| diff.lines()).map(|line| format!("    {line}\n")));
     }
+    let mut hosts: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    record.hosts.iter().for_each(|needed| hosts.entry(&needed.host).or_default().push(&needed.purpose));
+    if !hosts.is_empty() {
+        text += "\nHosts that this needs, and any that they redirect to:\n";
+        text.extend(hosts.iter().map(|(host, purposes)| format!("  {host}: {}\n", purposes.join(", "))));
+        text += "\n";
+    }
     let [changes, unknown, current] =
         [StepOutcome::Changed, StepOutcome::Failed, StepOutcome::Unchanged].map(|outcome| record.count(outcome));
     let unknown =
@@ -128,6 +137,21 @@ pub fn status(record: &Record) -> String {
     text.extend(record.warnings.iter().map(|warning| format!("\nwarning: {warning}")));
     text.extend(record.failure.iter().map(|details| format!("\n\n{}", failure(details, Some(&record.node)))));
     text
+}
+
+pub fn components(components: &Components) -> String {
+    let rows = |pairs: &Pairs| pairs.iter().map(|(name, value)| format!("{name:<39} {value}\n")).collect::<String>();
+    format!("{}\nDefaults:\n{}", rows(&components.images), rows(&components.defaults))
+}
+
+pub fn new_cluster(cluster: &Cluster) -> String {
+    let rows = cluster.masters.iter().map(|path| (path, "a master")).chain([
+        (&cluster.agent, "every agent"),
+        (&cluster.kubeconfig, "for kubectl"),
+        (&cluster.keys, "the CAs; keep them safe"),
+    ]);
+    let rows: String = rows.map(|(path, purpose)| format!("{:<40} {purpose}\n", path.display())).collect();
+    rows + "\nCopy each node its folder, and run `nodeboot apply --config node.yaml` there."
 }
 
 pub fn explanation(entry: &Explanation) -> String {

@@ -1,11 +1,12 @@
 //! The node's place and identity in Azure, Azure Stack Hub or another custom cloud.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::secret::Secret;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Azure {
     /// `AzureStackCloud` stands for every custom cloud; `environment` tells them apart.
@@ -21,7 +22,7 @@ pub struct Azure {
     pub client_certificate: Option<ClientCertificate>,
     pub managed_identity: bool,
     pub network_api_version: String,
-    /// Whether this node gets azure.json, and so the credentials.
+    /// Whether this node gets azure.json, and so the credentials. Always so with built-in manifests.
     pub write_config: bool,
     /// The remaining fields of azure.json, as they stand there.
     pub provider: Map<String, Value>,
@@ -34,6 +35,14 @@ impl Azure {
         self.environment.as_ref().is_some_and(|environment| environment.name.eq_ignore_ascii_case(Self::STACK))
     }
 
+    /// The provider reads its fields' names in any case.
+    pub fn field(&self, name: &str) -> &Value {
+        self.provider
+            .iter()
+            .find(|(field, _)| field.eq_ignore_ascii_case(name))
+            .map_or(&Value::Null, |(_, value)| value)
+    }
+
     /// The tenant as log-in URLs and azure.json name it.
     pub fn login_tenant(&self) -> &str {
         match self.identity_system {
@@ -43,7 +52,7 @@ impl Azure {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum IdentitySystem {
     #[default]
@@ -51,7 +60,7 @@ pub enum IdentitySystem {
     Adfs,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClientCertificate {
     /// A PFX file, in base64.
@@ -59,8 +68,8 @@ pub struct ClientCertificate {
     pub password: Secret,
 }
 
-/// The fields of a custom cloud's environment file that nodeboot itself uses.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// A custom cloud's environment file. The named fields are those that nodeboot itself uses.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Environment {
     pub name: String,
@@ -68,4 +77,6 @@ pub struct Environment {
     pub active_directory_endpoint: String,
     pub service_management_endpoint: String,
     pub storage_endpoint_suffix: String,
+    #[serde(flatten)]
+    pub others: Map<String, Value>,
 }

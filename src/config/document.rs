@@ -3,12 +3,20 @@
 use serde_json::{Map, Value};
 
 use super::problems::suggestion;
-use super::{NodeConfig, Problems, yaml};
+use super::{Addon, NodeConfig, Problems, yaml};
 use crate::secret::{REDACTED, Redactor, unwrap_marked};
 
 /// Maps whose keys may hold dots.
-const FREE_KEYS: [&str; 6] =
-    ["kubelet.flags", "kubelet.labels", "kubelet.environment", "etcd.flags", "system.sysctls", "azure.provider"];
+const FREE_KEYS: [&str; 8] = [
+    "addons",
+    "runtime.registryMirrors",
+    "kubelet.flags",
+    "kubelet.labels",
+    "kubelet.environment",
+    "etcd.flags",
+    "system.sysctls",
+    "azure.provider",
+];
 const MOST_REPORTED: usize = 50;
 
 fn unwrapped(config: &NodeConfig, mut choose: impl FnMut(&str, &str) -> String) -> Value {
@@ -43,12 +51,24 @@ pub fn redactor(config: &NodeConfig) -> Redactor {
         }
         String::new()
     });
+    config.cluster.token_parts().into_iter().for_each(|(_, secret)| redactor.learn(secret));
+    learn_passwords(&config.runtime.config.clone().into(), &mut redactor);
     let urls = config.kubelet.environment.values().filter_map(|value| url::Url::parse(value).ok());
     urls.for_each(|url| redactor.learn_url(&url));
     let options = config.mounts.iter().flat_map(|mount| &mount.options).flat_map(|options| options.split(','));
     let passwords = options.filter_map(|option| option.split_once('=')).filter(|(name, _)| name.starts_with("pass"));
     passwords.for_each(|(_, password)| redactor.learn(password));
     redactor
+}
+
+/// containerd's config may hold a registry's credentials.
+fn learn_passwords(value: &Value, redactor: &mut Redactor) {
+    for (name, field) in value.as_object().into_iter().flatten() {
+        match field.as_str() {
+            Some(text) if ["password", "auth", "identitytoken"].contains(&name.as_str()) => redactor.learn(text),
+            _ => learn_passwords(field, redactor),
+        }
+    }
 }
 
 pub fn without_secrets(config: &NodeConfig) -> Value {
@@ -58,6 +78,10 @@ pub fn without_secrets(config: &NodeConfig) -> Value {
     let confidential = config.files.iter().enumerate().filter(|(_, file)| file.is_confidential(&secrets));
     // Scripts and apt sources can hold secrets that we cannot recognise.
     let free_text = (0..config.runcmd.len()).map(|index| format!("/runcmd/{index}"));
+    let free_text = free_text.chain((0..config.hooks.len()).map(|index| format!("/hooks/{index}/run")));
+    let addons =
+        config.addons.iter().filter(|(_, addon)| matches!(addon, Addon::Manifest(text) if text.contains("Secret")));
+    let free_text = free_text.chain(addons.map(|(name, _)| format!("/addons/{name}")));
     let free_text = free_text.chain(["/kubelet/startScript".into(), "/packages/sourcesList".into()]);
     for pointer in confidential.map(|(index, _)| format!("/files/{index}/content")).chain(free_text) {
         if let Some(field) = document.pointer_mut(&pointer).filter(|field| *field != "") {
@@ -112,9 +136,12 @@ pub fn set(document: &mut Value, setting: &str) -> Result<(), String> {
         (target, rest) = (entry.ok_or_else(|| within(format!("the list has no entry {name}")))?, below);
     }
     let was_text = rest.iter().fold(&*target, |value, name| &value[name]).is_string();
+    let is_reference = text
+        .strip_prefix('{')
+        .is_some_and(|rest| ["file", "env"].iter().any(|key| rest.trim_start_matches([' ', '"']).starts_with(key)));
     let value = match text {
         "null" => Value::Null,
-        _ if was_text => text.into(),
+        _ if was_text && !is_reference => text.into(),
         _ if text.starts_with(['[', '{', '"', '\'']) => yaml::parse(text).map_err(within)?,
         // Only what reads back the same, so that 1.30 and 007 stay as they were typed.
         _ => serde_json::from_str(text).ok().filter(|plain: &Value| format!("{plain}") == text).unwrap_or(text.into()),

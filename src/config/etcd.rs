@@ -3,16 +3,19 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Pairs, Version, paths};
+use super::{DiskAddress, Pairs, Version, paths};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Etcd {
     pub version: Option<Version>,
     /// The URL of a folder of release tarballs, or the start of an image name.
     pub download_base: String,
+    /// The LUN or device for its data, which is formatted if it is blank. With none, and none in `disks`, the OS disk.
+    pub disk: Option<DiskAddress>,
     pub flags: Pairs,
     /// How many masters the cluster has. During an upgrade `flags` may list fewer.
     pub cluster_size: usize,

@@ -4,11 +4,9 @@
 
 use std::path::Path;
 
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::{Content, NodeConfig, Problems, paths, yaml};
+use super::{NodeConfig, Problems, defaults, kubeconfig, paths, yaml};
 use crate::host::root::Root;
 use crate::pki::{Certificate, KeyPair};
 use crate::secret::Secret;
@@ -16,45 +14,25 @@ use crate::secret::Secret;
 const OVERRIDE: &str = "pass --replace-pki to install the input's";
 
 /// Another CA wins whatever its date, for replacing it would cut the node off from its cluster.
+/// `peer` is the file stem of this member's etcd peer certificate.
 pub fn keep_certificates(
     config: &mut NodeConfig,
+    peer: &str,
     root: &Root,
     admin_kubeconfig: Option<&Path>,
     problems: &mut Problems,
 ) {
-    let Some(given_ca) = config.cluster.ca.clone() else { return };
-    let installed_ca = certificate(root, "ca").filter(|ca| !ca.has_expired());
-    let rotated_ca = installed_ca.filter(|ca| ca.der() != given_ca.der());
-    // A CA that signed nothing here is a leftover in the image, not a rotation.
-    let rotated_ca = rotated_ca.filter(|ca| {
-        let mut others =
-            root.list(paths::CERTS).into_iter().filter_map(|path| Certificate::try_from(root.text(path)?).ok());
-        others.any(|cert| cert.der() != ca.der() && cert.is_issued_by(ca))
-    });
-    let mut set = Set { ca: rotated_ca.clone().unwrap_or(given_ca), kept: Vec::new(), broken: Vec::new() };
-
+    let (is_built_in, login) = (config.is_built_in(), config.cluster.admin_login());
+    let Some(given_ca) = &mut config.cluster.ca else { return };
+    let mut set = Set::under("ca", given_ca, root);
     let pki = &mut config.pki;
-    if let Some(ca) = rotated_ca {
-        if let Some(key) = &mut pki.ca_key {
-            match pair(root, "ca") {
-                Some(installed) => *key = installed.key,
-                None => set.broken.push("ca.key".into()),
-            }
-        }
-        config.cluster.ca = Some(ca);
-        set.kept.push("ca".into());
-    }
-    let peer = config.etcd.as_ref().map_or("etcdpeer0", super::Etcd::peer_name);
-    for (name, slot) in [
-        ("client", &mut pki.client),
-        ("etcdserver", &mut pki.etcd_server),
-        ("etcdclient", &mut pki.etcd_client),
-        (peer, &mut pki.etcd_peer),
-    ] {
-        if let Some(given) = slot {
-            set.choose(name, given, pair(root, name));
+    if let Some(key) = pki.ca_key.as_mut().filter(|_| set.has_other_ca) {
+        match pair(root, "ca") {
+            Some(installed) => *key = installed.key,
+            None => set.broken.push("ca.key".into()),
         }
     }
+    set.choose_files([("client", &mut pki.client), ("apiserver-client", &mut pki.api_server_client)], root);
     match (&mut pki.api_server_cert, &mut pki.api_server_key) {
         (Some(cert), Some(key)) => {
             let mut given = KeyPair { cert: cert.clone(), key: key.clone() };
@@ -62,30 +40,72 @@ pub fn keep_certificates(
             (*cert, *key) = (given.cert, given.key);
         }
         // Nothing on an agent reads it, so a rotation leaves it behind.
-        (cert, None) => *cert = cert.take().filter(|cert| cert.is_issued_by(&set.ca) || set.kept.is_empty()),
+        (cert, None) => *cert = cert.take().filter(|cert| cert.is_issued_by(&set.ca) || !set.has_other_ca),
         _ => {}
     }
-    if let Some(given) = &mut pki.admin {
-        let login = config.cluster.admin_login();
-        set.choose("the admin kubeconfig", given, admin_kubeconfig.and_then(|path| admin(root, path, &login)));
+    let admin = if is_built_in { Some(paths::ADMIN_KUBECONFIG.into()) } else { admin_kubeconfig.map(Path::to_owned) };
+    for (name, slot, path) in [
+        ("admin", &mut pki.admin, admin),
+        ("controller-manager", &mut pki.controller_manager, Some(paths::kubeconfig("controller-manager"))),
+        ("scheduler", &mut pki.scheduler, Some(paths::kubeconfig("scheduler"))),
+    ] {
+        let installed = path.and_then(|path| kubeconfig::pair_in(&root.text(path)?, &login));
+        slot.iter_mut().for_each(|given| set.choose(&format!("{name}'s kubeconfig"), given, installed.clone()));
+    }
+    if let (Some(given), Some(installed)) = (&mut pki.service_account_key, read(root, &paths::key("service-account"))) {
+        let installed = Secret::new(String::from_utf8_lossy(&installed));
+        if *given != installed && crate::pki::check_key(&installed).is_ok() {
+            *given = installed;
+            set.kept.push("service-account".into());
+        }
     }
 
-    if !set.broken.is_empty() && set.kept.iter().any(|name| name == "ca") {
-        let broken = set.broken.join(", ");
-        let message = format!("holds another CA than the input, but no usable {broken}; restore that, or {OVERRIDE}");
-        problems.error(paths::CERTS, message);
-    } else if !set.kept.is_empty() {
-        problems.warn(paths::CERTS, format!("keeping the installed {}; {OVERRIDE}", set.kept.join(", ")));
-    }
+    let pairs =
+        [("etcdserver", &mut pki.etcd_server), ("etcdclient", &mut pki.etcd_client), (peer, &mut pki.etcd_peer)];
+    let mut etcds = pki.etcd_ca.as_mut().map(|given| Set::under("etcd-ca", given, root));
+    etcds.as_mut().unwrap_or(&mut set).choose_files(pairs, root);
+    [set].into_iter().chain(etcds).for_each(|set| set.report(problems));
 }
 
+/// A CA, and what was found of the certificates under it.
 struct Set {
     ca: Certificate,
+    has_other_ca: bool,
     kept: Vec<String>,
     broken: Vec<String>,
 }
 
 impl Set {
+    fn under(name: &str, given: &mut Certificate, root: &Root) -> Self {
+        let installed = certificate(root, name).filter(|ca| !ca.has_expired() && ca.der() != given.der());
+        // A CA that signed nothing here is a leftover in the image.
+        let other = installed.filter(|ca| {
+            let files = root.list(paths::CERTS).into_iter().chain([paths::KUBELET_OWN_PAIR.into()]);
+            let mut certs = files.flat_map(|path| Certificate::all_in(&root.text(path).unwrap_or_default()));
+            certs.any(|cert| cert.der() != ca.der() && cert.is_issued_by(ca))
+        });
+        let kept = other.iter().map(|_| name.to_owned()).collect();
+        let has_other_ca = other.map(|ca| *given = ca).is_some();
+        Self { ca: given.clone(), has_other_ca, kept, broken: Vec::new() }
+    }
+
+    fn report(self, problems: &mut Problems) {
+        if !self.broken.is_empty() && self.has_other_ca {
+            let broken = self.broken.join(", ");
+            let message =
+                format!("holds another CA than the input, but no usable {broken}; restore that, or {OVERRIDE}");
+            problems.error(paths::CERTS, message);
+        } else if !self.kept.is_empty() {
+            problems.warn(paths::CERTS, format!("keeping the installed {}; {OVERRIDE}", self.kept.join(", ")));
+        }
+    }
+
+    fn choose_files<const N: usize>(&mut self, slots: [(&str, &mut Option<KeyPair>); N], root: &Root) {
+        for (name, slot) in slots {
+            slot.iter_mut().for_each(|given| self.choose(name, given, pair(root, name)));
+        }
+    }
+
     fn choose(&mut self, name: &str, given: &mut KeyPair, installed: Option<KeyPair>) {
         let given_is_usable = given.cert.is_issued_by(&self.ca) && !given.cert.has_expired();
         match installed.filter(|installed| installed.cert.is_issued_by(&self.ca)) {
@@ -112,26 +132,20 @@ fn pair(root: &Root, name: &str) -> Option<KeyPair> {
     KeyPair::usable(&read(root, &paths::cert(name))?, &read(root, &paths::key(name))?)
 }
 
-fn admin(root: &Root, kubeconfig: &Path, login: &str) -> Option<KeyPair> {
-    let document = yaml::parse(std::str::from_utf8(&read(root, kubeconfig)?).ok()?).ok()?;
-    let users = document["users"].as_array()?;
-    let user = users.iter().find(|user| user["name"] == login).or(users.first().filter(|_| users.len() == 1))?;
-    let field = |name: &str| BASE64_STANDARD.decode(user["user"][name].as_str()?).ok();
-    KeyPair::usable(&field("client-certificate-data")?, &field("client-key-data")?)
-}
-
 /// Without the key that is in use no Secret can be read again, so no flag overrides this.
 pub fn keep_encryption_key(config: &mut NodeConfig, root: &Root, problems: &mut Problems) {
-    let Some(file) = config.files.iter_mut().find(|file| file.path == Path::new(paths::ENCRYPTION_CONFIG)) else {
-        return;
-    };
-    let Some(installed) = read(root, &file.path).and_then(|bytes| String::from_utf8(bytes).ok()) else { return };
+    let path = Path::new(paths::ENCRYPTION_CONFIG);
+    let Some(installed) = read(root, path).and_then(|bytes| String::from_utf8(bytes).ok()) else { return };
+    let given = defaults::encryption_config(config).map(|file| file.text().into_owned());
+    // With built-in manifests, the API server is told of the file only while the config has one.
+    let Some(given) = given.or((config.is_built_in() && config.is_master()).then(String::new)) else { return };
     let parsed = yaml::parse_lenient::<Value>(&installed).ok();
     let may_be_in_use = installed.contains("providers") && !installed.contains(paths::ENCRYPTION_KEY_PLACEHOLDER);
     let key = Value::from(config.pki.encryption_key.as_ref().map_or("", Secret::expose)).to_string();
-    let given = file.text().replace(paths::ENCRYPTION_KEY_PLACEHOLDER, &key);
+    let given = given.replace(paths::ENCRYPTION_KEY_PLACEHOLDER, &key);
     if may_be_in_use && installed != given && (parsed.is_none() || parsed != yaml::parse_lenient(&given).ok()) {
-        (file.content, file.mode) = (Content(installed.into()), super::Mode(0o600));
+        config.files.retain(|file| file.path != path);
+        config.files.push(defaults::private_file(paths::ENCRYPTION_CONFIG, installed));
         problems.warn(paths::ENCRYPTION_CONFIG, "keeping the installed keys; move the file away to get the input's");
     }
 }

@@ -1,44 +1,67 @@
 //! [`NodeConfig`]: what a node should be, whichever input said so. `docs/settings.md` lists the fields.
 
 mod azure;
+pub mod catalogue;
+mod cluster;
+pub mod defaults;
 pub mod document;
 mod etcd;
 mod files;
+mod hooks;
 pub mod installed;
+pub mod kubeconfig;
+mod kubelet;
+pub mod manifest;
+mod network;
 pub mod paths;
 mod problems;
+pub mod runtime_file;
 mod scalars;
+pub mod schema;
 mod software;
 mod storage;
 pub mod validate;
 pub mod yaml;
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 pub use azure::{Azure, ClientCertificate};
+pub use cluster::{Cluster, ControlPlane, ImageBase, Kubernetes, Master, Pki};
 pub use etcd::Etcd;
 pub use files::{Content, FileSpec, Mode, Owner};
+pub use hooks::{Hook, OnFailure, When};
+pub use kubelet::Kubelet;
+pub use network::{
+    AzureCniMode, Cidrs, KubeProxy, Network, NetworkPlugin, NetworkPolicy, Proxy, ProxyMode, SearchDomain,
+};
 pub use problems::Problems;
 pub use scalars::{Pairs, Span, Version};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use software::{Artifacts, Packages, Runtime, RuntimeName, Source};
+pub use software::{Artifacts, CgroupDriver, Packages, Runtime, RuntimeName, Source};
 pub use storage::{Disk, DiskAddress, Mount};
 
-use crate::pki::{Certificate, KeyPair};
-use crate::secret::Secret;
+use crate::pki::Certificate;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct NodeConfig {
     pub api_version: ApiVersion,
     pub role: Role,
+    pub manifests: Manifests,
     pub node: Node,
     pub kubernetes: Kubernetes,
     pub cluster: Cluster,
     pub pki: Pki,
     /// On masters that run a member themselves.
     pub etcd: Option<Etcd>,
+    pub control_plane: ControlPlane,
+    pub kube_proxy: KubeProxy,
+    /// By name: a manifest to apply once the API server is up, or `false` to leave a built-in one out.
+    pub addons: BTreeMap<String, Addon>,
     pub azure: Option<Azure>,
+    pub proxy: Proxy,
     pub network: Network,
     pub runtime: Runtime,
     pub kubelet: Kubelet,
@@ -52,12 +75,42 @@ pub struct NodeConfig {
     pub units: Vec<UnitSpec>,
     /// The custom data's own lines. They run once: by cloud-init where it is present, else by nodeboot.
     pub runcmd: Vec<String>,
+    pub hooks: Vec<Hook>,
     pub wait: WaitFor,
 }
 
 impl NodeConfig {
     pub fn is_master(&self) -> bool {
         self.role == Role::Master
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.manifests == Manifests::BuiltIn
+    }
+
+    /// Whether the kubelet gets its own certificate with the bootstrap token.
+    pub fn joins_by_token(&self) -> bool {
+        self.is_built_in() && self.pki.client.is_none()
+    }
+
+    /// Built-in manifests run the cloud's controllers in pods of their own from 1.21 on.
+    pub fn has_external_cloud(&self) -> bool {
+        self.azure.is_some() && self.kubernetes.version.as_ref().is_some_and(|version| version.is_at_least(1, 21))
+    }
+
+    pub fn has_etcd_mount(&self) -> bool {
+        self.mount_points().any(|path| path.as_os_str() == paths::ETCD_DISK)
+    }
+
+    pub fn mount_points(&self) -> impl Iterator<Item = &std::path::PathBuf> {
+        let disks = self.disks.iter().flat_map(|disk| &disk.mount_point);
+        disks.chain(self.mounts.iter().map(|mount| &mount.mount_point))
+    }
+
+    /// In lower case, as the kubelet registers it.
+    pub fn node_name(&self, hostname: &str) -> String {
+        let named = self.kubelet.flags.value("hostname-override").filter(|name| !name.is_empty());
+        named.or(self.node.hostname.as_deref()).unwrap_or(hostname).to_lowercase()
     }
 
     pub fn file(&self, path: impl AsRef<std::path::Path>) -> Option<&FileSpec> {
@@ -69,14 +122,14 @@ impl NodeConfig {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum ApiVersion {
     #[default]
     #[serde(rename = "nodeboot/v1")]
     V1,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Master,
@@ -84,7 +137,25 @@ pub enum Role {
     Agent,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Where the control plane's manifests, the kubelet's flags and the runtime's config come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Manifests {
+    /// nodeboot renders them.
+    #[default]
+    BuiltIn,
+    /// They are among `files` and the flags, as with aks-engine.
+    Given,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a manifest, or false")]
+pub enum Addon {
+    Switch(bool),
+    Manifest(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Node {
     pub hostname: Option<String>,
@@ -92,117 +163,7 @@ pub struct Node {
     pub admin_user: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Kubernetes {
-    pub version: Option<Version>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Cluster {
-    pub name: String,
-    /// The API server that this node talks to. On a master, none means its own.
-    pub server: Option<String>,
-    /// The API server in the admin user's kubeconfig.
-    pub admin_server: Option<String>,
-    pub ca: Option<Certificate>,
-    /// The client URL of an etcd that runs elsewhere.
-    pub external_etcd: Option<String>,
-}
-
-impl Cluster {
-    /// The user's name in the admin's kubeconfig.
-    pub fn admin_login(&self) -> String {
-        format!("{}-admin", self.name)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Pki {
-    pub ca_key: Option<Secret>,
-    /// The kubelet's identity.
-    pub client: Option<KeyPair>,
-    /// Agents of the 2019 generation hold the certificate alone.
-    pub api_server_cert: Option<Certificate>,
-    pub api_server_key: Option<Secret>,
-    pub admin: Option<KeyPair>,
-    pub etcd_server: Option<KeyPair>,
-    pub etcd_client: Option<KeyPair>,
-    pub etcd_peer: Option<KeyPair>,
-    /// Whether the masters agree on front-proxy certificates.
-    pub front_proxy: bool,
-    pub encryption_key: Option<Secret>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Network {
-    pub plugin: NetworkPlugin,
-    pub policy: Option<NetworkPolicy>,
-    pub azure_cni: AzureCni,
-    /// Kept across reboots by the host's network manager.
-    pub mtu: Option<u32>,
-    pub search_domain: Option<SearchDomain>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum NetworkPlugin {
-    #[default]
-    Kubenet,
-    Azure,
-    Cilium,
-    Flannel,
-    Antrea,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum NetworkPolicy {
-    Azure,
-    Calico,
-    Cilium,
-    Antrea,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct AzureCni {
-    /// None keeps the mode that the plugin ships with.
-    pub mode: Option<AzureCniMode>,
-    /// Set when kube-proxy uses IPVS.
-    pub service_cidrs: Option<String>,
-    pub ipv6_nat: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum AzureCniMode {
-    Bridge,
-    Transparent,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct SearchDomain {
-    pub name: String,
-    pub realm_user: String,
-    pub realm_password: Secret,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Kubelet {
-    pub flags: Pairs,
-    pub labels: Pairs,
-    pub environment: Pairs,
-    /// Bash that runs before every start.
-    pub start_script: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct System {
     pub sysctls: Pairs,
@@ -215,7 +176,7 @@ pub struct System {
     pub sgx: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct UnitSpec {
     pub name: String,
@@ -227,7 +188,7 @@ pub struct UnitSpec {
 }
 
 /// How much of the node's health a run waits for. Each level includes those before it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum WaitFor {
     /// The services are started

@@ -13,6 +13,13 @@ pub const CLOUD_ENVIRONMENT: &str = "/etc/kubernetes/azurestackcloud.json";
 pub const ENCRYPTION_CONFIG: &str = "/etc/kubernetes/encryption-config.yaml";
 pub const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
 pub const KUBELET_KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
+pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
+pub const BOOTSTRAP_KUBECONFIG: &str = "/var/lib/kubelet/bootstrap-kubeconfig";
+/// The kubelet keeps the certificate that it asked for, and its key, here.
+pub const KUBELET_OWN_PAIR: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
+pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
+pub const DOCKER_CONFIG: &str = "/etc/docker/daemon.json";
 pub const KUBELET_SCRIPT: &str = "/opt/azure/containers/kubelet.sh";
 pub const ACR_PROVIDER: &str = "/var/lib/kubelet/credential-provider/azure-acr-credential-provider";
 pub const ETCD_DISK: &str = "/var/lib/etcddisk";
@@ -25,6 +32,14 @@ pub fn cert(name: &str) -> PathBuf {
 
 pub fn key(name: &str) -> PathBuf {
     Path::new(CERTS).join(format!("{name}.key"))
+}
+
+pub fn kubeconfig(component: &str) -> PathBuf {
+    format!("/etc/kubernetes/{component}.conf").into()
+}
+
+pub fn manifest(name: &str) -> PathBuf {
+    Path::new(MANIFESTS).join(format!("{name}.yaml"))
 }
 
 pub fn script(name: &str) -> PathBuf {

@@ -22,7 +22,7 @@ pub struct Problems {
     pub errors: Vec<Problem>,
     pub warnings: Vec<Problem>,
     /// What the input calls each config field.
-    origins: Vec<(&'static str, String)>,
+    origins: Vec<(String, String)>,
 }
 
 impl Problems {
@@ -35,7 +35,14 @@ impl Problems {
 
     pub fn warn(&mut self, place: impl fmt::Display, message: impl Into<String>) {
         let problem = self.problem(&place.to_string(), message.into());
-        self.warnings.push(problem);
+        if !self.warnings.contains(&problem) {
+            self.warnings.push(problem);
+        }
+    }
+
+    /// An error if the node cannot work so, and otherwise a warning.
+    pub fn report(&mut self, cannot_work: bool, place: impl fmt::Display, message: impl Into<String>) {
+        if cannot_work { self.error(place, message) } else { self.warn(place, message) }
     }
 
     /// The value, or `None` with the failure noted.
@@ -43,12 +50,12 @@ impl Problems {
         result.map_err(|message| self.error(place, message.to_string())).ok()
     }
 
-    pub fn set_origin(&mut self, field: &'static str, origin: impl Into<String>) {
-        self.origins.push((field, origin.into()));
+    pub fn set_origin(&mut self, field: impl Into<String>, origin: impl Into<String>) {
+        self.origins.push((field.into(), origin.into()));
     }
 
     fn problem(&self, place: &str, message: String) -> Problem {
-        let origin = self.origins.iter().find(|(field, _)| *field == place);
+        let origin = self.origins.iter().find(|(field, _)| field == place);
         Problem { place: origin.map_or(place.into(), |(_, origin)| format!("{origin} ({place})")), message }
     }
 }

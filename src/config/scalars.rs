@@ -5,12 +5,13 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 /// `1.34.3`, perhaps with a suffix such as `-azs`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Version {
     pub major: u32,
@@ -66,7 +67,7 @@ impl fmt::Display for Version {
 }
 
 /// A duration, written like `20s` or `5m`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Span(pub Duration);
 
@@ -95,7 +96,8 @@ impl From<Span> for String {
 }
 
 /// Names with text values, such as flags or labels. Numbers and booleans are read as their text.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[schemars(with = "BTreeMap<String, Value>")]
 pub struct Pairs(pub BTreeMap<String, String>);
 
 impl<'de> Deserialize<'de> for Pairs {
@@ -123,7 +125,28 @@ impl DerefMut for Pairs {
     }
 }
 
+impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Pairs {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}
+
 impl Pairs {
+    /// Adds the pair unless that name has a value.
+    pub fn suggest(&mut self, name: &str, value: impl ToString) {
+        self.entry(name.into()).or_insert_with(|| value.to_string());
+    }
+
+    /// `a=1,b=2`
+    pub fn joined(&self) -> String {
+        self.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(",")
+    }
+
+    /// `--a=1`, `--b=2`
+    pub fn as_flags(&self) -> impl Iterator<Item = String> {
+        self.iter().map(|(name, value)| format!("--{name}={value}"))
+    }
+
     pub fn value(&self, name: &str) -> Option<&str> {
         self.get(name).map(String::as_str)
     }

@@ -1,15 +1,18 @@
 //! What is installed, and where it comes from.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::{Span, Version};
 use crate::fetch::digest::Digest;
 use crate::fetch::registry::{Image, Login};
 use crate::secret::Url;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Runtime {
     pub name: RuntimeName,
@@ -22,10 +25,32 @@ pub struct Runtime {
     /// Package files that are installed on top.
     pub package_urls: Vec<Url>,
     pub registry_login: Option<Login>,
+    /// Mirrors by registry, such as `docker.io`, in the order to try them.
+    pub registry_mirrors: BTreeMap<String, Vec<Url>>,
+    /// For the runtime and the kubelet. By default systemd, and cgroupfs on cgroup v1.
+    pub cgroup_driver: Option<CgroupDriver>,
+    /// Laid over containerd's config.toml, or Docker's daemon.json.
+    pub config: Map<String, Value>,
     pub kata: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CgroupDriver {
+    Systemd,
+    Cgroupfs,
+}
+
+impl CgroupDriver {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Systemd => "systemd",
+            Self::Cgroupfs => "cgroupfs",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RuntimeName {
     #[default]
@@ -33,7 +58,7 @@ pub enum RuntimeName {
     Docker,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Artifacts {
     pub kubernetes: Source,
@@ -68,7 +93,7 @@ impl Default for Artifacts {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Source {
     /// Mirrors of one file. They win over `image`.
@@ -81,6 +106,9 @@ pub struct Source {
     /// A custom build: binaries of the same version that the node already has will not do.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub custom: bool,
+    /// nodeboot chose these addresses, so whatever will do on the node stays.
+    #[serde(skip)]
+    pub is_default: bool,
 }
 
 impl Source {
@@ -89,7 +117,7 @@ impl Source {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Packages {
     /// The image is a stock one, and lacks the tools that nodes are expected to have.

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::paths;
 
 /// A disk that is formatted if it is blank and adopted if it is not.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Disk {
     pub device: DiskAddress,
@@ -34,7 +35,7 @@ impl Disk {
 }
 
 /// A LUN as a number, or the path of a device.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a LUN or the path of a device")]
 pub enum DiskAddress {
     Lun(u32),
@@ -51,7 +52,7 @@ impl fmt::Display for DiskAddress {
 }
 
 /// A mount of something that nodeboot does not prepare.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Mount {
     pub source: String,

@@ -60,6 +60,26 @@ pub fn write(value: &impl Serialize) -> crate::error::Result<String> {
     serde_saphyr::to_string(value).because(|| "cannot encode YAML")
 }
 
+/// For people to edit: a small map of plain values stands on one line.
+pub fn write_compact(value: &Value) -> crate::error::Result<String> {
+    struct Compact<'a>(&'a Value);
+
+    impl Serialize for Compact<'_> {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let is_small = |value: &Value| value.to_string().len() <= 80 && !value.to_string().contains("\\n");
+            match self.0 {
+                Value::Object(fields) if is_small(self.0) => serde_saphyr::FlowMap(fields).serialize(serializer),
+                Value::Object(fields) => {
+                    serializer.collect_map(fields.iter().map(|(name, field)| (name, Compact(field))))
+                }
+                Value::Array(items) => serializer.collect_seq(items.iter().map(Compact)),
+                plain => plain.serialize(serializer),
+            }
+        }
+    }
+    write(&Compact(value))
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -223,6 +223,9 @@ impl Run<'_> {
             }
             Done { outcome: StepOutcome::Failed, summary: Some(cause), diff: None }
         });
+        if self.engine.is_preview && done.outcome != StepOutcome::Unchanged {
+            self.record.hosts.extend(step.hosts.iter().cloned().chain(step.resource.hosts(&self.engine.root)));
+        }
         let now = self.elapsed_ms();
         let entry = &mut self.record.steps[index];
         (entry.outcome, entry.summary, entry.diff) = (done.outcome, done.summary.map(clean), done.diff.map(clean));

@@ -1,11 +1,14 @@
 //! The record of a run: what `status` shows, and what `--output json` prints.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::host::root::Root;
 use crate::host::state;
 use crate::phase::Phase;
+use crate::resource::Host;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +23,9 @@ pub struct Record {
     pub reboot_pending: bool,
     pub failure: Option<Failure>,
     pub warnings: Vec<String>,
+    /// Only in a preview.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub hosts: BTreeSet<Host>,
     pub steps: Vec<StepRecord>,
 }
 
@@ -86,6 +92,7 @@ impl Record {
             reboot_pending: false,
             failure: None,
             warnings,
+            hosts: BTreeSet::new(),
             steps: Vec::new(),
         }
     }

@@ -12,12 +12,14 @@ use crate::pki::{self, Certificate, KeyPair};
 const LARGEST_REPLY: usize = 4 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
 
-/// Whom a client trusts, and who it says it is.
+/// Whom a client trusts, who it says it is, and its way out.
 #[derive(Clone, Default)]
 pub struct Tls {
     pub system_roots: bool,
     pub roots: Vec<Certificate>,
     pub identity: Option<KeyPair>,
+    /// With none, the proxy variables of our own environment apply.
+    pub proxies: Vec<reqwest::Proxy>,
 }
 
 impl Tls {
@@ -26,12 +28,19 @@ impl Tls {
     }
 
     pub fn cluster(ca: &Certificate, identity: &KeyPair) -> Self {
-        Self { system_roots: false, roots: vec![ca.clone()], identity: Some(identity.clone()) }
+        Self { roots: vec![ca.clone()], identity: Some(identity.clone()), ..Self::default() }
     }
 
-    /// A client for the outside world. It honours the proxy variables, and gives up on a silent peer.
+    /// A client for the outside world. It gives up on a silent peer.
     pub fn client(&self, stall: Duration) -> Result<Client> {
-        self.builder()?.connect_timeout(stall).read_timeout(stall).build().because(|| "cannot set up HTTP")
+        self.proxies
+            .iter()
+            .cloned()
+            .fold(self.builder()?, reqwest::ClientBuilder::proxy)
+            .connect_timeout(stall)
+            .read_timeout(stall)
+            .build()
+            .because(|| "cannot set up HTTP")
     }
 
     /// A client for short calls to this node and its cluster, which never go through a proxy.

@@ -5,6 +5,7 @@ use std::fmt;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::{Client, Response, StatusCode, header};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::archive::{Selection, Unpacked, Unpacker};
@@ -22,7 +23,7 @@ const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, applicati
 const DOCKER_HUB: &str = "registry-1.docker.io";
 
 /// `[registry/]repository[:tag][@digest]`
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Image {
     pub registry: String,
@@ -55,6 +56,12 @@ impl std::str::FromStr for Image {
     }
 }
 
+impl Image {
+    pub fn is_on_docker_hub(&self) -> bool {
+        self.registry == DOCKER_HUB
+    }
+}
+
 impl TryFrom<String> for Image {
     type Error = String;
 
@@ -76,7 +83,7 @@ impl fmt::Display for Image {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Login {
     pub server: String,

@@ -9,12 +9,23 @@ use nix::libc;
 use super::process::{self, Command};
 use super::root::Root;
 use crate::error::{Error, Result};
+use crate::secret::Url;
 
 const LOCKS: [&str; 4] =
     ["/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock", "/var/cache/apt/archives/lock"];
 
 pub fn is_present() -> bool {
     process::find("apt-get").is_some()
+}
+
+/// The addresses in apt's source lists, of either format.
+pub fn sources(root: &Root) -> Vec<Url> {
+    let lists = root.list("/etc/apt/sources.list.d").into_iter();
+    let lists = lists.filter(|path| path.extension().is_some_and(|kind| kind == "list" || kind == "sources"));
+    let text =
+        lists.chain(["/etc/apt/sources.list".into()]).filter_map(|path| root.text(path)).collect::<Vec<_>>().join("\n");
+    let lines = text.lines().filter(|line| line.starts_with("deb ") || line.starts_with("URIs:"));
+    lines.flat_map(str::split_whitespace).filter_map(|word| word.parse().ok()).collect()
 }
 
 /// A tool that asks no questions and restarts no service behind our back.

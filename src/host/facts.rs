@@ -8,6 +8,7 @@ use crate::pki::Certificate;
 
 pub const PROVISIONED_MARKER: &str = "/opt/azure/containers/provision.complete";
 pub const REBOOT_MARKER: &str = "/var/run/reboot-required";
+pub const PROXY_ENVIRONMENT: &str = "/etc/default/nodeboot-proxy";
 pub const RESOLVED_UPSTREAM: &str = "/run/systemd/resolve/resolv.conf";
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +27,8 @@ impl Os {
 /// The default describes a blank VM, which is what `validate` and `render` plan for.
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
+    /// These facts are those of the machine that is to become the node.
+    pub is_the_node: bool,
     pub hostname: String,
     pub address: Option<IpAddr>,
     pub os: Os,
@@ -33,6 +36,8 @@ pub struct Facts {
     /// Provisioning, ours or the scripts', has run to its end here before.
     pub provisioned: bool,
     pub has_cloud_init: bool,
+    pub has_proxy_files: bool,
+    pub has_cgroup_v1: bool,
     pub has_bpf_mount: bool,
     pub has_resolved: bool,
     pub has_acr_provider: bool,
@@ -63,8 +68,11 @@ impl Facts {
         let is_nvidia_package =
             |path: &PathBuf| path.to_str().is_some_and(|path| path.contains("nvidia") && path.ends_with(".deb"));
         Self {
+            is_the_node: true,
             os: os(root),
             provisioned: is_provisioned(root),
+            has_proxy_files: root.exists(PROXY_ENVIRONMENT),
+            has_cgroup_v1: !root.exists("/sys/fs/cgroup/cgroup.controllers"),
             has_bpf_mount: root.text("/proc/self/mounts").is_some_and(|mounts| mounts.contains(" /sys/fs/bpf bpf ")),
             has_cloud_init: super::cloud_init::is_present(root),
             has_resolved: root.exists(RESOLVED_UPSTREAM),
@@ -81,7 +89,8 @@ impl Facts {
 
 /// A captured image may hold the marker, but not the node's key.
 pub fn is_provisioned(root: &Root) -> bool {
-    root.exists(PROVISIONED_MARKER) && root.exists("/etc/kubernetes/certs/client.key")
+    let credentials = ["/etc/kubernetes/certs/client.key", "/var/lib/kubelet/bootstrap-kubeconfig"];
+    root.exists(PROVISIONED_MARKER) && credentials.iter().any(|path| root.exists(path))
 }
 
 /// On a node in service, routine upgrades leave the marker too, and nobody acts on it.

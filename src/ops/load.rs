@@ -1,20 +1,20 @@
 //! From the inputs on a command line to a checked config and its plan.
 
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 
 use super::Refusal;
-use crate::config::{NodeConfig, Problems, WaitFor, document, installed, paths, validate};
+use crate::config::{NodeConfig, Problems, WaitFor, defaults, document, installed, paths, validate};
 use crate::error::{Error, Result};
 use crate::host::facts::{self, Facts};
 use crate::host::root::Root;
 use crate::host::{accounts, process, state};
-use crate::input::{self, Variables, custom_data};
+use crate::input::{self, Reference, Variables, custom_data};
 use crate::phases;
 use crate::plan::Plan;
-use crate::secret::Redactor;
+use crate::secret::{REDACTED, Redactor};
 
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
@@ -38,8 +38,11 @@ pub enum Target {
 }
 
 pub struct Loaded {
-    /// As it is saved: without what holds for this run alone.
+    /// As it is saved: without what follows from it, and without what holds for this run alone.
+    pub given: NodeConfig,
+    /// Completed with its defaults.
     pub config: NodeConfig,
+    pub references: Vec<Reference>,
     pub facts: Facts,
     pub secrets: Redactor,
     pub problems: Problems,
@@ -50,37 +53,47 @@ impl Loaded {
     pub fn warnings(&self) -> Vec<String> {
         self.problems.warnings.iter().map(ToString::to_string).collect()
     }
+
+    /// Without its secrets. One that was given by reference is shown so, which lets the result be read back.
+    pub fn shown(&self) -> Value {
+        let (mut shown, whole) = (document::without_secrets(&self.given), document::with_secrets(&self.given));
+        for Reference { pointer, source, text } in &self.references {
+            let is_in_force = whole.pointer(pointer).is_some_and(|value| value == text);
+            if let Some(field) = shown.pointer_mut(pointer).filter(|field| is_in_force && *field != text) {
+                field.clone_from(source);
+            }
+        }
+        shown
+    }
 }
 
 pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
     let root = Root::system();
     let mut problems = Problems::default();
-    let mut config = read(inputs, target, &root, &mut problems)?;
-    let mut facts = Facts::default();
+    let (mut given, references) = read(inputs, target, &root, &mut problems)?;
+    let mut facts = if matches!(target, Target::BlankVm) { Facts::default() } else { Facts::gather(&root) };
+    facts.hostname = given.node.hostname.clone().unwrap_or_else(facts::hostname);
+    facts.address = facts::primary_address(&root);
     if let Target::ThisMachine { replace_pki, .. } = target {
-        let admin = config.node.admin_user.clone();
-        let admin_home = admin.as_ref().and_then(|name| accounts::user(&root, name)).map(|user| user.home);
-        facts = Facts {
-            admin_home,
-            has_acr_provider: process::find(paths::ACR_PROVIDER).is_some(),
-            ..Facts::gather(&root)
-        };
-        installed::keep_encryption_key(&mut config, &root, &mut problems);
+        let admin = given.node.admin_user.clone();
+        facts.admin_home = admin.as_ref().and_then(|name| accounts::user(&root, name)).map(|user| user.home);
+        facts.has_acr_provider = process::find(paths::ACR_PROVIDER).is_some();
+        installed::keep_encryption_key(&mut given, &root, &mut problems);
         if !replace_pki {
             let kubeconfig = admin.map(|name| paths::admin_kubeconfig(&name, facts.admin_home.as_deref()));
-            installed::keep_certificates(&mut config, &root, kubeconfig.as_deref(), &mut problems);
+            let etcd = defaults::complete(&given, &facts).etcd.unwrap_or_default();
+            installed::keep_certificates(&mut given, etcd.peer_name(), &root, kubeconfig.as_deref(), &mut problems);
         }
     }
-    facts.hostname = config.node.hostname.clone().unwrap_or_else(facts::hostname);
-    facts.address = facts::primary_address(&root);
+    let config = defaults::complete(&given, &facts);
     // A config that could not be read at all has nothing more to tell.
-    if problems.errors.is_empty() || config != NodeConfig::default() {
-        validate::check(&config, &mut problems);
+    if problems.errors.is_empty() || given != NodeConfig::default() {
+        validate::check(&config, &facts, &mut problems);
     }
 
     let secrets = document::redactor(&config);
     let wait = if let Target::ThisMachine { wait: Some(wait), .. } = target { wait } else { config.wait };
-    let plan = problems.errors.is_empty().then(|| phases::plan(&config, wait, &facts, &secrets));
+    let plan = problems.errors.is_empty().then(|| phases::plan(&given, &config, wait, &facts, &secrets));
     let plan = plan.and_then(|plan| {
         problems
             .take("input", plan.map_err(|error| format!("{error}. {}", error.remedy.as_deref().unwrap_or_default())))
@@ -91,12 +104,12 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
         .chain(&mut problems.warnings)
         .for_each(|problem| problem.message = secrets.clean(problem.message.trim_end()));
     match plan {
-        Some(plan) => Ok(Loaded { config, facts, secrets, problems, plan }),
+        Some(plan) => Ok(Loaded { given, config, references, facts, secrets, problems, plan }),
         None => Err(Refusal::Problems(problems)),
     }
 }
 
-fn read(inputs: &Inputs, target: Target, root: &Root, problems: &mut Problems) -> Result<NodeConfig> {
+fn read(inputs: &Inputs, target: Target, root: &Root, problems: &mut Problems) -> Result<(NodeConfig, Vec<Reference>)> {
     let mut document = match (&inputs.variables, &inputs.custom_data, &inputs.config) {
         (Some(variables), custom_data, _) => {
             let text = match custom_data {
@@ -116,25 +129,26 @@ fn read(inputs: &Inputs, target: Target, root: &Root, problems: &mut Problems) -
     if matches!(target, Target::ThisMachine { replace_pki: false, .. }) && facts::is_provisioned(root) {
         installed::keep_cloud_secret(&mut document, root, problems);
     }
-    if let Some(path) = &inputs.config {
-        input::overlay_file(&mut document, path, problems);
+    let references = input::overlay(&mut document, inputs.config.as_deref(), &inputs.settings, problems);
+    if inputs.config.is_some()
+        && document.to_string().contains(REDACTED)
+        && let Ok(whole) = saved(root)
+    {
+        let shown = document::without_secrets(&document::read(whole.clone(), &mut Problems::default()));
+        input::restore_hidden(&mut document, &shown, &whole);
     }
-    for setting in &inputs.settings {
-        problems.take("--set", document::set(&mut document, setting));
-    }
-    input::resolve_references(&mut document, Path::new(""), "", problems);
     let mut config = if document.is_null() { NodeConfig::default() } else { document::read(document, problems) };
     if config != NodeConfig::default() {
         config.node.hostname = inputs.hostname.clone().or(config.node.hostname);
         config.node.ip = inputs.node_ip.or(config.node.ip);
     }
-    Ok(config)
+    Ok((config, references))
 }
 
 fn saved(root: &Root) -> Result<Value> {
     let none = || {
         Error::input("no input is given, and no earlier `apply` has saved a config here")
-            .remedy("Give --cse-env, or --cse-command FILE with --custom-data FILE.")
+            .remedy("Give --config FILE, --cse-env, or --cse-command FILE with --custom-data FILE.")
     };
     state::load(root, state::CONFIG).map_err(|error| error.code(crate::exit::ExitCode::Input))?.ok_or_else(none)
 }

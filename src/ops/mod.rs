@@ -3,6 +3,7 @@
 pub mod acr;
 pub mod arm;
 pub mod fetch;
+pub mod init;
 pub mod load;
 pub mod render;
 pub mod run;

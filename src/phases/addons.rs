@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
-use super::{Builder, gate, pki, placeholders};
+use super::{Builder, built_in_addons, gate, hosts, pki, placeholders};
 use crate::config::{FileSpec, WaitFor, paths};
 use crate::error::Result;
 use crate::exit::ExitCode;
@@ -14,6 +14,7 @@ use crate::host::process::Command;
 use crate::notes::Backoff;
 use crate::phase::Phase;
 use crate::plan::Point;
+use crate::resource::addon::{Addon, RoleLabel};
 use crate::resource::command::{Done, Run};
 use crate::resource::entry::Absent;
 use crate::resource::file::{File, Wanted};
@@ -36,7 +37,7 @@ pub fn owns(plan: &Builder<'_>, path: &Path) -> bool {
 fn kubectl(plan: &Builder<'_>) -> Command {
     Command::new(plan.kubernetes_binary("kubectl")).args([
         "--kubeconfig",
-        paths::KUBELET_KUBECONFIG,
+        if plan.config.is_built_in() { paths::ADMIN_KUBECONFIG } else { paths::KUBELET_KUBECONFIG },
         "--request-timeout=30s",
     ])
 }
@@ -55,7 +56,12 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         WaitFor::Registered => Postponement::if_reboot_is_pending(),
         WaitFor::Ready => Postponement::never(),
     };
-    with_api(plan, &later);
+    for (name, text) in built_in_addons::manifests(plan)? {
+        let (file, hosts) =
+            (plan.text_file(addon(&format!("{name}.yaml")), text.clone()), hosts::for_manifest(plan, &text));
+        plan.place(Phase::ControlPlane, if text.contains("Secret") { file.private() } else { file }).needs(hosts);
+    }
+    with_api(plan, &later)?;
     plan.provide(
         Phase::ControlPlane,
         File::new(paths::unit(UNIT), include_str!("../../units/nodeboot-addons.service")),
@@ -65,7 +71,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
 }
 
 /// The steps that need the API server.
-pub fn with_api(plan: &mut Builder<'_>, later: &Postponement) {
+pub fn with_api(plan: &mut Builder<'_>, later: &Postponement) -> Result<()> {
     let config = plan.config;
     hand_over(plan, later);
     let between = (gate::API_READY, gate::PROVEN);
@@ -88,6 +94,16 @@ pub fn with_api(plan: &mut Builder<'_>, later: &Postponement) {
         let apply = Run::new("apply", [apply], Done::once_for("cluster-init", &manifest.content.0)).backoff(PATIENCE);
         plan.step(Phase::ControlPlane, "cluster-init", later.allow(apply), between).code(ExitCode::ClusterInit);
     }
+    let (kubectl, node) = (kubectl(plan), plan.node_name());
+    for (name, text) in built_in_addons::manifests(plan)? {
+        let apply = later.allow(Addon::new(plan.api()?, &kubectl, &node, &name, &text));
+        plan.step(Phase::ControlPlane, format!("add-on {name}"), apply, between).code(ExitCode::Addons);
+    }
+    if config.is_built_in() {
+        let role = later.allow(RoleLabel { api: plan.api()?, kubectl, node });
+        plan.step(Phase::ControlPlane, "role label", role, between).code(ExitCode::KubernetesRunning);
+    }
+    Ok(())
 }
 
 /// The add-on manager must not see the add-ons before the objects of `addons/init` exist. The input

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::{Builder, gate, runtime, url};
-use crate::config::{Etcd, NetworkPlugin, Source};
+use super::{Builder, gate, runtime_source, url};
+use crate::config::{Etcd, NetworkPlugin, Source, Version};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::fetch::archive::{Member, Selection};
@@ -43,7 +43,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     if let Some(etcd) = &config.etcd {
         artifacts.push((self::etcd(plan, etcd)?, ExitCode::EtcdDownload));
     }
-    if let Some(source) = runtime::tarball(plan)? {
+    if let Some(source) = runtime_source::tarball(plan)? {
         artifacts.push((containerd(plan, source), ExitCode::ContainerdDownload));
     }
     let reference = ["loopback", "bridge", "host-local", "portmap"];
@@ -96,8 +96,11 @@ fn kubernetes(plan: &Builder<'_>) -> Result<Artifact> {
 }
 
 fn etcd(plan: &Builder<'_>, etcd: &Etcd) -> Result<Artifact> {
-    let version = etcd.version.as_ref().ok_or_else(|| Error::input("etcd.version is missing"))?;
-    let (base, mut source) = (&etcd.download_base, plan.config.artifacts.etcd.clone());
+    let version = super::etcd::version(plan, etcd)?;
+    let releases = format!("https://github.com/etcd-io/etcd/releases/download/v{version}");
+    let base = if etcd.download_base.is_empty() { &releases } else { &etcd.download_base };
+    let mut source = plan.config.artifacts.etcd.clone();
+    source.is_default = etcd.version.is_none() && !source.is_named();
     let unusable = |reason: String| Error::input(format!("ETCD_DOWNLOAD_URL (etcd.downloadBase): {reason}"));
     match base.contains("://") {
         _ if source.is_named() => {}
@@ -119,7 +122,7 @@ fn etcd(plan: &Builder<'_>, etcd: &Etcd) -> Result<Artifact> {
     Ok(Artifact {
         name: "etcd".into(),
         source,
-        already: has_version(&members[0].to, version.release()),
+        already: has_version(&members[0].to, etcd.version.as_ref().map(Version::release).unwrap_or_default()),
         shape: Shape::Archive(Selection { members, rest: None }),
         baked: Baked::Nothing,
     })
@@ -137,7 +140,7 @@ fn containerd(plan: &Builder<'_>, source: Source) -> Artifact {
         baked: baked_in("/opt/containerd/downloads", &source),
         source,
         shape: Shape::Archive(Selection { members: members.collect(), rest: None }),
-        already: runtime::has_containerd(plan),
+        already: runtime_source::has_containerd(plan),
     }
 }
 

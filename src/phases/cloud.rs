@@ -99,11 +99,7 @@ fn credential_provider(plan: &mut Builder<'_>, azure: &Azure) -> Result<()> {
         plan.place(Phase::Cloud, Link { path: Path::new(folder).join("nodeboot"), target: own_file("nodeboot") });
         ("nodeboot", vec!["internal", "acr-credentials", paths::AZURE_JSON])
     } else {
-        let release = match plan.version.minor {
-            ..=33 => "1.33.1",
-            34 => "1.34.8",
-            _ => "1.35.4",
-        };
+        let release = plan.components.default("acr-credential-provider");
         let releases = "https://github.com/kubernetes-sigs/cloud-provider-azure/releases/download";
         let artifact = Artifact {
             name: "acr-credential-provider".into(),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Builder, encode, gate, services};
 use crate::api::etcd::Endpoint;
-use crate::config::{Etcd, Owner, paths};
+use crate::config::{Etcd, Owner, Version, paths};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::fetch::http::Tls;
@@ -20,6 +20,11 @@ use crate::resource::wait::Wait;
 const DEFAULTS: &str = "/etc/default/etcd";
 const HAS_HAD_DATA: &str = "/etc/kubernetes/etcd-has-had-data";
 
+/// The one named, or else the catalogue's, which is installed only where there is none.
+pub fn version(plan: &Builder<'_>, etcd: &Etcd) -> Result<Version> {
+    etcd.version.clone().map_or_else(|| plan.components.default("etcd").to_owned().try_into(), Ok).map_err(Error::input)
+}
+
 pub fn watchdog() -> Watchdog {
     Watchdog::new(ETCD, ExitCode::EtcdStart)
 }
@@ -32,7 +37,10 @@ pub fn endpoint(plan: &Builder<'_>) -> Result<Endpoint> {
         url.zip(config.pki.etcd_client.as_ref()).ok_or_else(|| Error::input("this node has no access to etcd"))?;
     Ok(Endpoint {
         url: url.into(),
-        tls: Tls { system_roots: config.etcd.is_none(), ..Tls::cluster(plan.ca, identity) },
+        tls: Tls {
+            system_roots: config.etcd.is_none(),
+            ..Tls::cluster(config.pki.etcd_ca.as_ref().unwrap_or(plan.ca), identity)
+        },
     })
 }
 
@@ -43,6 +51,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let may_be_empty = if is_listed_apart(etcd) { "false".into() } else { format!("test ! -e {HAS_HAD_DATA}") };
     let guard = format!("ExecStartPre=/bin/sh -c 'test -d {} || {may_be_empty}'\n", log(etcd).display());
     let unit = include_str!("../../units/etcd.service").replace("/usr/bin/etcd", &binary.to_string_lossy());
+    let unit = if plan.config.has_etcd_mount() { unit } else { without_mount(&unit) };
     let unit = if is_joining(etcd) { unit } else { unit.replace("ExecStart=", &format!("{guard}ExecStart=")) };
     plan.provide(Phase::Etcd, File::new(paths::unit(ETCD), unit));
     plan.provide(
@@ -58,10 +67,10 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     refuse_second_cluster(plan, etcd);
     if let Some(wanted) = etcd.version.clone() {
         let probe = Wait::until("it can read the data", VersionFits { binary: binary.clone(), log: log(etcd), wanted });
-        plan.draft.add(Phase::Preflight, "etcd version", probe).code(ExitCode::EtcdConfig).before(gate::PROBED);
+        plan.step(Phase::Preflight, "etcd version", probe, (gate::BEGUN, gate::PROBED)).code(ExitCode::EtcdConfig);
     }
 
-    let certificates = ["ca", "etcdserver", etcd.peer_name()].map(paths::cert);
+    let certificates = [plan.config.pki.etcd_ca_name(), "etcdserver", etcd.peer_name()].map(paths::cert);
     let keys = ["etcdserver", etcd.peer_name()].map(paths::key);
     let service = Service::new(ETCD).reads([binary, DEFAULTS.into()]).reads(certificates).reads(keys);
     services::start(plan, Phase::Etcd, service, (gate::ENABLED, gate::ETCD_STARTED)).code(ExitCode::EtcdStart);
@@ -69,11 +78,18 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     Ok(())
 }
 
+/// For data on the OS disk.
+fn without_mount(unit: &str) -> String {
+    let lines = unit.split_inclusive('\n').filter(|line| !line.contains("mountpoint") && !line.starts_with("# Wants"));
+    lines.map(|line| line.replace(" var-lib-etcddisk.mount", "")).collect()
+}
+
 /// Lets an operator's `etcdctl` work without flags. Its v2 and v3 commands use different names.
 fn etcdctl_defaults(plan: &mut Builder<'_>, etcd: &Etcd) {
     let [ca, cert, key] =
-        [paths::cert("ca"), paths::cert("etcdclient"), paths::key("etcdclient")].map(|path| path.display().to_string());
-    let has_v2_default = etcd.version.as_ref().is_some_and(|version| !version.is_at_least(3, 4));
+        [paths::cert(plan.config.pki.etcd_ca_name()), paths::cert("etcdclient"), paths::key("etcdclient")]
+            .map(|path| path.display().to_string());
+    let has_v2_default = !version(plan, etcd).is_ok_and(|version| version.is_at_least(3, 4));
     let names = match has_v2_default {
         true => ["ETCDCTL_ENDPOINTS", "ETCDCTL_CA_FILE", "ETCDCTL_CERT_FILE", "ETCDCTL_KEY_FILE"],
         false => ["ETCDCTL_ENDPOINTS", "ETCDCTL_CACERT", "ETCDCTL_CERT", "ETCDCTL_KEY"],

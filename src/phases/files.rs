@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::{Builder, addons, gate, own_file, packages, placeholders};
-use crate::config::{FileSpec, paths};
-use crate::error::Result;
+use super::{Builder, addons, gate, hosts, own_file, packages, placeholders, runtime};
+use crate::config::{Content, FileSpec, manifest, paths};
+use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::host::root::Root;
 use crate::phase::Phase;
@@ -24,29 +24,36 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         plan.step(Phase::Accounts, "etcd", account, early).code(ExitCode::EtcdConfig);
     }
 
-    let mount_points = config.disks.iter().flat_map(|disk| &disk.mount_point);
-    let mount_points: Vec<_> = mount_points.chain(config.mounts.iter().map(|mount| &mount.mount_point)).collect();
     for spec in &config.files {
         // What is in /run is meant for the first boot. Written again, the reboot marker would never end.
         let is_volatile = spec.path.starts_with("/run") || spec.path.starts_with("/var/run");
         let is_spent = is_volatile && (plan.facts.provisioned || plan.facts.has_cloud_init);
-        if is_spent || addons::owns(plan, &spec.path) || packages::removes(plan, &spec.path) {
+        if is_spent
+            || addons::owns(plan, &spec.path)
+            || packages::removes(plan, &spec.path)
+            || runtime::rewrites(plan, &spec.path)
+        {
             continue;
         }
         let file = resource(plan, spec)?;
         if spec.path.starts_with("/etc/apt") && spec.owner.user == "root" {
             plan.place_between(Phase::Files, file, (gate::CHECKED, gate::TRUSTED));
-        } else if mount_points.iter().any(|mount_point| spec.path.starts_with(mount_point)) {
+        } else if config.mount_points().any(|mount_point| spec.path.starts_with(mount_point)) {
             plan.place(Phase::Files, file).after(gate::MOUNTED);
         } else {
-            plan.place(Phase::Files, file);
+            let is_manifest = spec.path.starts_with(paths::MANIFESTS) || spec.path.starts_with(paths::ADDONS);
+            let hosts = if is_manifest { hosts::for_manifest(plan, &spec.text()) } else { Vec::new() };
+            plan.place(Phase::Files, file).needs(hosts);
         }
     }
 
     plan.provide(Phase::Files, Folder::new(paths::MANIFESTS));
     plan.place(Phase::Files, OwnBinary(own_file("nodeboot")));
-    let helpers = File::seeded(paths::script("provision_source.sh"), include_str!("../../assets/provision_source.sh"));
-    plan.provide(Phase::Files, helpers.mode(0o744));
+    if !config.is_built_in() {
+        let helpers =
+            File::seeded(paths::script("provision_source.sh"), include_str!("../../assets/provision_source.sh"));
+        plan.provide(Phase::Files, helpers.mode(0o744));
+    }
     if config.network.search_domain.is_some() {
         // cloud-init writes it, with the realm's password, for all to read.
         let script = Concealed(paths::script("setup-custom-search-domains.sh"));
@@ -60,7 +67,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
 }
 
 pub fn resource(plan: &Builder<'_>, spec: &FileSpec) -> Result<File> {
-    let spec = placeholders::fill(plan, spec)?;
+    let spec = with_overrides(plan, placeholders::fill(plan, spec)?)?;
     let closed_to_others = if spec.owner.user == "root" && spec.owner.group.is_none() { 0o077 } else { 0o007 };
     let is_key = is_encryption_key(&spec);
     let is_secret = is_key || spec.holds_secret(plan.secrets);
@@ -79,6 +86,23 @@ pub fn resource(plan: &Builder<'_>, spec: &FileSpec) -> Result<File> {
     let file = file.mode(mode).owner(owner);
     let file = if is_key { file.backed_up() } else { file };
     Ok(if is_confidential { file.confidential() } else { file })
+}
+
+/// Lays `controlPlane`'s flags and the feature gates over a manifest of the input's.
+fn with_overrides(plan: &Builder<'_>, spec: FileSpec) -> Result<FileSpec> {
+    let pods = plan.config.control_plane.pods();
+    let Some((pod, _, flags)) = pods.iter().find(|(pod, ..)| spec.path == paths::manifest(pod)) else {
+        return Ok(spec);
+    };
+    let mut flags = (*flags).clone();
+    let gates = plan.config.kubernetes.gates_over(&manifest::flags(plan.config, pod));
+    flags.extend(gates.filter(|_| *pod != "cloud-controller-manager").map(|gates| ("feature-gates".into(), gates)));
+    if flags.is_empty() {
+        return Ok(spec);
+    }
+    let text =
+        manifest::with_flags(&spec.text(), &flags).map_err(|cause| Error::input(cause).within(spec.path.display()))?;
+    Ok(FileSpec { content: Content(text.into()), ..spec })
 }
 
 fn is_encryption_key(spec: &FileSpec) -> bool {

@@ -17,6 +17,9 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         let reboot = Run::new("reboot in a minute", [shutdown], Done::when(|root| !root.exists(REBOOT_MARKER)));
         last = plan.draft.add(Phase::Finish, "reboot", reboot).after(last).point();
     }
-    plan.draft.add(Phase::Finish, PROVISIONED_MARKER, Marker(PROVISIONED_MARKER.into())).after(last);
+    plan.draft
+        .add(Phase::Finish, PROVISIONED_MARKER, Marker(PROVISIONED_MARKER.into()))
+        .after(last)
+        .before(gate::ENDED);
     Ok(())
 }

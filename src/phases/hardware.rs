@@ -145,7 +145,7 @@ fn sgx(plan: &mut Builder<'_>) -> Result<()> {
         let error =
             Error::new(format!("the kernel has no SGX device, and there is no driver for {} {}", os.id, os.version));
         let refusal = Wait::until("there is a driver", move |_: &crate::host::root::Root| Err(error.clone()));
-        plan.draft.add(Phase::Preflight, "SGX", refusal).code(ExitCode::SgxUnsupported).before(gate::PROBED);
+        plan.step(Phase::Preflight, "SGX", refusal, (gate::BEGUN, gate::PROBED)).code(ExitCode::SgxUnsupported);
         return Ok(());
     }
     let driver = installer("sgx-driver", source, SGX_INSTALLER.as_ref(), Done::Never);

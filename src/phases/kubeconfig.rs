@@ -1,47 +1,56 @@
-//! The admin user's kubeconfig. The kubelet's comes with the input's files.
+//! Kubeconfigs: the admin's, and with built-in manifests those of the kubelet and the control plane.
 
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::Builder;
-use crate::config::{Owner, paths, yaml};
+use crate::config::{Owner, kubeconfig, paths, yaml};
 use crate::error::Result;
 use crate::phase::Phase;
 use crate::resource::entry::Folder;
 use crate::resource::file::{File, Wanted};
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
+    if plan.config.is_built_in() {
+        components(plan)?;
+    }
+    admin_user(plan)
+}
+
+fn components(plan: &mut Builder<'_>) -> Result<()> {
+    let (config, pki, server) = (plan.config, &plan.config.pki, plan.server()?);
+    let by_file = json!({"client-certificate": paths::cert("client"), "client-key": paths::key("client")});
+    let by_token = config.cluster.bootstrap_token.as_ref().map(|token| json!({"token": token.expose()}));
+    for (path, credentials) in [
+        (paths::KUBELET_KUBECONFIG.into(), pki.client.as_ref().map(|_| by_file)),
+        (paths::BOOTSTRAP_KUBECONFIG.into(), by_token.filter(|_| config.joins_by_token())),
+        (paths::ADMIN_KUBECONFIG.into(), pki.admin.as_ref().map(kubeconfig::by_pair)),
+        (paths::kubeconfig("controller-manager"), pki.controller_manager.as_ref().map(kubeconfig::by_pair)),
+        (paths::kubeconfig("scheduler"), pki.scheduler.as_ref().map(kubeconfig::by_pair)),
+    ] {
+        let Some(credentials) = credentials else { continue };
+        let text = yaml::write(&kubeconfig::document(&config.cluster, &server, plan.ca, credentials))?;
+        plan.provide(Phase::Kubeconfig, File::new(path, text).private().backed_up());
+    }
+    Ok(())
+}
+
+fn admin_user(plan: &mut Builder<'_>) -> Result<()> {
     let config = plan.config;
     let (Some(user), Some(pair)) = (&config.node.admin_user, &config.pki.admin) else { return Ok(()) };
-    let (name, login) = (&config.cluster.name, config.cluster.admin_login());
     let server = config.cluster.admin_server.clone().map_or_else(|| plan.server(), Ok)?;
-    let data = |pem: &str| BASE64_STANDARD.encode(pem);
-    let cluster =
-        json!({"name": name, "cluster": {"server": server, "certificate-authority-data": data(plan.ca.pem())}});
-    let credentials =
-        json!({"client-certificate-data": data(pair.cert.pem()), "client-key-data": data(pair.key.expose())});
-    let login_entry = json!({"name": login, "user": credentials});
-    let fresh = yaml::write(&json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [cluster],
-        "users": [login_entry],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": login}}],
-        "current-context": name,
-    }))?;
+    let ours = kubeconfig::document(&config.cluster, &server, plan.ca, kubeconfig::by_pair(pair));
 
-    // These two entries are ours. The admin's own contexts and clusters are kept.
-    let ours = [("clusters", cluster), ("users", login_entry)];
+    // One entry of each of these lists is ours. The admin's own contexts and clusters are kept.
+    const LISTS: [&str; 2] = ["clusters", "users"];
     let path = paths::admin_kubeconfig(user, plan.facts.admin_home.as_deref());
     let file = File::composed(&path, move |_, existing| {
         let text = String::from_utf8_lossy(existing.unwrap_or_default());
-        let Some(old) = yaml::parse(&text).ok().filter(|old| ours.iter().all(|(list, _)| old[list].is_array())) else {
-            return Ok(Wanted::Content(fresh.clone().into()));
+        let Some(old) = yaml::parse(&text).ok().filter(|old| LISTS.iter().all(|list| old[list].is_array())) else {
+            return Ok(Wanted::Content(yaml::write(&ours)?.into()));
         };
         let mut new = old.clone();
-        for (list, entry) in &ours {
-            let mut entries = new[list].as_array().cloned().unwrap_or_default();
+        for list in LISTS {
+            let (mut entries, entry) = (new[list].as_array().cloned().unwrap_or_default(), &ours[list][0]);
             match entries.iter_mut().find(|other| other["name"] == entry["name"]) {
                 Some(other) => other.clone_from(entry),
                 None => entries.insert(0, entry.clone()),

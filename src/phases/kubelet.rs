@@ -1,16 +1,22 @@
 //! The kubelet's configuration and start.
 
-use super::{Builder, encode, gate, own_file, services};
-use crate::config::paths;
+use serde_json::json;
+
+use super::{Builder, encode, gate, hosts, own_file, runtime, services};
+use crate::config::document::overlay;
+use crate::config::{paths, yaml};
 use crate::error::Result;
 use crate::exit::ExitCode;
+use crate::host::facts::PROXY_ENVIRONMENT;
 use crate::phase::Phase;
+use crate::resource::Host;
 use crate::resource::file::File;
 use crate::resource::health::KUBELET;
 use crate::resource::service::Service;
 
 /// Flags that name a file which the kubelet reads only when it starts.
-const FILE_FLAGS: [&str; 7] = [
+const FILE_FLAGS: [&str; 8] = [
+    "bootstrap-kubeconfig",
     "client-ca-file",
     "cloud-config",
     "config",
@@ -30,8 +36,13 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         File::new(paths::unit("kubelet.service.d/10-nodeboot.conf"), include_str!("../../units/kubelet.conf")),
     );
 
-    let labels: Vec<_> = kubelet.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    let (flags, labels) = (encode::flag_words(&kubelet.flags), labels.join(","));
+    if !kubelet.config.is_empty() {
+        let mut document = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"});
+        overlay(&mut document, kubelet.config.clone().into());
+        plan.place(Phase::Kubelet, File::new(paths::KUBELET_CONFIG, yaml::write(&document)?));
+    }
+
+    let (flags, labels) = (encode::flag_words(&kubelet.flags), kubelet.labels.joined());
     let others = kubelet.environment.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let variables =
         [("KUBELET_CONFIG", flags.as_str()), ("KUBELET_NODE_LABELS", labels.as_str())].into_iter().chain(others);
@@ -44,12 +55,21 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         plan.place(Phase::Kubelet, File::new(&prelude, include_str!("../../assets/kubelet-start.sh"))).point();
     plan.place(Phase::Kubelet, script.confidential().mode(0o700)).after(helpers);
 
+    // A kubelet that joins by token writes its own kubeconfig.
+    let named = FILE_FLAGS.iter().filter(|flag| **flag != "kubeconfig" || !plan.config.joins_by_token());
+    let named = named.filter_map(|flag| kubelet.flags.value(flag)).filter(|path| path.starts_with('/'));
     let service = Service::new(KUBELET)
-        .reads([binary, prelude, paths::cert("ca"), paths::cert("client"), paths::key("client")])
-        .reads([paths::KUBELET_DEFAULTS, paths::KUBELET_SCRIPT])
-        .reads(FILE_FLAGS.iter().filter_map(|flag| kubelet.flags.value(flag)).filter(|path| path.starts_with('/')))
+        .reads([binary, prelude])
+        .reads(["ca", "client", "kubeletserver"].into_iter().flat_map(|name| [paths::cert(name), paths::key(name)]))
+        .reads([paths::KUBELET_DEFAULTS, paths::KUBELET_SCRIPT, PROXY_ENVIRONMENT])
+        .reads(named)
         .waits_for_reboot(!plan.config.is_master());
+    let mut needed = runtime::pause_image(plan).map(|image| hosts::for_image(plan, &image)).unwrap_or_default();
+    needed.push(Host::new(super::url(&plan.server()?)?.host(), "the API server"));
+    let proxies = [&plan.config.proxy.http, &plan.config.proxy.https].into_iter().flatten();
+    needed.extend(proxies.map(|proxy| Host::new(proxy.host(), "the proxy")));
     services::start(plan, Phase::Kubelet, service, (gate::KUBELET_MAY_START, gate::KUBELET_STARTED))
+        .needs(needed)
         .code(ExitCode::KubeletStart);
     Ok(())
 }

@@ -2,7 +2,9 @@
 
 mod addons;
 mod artifacts;
+mod built_in_addons;
 mod cloud;
+mod control_plane;
 mod disks;
 mod encode;
 mod etcd;
@@ -10,6 +12,8 @@ mod files;
 mod finish;
 mod hardening;
 mod hardware;
+mod hooks;
+mod hosts;
 mod kubeconfig;
 mod kubelet;
 mod network;
@@ -17,27 +21,31 @@ mod packages;
 mod pki;
 mod placeholders;
 mod preflight;
+mod proxy;
 mod ready;
 mod runtime;
+mod runtime_source;
 mod services;
 mod system;
 mod trust;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::config::catalogue::Components;
 use crate::config::{NodeConfig, RuntimeName, Version, WaitFor};
 use crate::error::{Error, Result};
 use crate::fetch::http::Tls;
 use crate::host::facts::Facts;
 use crate::phase::Phase;
-use crate::pki::{Certificate, KeyPair};
+use crate::pki::Certificate;
 use crate::plan::{Added, Draft, Plan, Point};
 use crate::resource::Resource;
 use crate::resource::artifact::Downloads;
 use crate::resource::file::File;
 use crate::resource::front_proxy::Stance;
+use crate::resource::health::Api;
 use crate::resource::postponed::Postponement;
 use crate::resource::service::Enabled;
 use crate::secret::Redactor;
@@ -46,6 +54,7 @@ use crate::secret::Redactor;
 mod gate {
     use crate::plan::Point::{self, Gate};
 
+    pub const BEGUN: Point = Gate("the run has begun");
     pub const PROBED: Point = Gate("the machine can be this node");
     pub const CHECKED: Point = Gate("the config is saved");
     pub const TRUSTED: Point = Gate("CAs and apt are set up");
@@ -61,8 +70,10 @@ mod gate {
     pub const API_READY: Point = Gate("local services are healthy");
     pub const PROVEN: Point = Gate("the node has proved itself");
     pub const TIDIED: Point = Gate("the last changes are made");
+    pub const ENDED: Point = Gate("the node is marked as provisioned");
 
-    pub const IN_ORDER: [Point; 13] = [
+    pub const IN_ORDER: [Point; 15] = [
+        BEGUN,
         PROBED,
         CHECKED,
         TRUSTED,
@@ -76,6 +87,7 @@ mod gate {
         API_READY,
         PROVEN,
         TIDIED,
+        ENDED,
     ];
 
     /// These two lie beside the others.
@@ -95,19 +107,22 @@ struct Builder<'a> {
     secrets: &'a Redactor,
     version: &'a Version,
     ca: &'a Certificate,
-    client: &'a KeyPair,
+    components: Components,
     downloads: Arc<Downloads>,
     draft: Draft,
     units: Enabled,
 }
 
-pub fn plan(config: &NodeConfig, wait: WaitFor, facts: &Facts, secrets: &Redactor) -> Result<Plan> {
+/// `given` is saved, and `config` is the same with its defaults.
+pub fn plan(given: &NodeConfig, config: &NodeConfig, wait: WaitFor, facts: &Facts, secrets: &Redactor) -> Result<Plan> {
     let mut builder = Builder { wait, ..Builder::new(config, facts, secrets)? };
+    preflight::save(&mut builder, given);
     // The input's files go first, so that a file of ours can give way to one of them.
     for phase in [
         preflight::add,
         files::add,
         trust::add,
+        proxy::add,
         packages::add,
         hardware::add,
         disks::add,
@@ -121,6 +136,7 @@ pub fn plan(config: &NodeConfig, wait: WaitFor, facts: &Facts, secrets: &Redacto
         runtime::add,
         etcd::add,
         kubelet::add,
+        control_plane::add,
         addons::add,
         services::add,
         ready::add,
@@ -128,14 +144,16 @@ pub fn plan(config: &NodeConfig, wait: WaitFor, facts: &Facts, secrets: &Redacto
     ] {
         phase(&mut builder)?;
     }
-    let served = builder.units.phases();
+    let units = std::mem::take(&mut builder.units);
+    let served = units.phases();
     builder
         .draft
-        .add(Phase::System, "units", builder.units)
+        .add(Phase::System, "units", units)
         .serves(served)
         .code(crate::exit::ExitCode::UnitStart)
         .after(gate::CONFIGURED)
         .before(gate::ENABLED);
+    hooks::add(&mut builder)?;
     builder.draft.finish()
 }
 
@@ -154,18 +172,17 @@ pub fn errand(errand: Errand, config: &NodeConfig, facts: &Facts, secrets: &Reda
         Errand::FrontProxy { replace } => {
             pki::front_proxy(&mut builder, if replace { Stance::Replace } else { Stance::Follow })?
         }
-        Errand::Addons => addons::with_api(&mut builder, &Postponement::never()),
+        Errand::Addons => addons::with_api(&mut builder, &Postponement::never())?,
     }
     builder.draft.finish()
 }
 
 impl<'a> Builder<'a> {
     fn new(config: &'a NodeConfig, facts: &'a Facts, secrets: &'a Redactor) -> Result<Self> {
-        let (Some(version), Some(ca), Some(client)) =
-            (&config.kubernetes.version, &config.cluster.ca, &config.pki.client)
-        else {
-            return Err(Error::input("the config lacks the Kubernetes version, the CA or the kubelet's certificate"));
+        let (Some(version), Some(ca)) = (&config.kubernetes.version, &config.cluster.ca) else {
+            return Err(Error::input("the config lacks the Kubernetes version or the CA"));
         };
+        let components = Components::of(config, version);
         let downloads = Downloads::new(
             config.artifacts.clone(),
             config.runtime.registry_login.clone(),
@@ -182,7 +199,7 @@ impl<'a> Builder<'a> {
             secrets,
             version,
             ca,
-            client,
+            components,
             downloads,
             draft,
             units: Enabled::default(),
@@ -224,8 +241,7 @@ impl<'a> Builder<'a> {
     }
 
     fn node_name(&self) -> String {
-        let named = self.config.kubelet.flags.value("hostname-override").filter(|name| !name.is_empty());
-        named.unwrap_or(&self.facts.hostname).to_lowercase()
+        self.config.node_name(&self.facts.hostname)
     }
 
     fn address(&self) -> Result<IpAddr> {
@@ -234,13 +250,26 @@ impl<'a> Builder<'a> {
         address.ok_or_else(|| Error::input("this node's address is not known").remedy("Give it with --node-ip."))
     }
 
-    fn server(&self) -> Result<String> {
-        let own = || self.address().map(|address| format!("https://{}", std::net::SocketAddr::new(address, 443)));
-        self.config.cluster.server.clone().map_or_else(own, Ok)
+    /// Where this master's API server listens.
+    fn api_port(&self) -> u16 {
+        let from_flag =
+            self.config.control_plane.api_server.flags.value("secure-port").and_then(|port| port.parse().ok());
+        from_flag.or_else(|| url(self.config.cluster.server.as_ref()?).ok()?.expose().port()).unwrap_or(443)
     }
 
-    fn cluster_tls(&self) -> Tls {
-        Tls::cluster(self.ca, self.client)
+    /// The API server that this node's own programs use. Azure's load balancers do not send a node back to itself.
+    fn server(&self) -> Result<String> {
+        let own = || self.address().map(|address| format!("https://{}", SocketAddr::new(address, self.api_port())));
+        let is_own = self.config.is_built_in() && self.config.is_master();
+        self.config.cluster.server.clone().filter(|_| !is_own).map_or_else(own, Ok)
+    }
+
+    /// The API server, as the admin on a master and as the kubelet elsewhere.
+    fn api(&self) -> Result<Api> {
+        let pki = &self.config.pki;
+        let identity = pki.admin.as_ref().filter(|_| self.config.is_built_in()).or(pki.client.as_ref()).cloned();
+        let tls = Tls { roots: vec![self.ca.clone()], identity, ..Tls::default() };
+        Ok(Api { url: self.server()?, tls, yields_to_reboot: false })
     }
 
     /// `usual`, unless `/usr` is read-only.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::artifacts::{AZURE_CNI_CONFIG, CNI_BINARIES};
 use super::{Builder, encode, gate};
+use crate::config::runtime_file::CNI_TEMPLATE;
 use crate::config::{AzureCniMode, NetworkPlugin, SearchDomain, yaml};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
@@ -23,12 +24,20 @@ const CNI_CONFIGS: &str = "/etc/cni/net.d";
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let (config, facts) = (plan.config, plan.facts);
-    if facts.has_resolved {
+    if facts.has_resolved && !config.is_built_in() {
         // Pods that share the host's resolv.conf cannot reach the stub on 127.0.0.53.
         plan.provide(Phase::Network, Link { path: "/etc/resolv.conf".into(), target: RESOLVED_UPSTREAM.into() });
     }
     match config.network.plugin {
         NetworkPlugin::Azure => azure_cni(plan)?,
+        NetworkPlugin::Kubenet if config.is_built_in() && config.network.is_bridged() && !plan.uses_docker() => {
+            // containerd makes the real config of it, once the node has its range.
+            let mtu = config.network.mtu.unwrap_or(1500).to_string();
+            plan.provide(
+                Phase::Network,
+                File::new(CNI_TEMPLATE, include_str!("../../assets/bridge.conflist").replace("1500", &mtu)),
+            );
+        }
         NetworkPlugin::Cilium if !facts.provisioned => {
             // cilium's BPF mount is meant to be there from boot.
             plan.step(Phase::Network, REBOOT_MARKER, Marker(REBOOT_MARKER.into()), (gate::WRITTEN, gate::CONFIGURED));

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Builder, artifacts, gate, runtime};
+use super::{Builder, artifacts, gate, runtime_source};
 use crate::config::Source;
 use crate::error::Result;
 use crate::exit::ExitCode;
@@ -76,9 +76,11 @@ fn groups(plan: &mut Builder<'_>) -> Result<Vec<Group>> {
     let tool = |package: &'static str, program: &'static str| {
         Group::new([package], Done::Found(program), ExitCode::AptInstall)
     };
-    let mut groups = runtime::packages(plan)?;
+    let mut groups = runtime_source::packages(plan)?;
     groups.extend(super::hardware::packages(plan)?);
     groups.push(tool("iptables", "iptables"));
+    // Earlier kubelets clear a pod's connections with it.
+    groups.extend((config.is_built_in() && !plan.version.is_at_least(1, 32)).then(|| tool("conntrack", "conntrack")));
     groups.extend(config.system.auditd.then(|| tool("auditd", "auditd")));
     if config.network.search_domain.is_some() {
         let packages = ["adcli", "packagekit", "realmd", "samba-common", "sssd", "sssd-tools"];

@@ -17,6 +17,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let peer = config.etcd.as_ref().map_or("", |etcd| etcd.peer_name());
     let pairs = [
         ("client", &pki.client, "root"),
+        ("apiserver-client", &pki.api_server_client, "root"),
         ("etcdclient", &pki.etcd_client, "root"),
         ("etcdserver", &pki.etcd_server, "etcd"),
         (peer, &pki.etcd_peer, "etcd"),
@@ -26,6 +27,8 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         pairs.map(|(name, pair, owner)| (name, pair.as_ref().map(|p| &p.cert), pair.as_ref().map(|p| &p.key), owner));
     let singles = [
         ("ca", Some(plan.ca), pki.ca_key.as_ref(), "root"),
+        ("etcd-ca", pki.etcd_ca.as_ref(), None, "root"),
+        ("service-account", None, pki.service_account_key.as_ref(), "root"),
         ("apiserver", pki.api_server_cert.as_ref(), pki.api_server_key.as_ref(), "root"),
     ];
     for (name, cert, key, owner) in singles.into_iter().chain(pairs) {

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::{Builder, gate};
-use crate::config::document;
+use crate::config::{Etcd, NodeConfig, document};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::host::root::Root;
@@ -11,10 +11,12 @@ use crate::host::{facts, state};
 use crate::notes::Backoff;
 use crate::phase::Phase;
 use crate::resource::stored::Stored;
+use crate::resource::surroundings::Surroundings;
 use crate::resource::wait::Wait;
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
-    let valid_from = plan.ca.not_before.max(plan.client.cert.not_before);
+    let valid_from =
+        plan.config.pki.client.iter().map(|pair| pair.cert.not_before).fold(plan.ca.not_before, SystemTime::max);
     let probe = move |_: &Root| match SystemTime::now() {
         now if now >= valid_from => Ok(()),
         now => {
@@ -27,9 +29,17 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     };
     let backoff = Backoff::POLL.patience(Duration::from_secs(300));
     let clock = Wait { backoff, ..Wait::until("the certificates have begun", probe) };
-    plan.draft.add(Phase::Preflight, "clock", clock).code(ExitCode::KubernetesRunning).before(gate::PROBED);
+    let between = (gate::BEGUN, gate::PROBED);
+    plan.step(Phase::Preflight, "clock", clock, between).code(ExitCode::KubernetesRunning);
+    let peers = plan.config.etcd.iter().flat_map(Etcd::members);
+    let surroundings = Surroundings {
+        resolver: plan.config.kubelet.setting("resolv-conf", "resolvConf"),
+        own_address: plan.config.etcd.as_ref().and_then(Etcd::address),
+        peers: peers.filter_map(|(_, peer)| super::url(peer).ok()?.hostname().parse().ok()).collect(),
+    };
+    plan.step(Phase::Preflight, "surroundings", Wait::until("they have been looked at", surroundings), between);
 
-    if let Some(wanted) = plan.config.etcd.as_ref().and_then(crate::config::Etcd::address) {
+    if let Some(wanted) = plan.config.etcd.as_ref().and_then(Etcd::address) {
         let probe = move |_: &Root| match facts::addresses() {
             own if own.iter().any(|(_, address)| *address == wanted) => Ok(()),
             own => {
@@ -45,11 +55,13 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         };
         let backoff = Backoff::POLL.patience(Duration::from_secs(30));
         let address = Wait { backoff, ..Wait::until(format!("{wanted} is this machine's"), probe) };
-        plan.draft.add(Phase::Preflight, "address", address).code(ExitCode::EtcdConfig).before(gate::PROBED);
+        plan.step(Phase::Preflight, "address", address, between).code(ExitCode::EtcdConfig);
     }
-
-    // Before any change, so that a plain `nodeboot apply` can finish a run that was killed.
-    let saved = Stored { name: state::CONFIG, document: document::with_secrets(plan.config) };
-    plan.step(Phase::Preflight, "saved config", saved, (gate::PROBED, gate::CHECKED)).serves(Phase::all());
     Ok(())
+}
+
+/// Before any change, so that a plain `nodeboot apply` can finish a run that was killed.
+pub fn save(plan: &mut Builder<'_>, given: &NodeConfig) {
+    let saved = Stored { name: state::CONFIG, document: document::with_secrets(given) };
+    plan.step(Phase::Preflight, "saved config", saved, (gate::PROBED, gate::CHECKED)).serves(Phase::all());
 }

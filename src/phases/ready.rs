@@ -10,14 +10,15 @@ use crate::resource::health::{Api, ApiServerReady, EtcdAnswers, KubeletHealthy, 
 use crate::resource::wait::Wait;
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
-    let (config, flags) = (plan.config, &plan.config.kubelet.flags);
+    let config = plan.config;
     if plan.wait == WaitFor::None {
         return Ok(());
     }
-    let waits_for_cluster = plan.wait >= WaitFor::Registered && flags.value("register-node") != Some("false");
-    let port = flags.value("healthz-port").unwrap_or("10248");
-    let host =
-        flags.value("healthz-bind-address").filter(|host| !["0.0.0.0", "::", ""].contains(host)).unwrap_or("127.0.0.1");
+    let waits_for_cluster = plan.wait >= WaitFor::Registered
+        && config.kubelet.setting("register-node", "registerNode").as_deref() != Some("false");
+    let port = config.kubelet.setting("healthz-port", "healthzPort").unwrap_or("10248".into());
+    let host = config.kubelet.setting("healthz-bind-address", "healthzBindAddress");
+    let host = host.as_deref().filter(|host| !["0.0.0.0", "::", ""].contains(host)).unwrap_or("127.0.0.1");
     let url = (port != "0").then(|| format!("http://{host}:{port}"));
     let kubelet = KubeletHealthy { url, is_last_probe: !waits_for_cluster, watchdog: Watchdog::kubelet() };
     let kubelet = plan.step(
@@ -46,8 +47,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
 
     // Someone who asks for Ready means it, even with a reboot ahead.
     let must_be_ready = plan.wait == WaitFor::Ready;
-    let api =
-        Api { url: plan.server()?, tls: plan.cluster_tls(), yields_to_reboot: !(must_be_ready && config.is_master()) };
+    let api = Api { yields_to_reboot: !(must_be_ready && config.is_master()), ..plan.api()? };
     if config.is_master() {
         let path = if plan.version.is_at_least(1, 16) { "/readyz" } else { "/healthz" };
         let probe = Wait::until("it is ready", ApiServerReady::new(api.clone(), path));
@@ -55,7 +55,13 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
             plan.draft.add(Phase::Ready, "API server", probe).code(ExitCode::KubernetesRunning).before(gate::API_READY);
         local.into_iter().fold(step, crate::plan::Added::after);
     }
-    let probe = NodeRegistered { api, name: plan.node_name(), must_be_ready, watchdog: Watchdog::kubelet() };
+    let probe = NodeRegistered {
+        api,
+        name: plan.node_name(),
+        token: config.cluster.bootstrap_token.clone(),
+        must_be_ready,
+        watchdog: Watchdog::kubelet(),
+    };
     let probe = Wait::until(if must_be_ready { "it is Ready" } else { "it is registered with this boot's id" }, probe);
     plan.step(Phase::Ready, format!("node {}", plan.node_name()), probe, (gate::API_READY, gate::PROVEN))
         .code(ExitCode::KubernetesRunning);

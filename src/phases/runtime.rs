@@ -1,122 +1,37 @@
-//! containerd or Docker: where it comes from, and its start.
+//! containerd or Docker: its config and its start.
+
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::artifacts::has_version;
-use super::{Builder, gate, services, trust, url};
-use crate::config::{Source, Version, paths};
-use crate::error::Result;
+use super::runtime_source::tarball;
+use super::{Builder, gate, services, trust};
+use crate::config::paths;
+use crate::config::runtime_file::{REGISTRY_HOSTS, RuntimeFile};
+use crate::error::{Because, Error, Result};
 use crate::exit::ExitCode;
-use crate::host::facts::architecture;
+use crate::host::facts::PROXY_ENVIRONMENT;
 use crate::host::process::Command;
 use crate::phase::Phase;
-use crate::plan::Added;
+use crate::plan::{Added, Point};
 use crate::resource::account::Account;
 use crate::resource::command::{Done, Run};
 use crate::resource::file::{File, Wanted};
-use crate::resource::package::{Group, Repository, SourceList};
 use crate::resource::service::{Disabled, Service};
-
-/// A node in service keeps a runtime that has been patched since.
-fn has_runtime(plan: &Builder<'_>, program: &'static str, version: Option<&Version>) -> Done {
-    match version {
-        Some(version) if plan.facts.provisioned => Done::AtLeast(program, version.clone()),
-        _ => has_version(program, version.map(Version::release).unwrap_or_default()),
-    }
-}
-
-pub fn has_containerd(plan: &Builder<'_>) -> Done {
-    has_runtime(plan, "containerd", plan.config.runtime.containerd_version.as_ref())
-}
-
-/// Where containerd comes from, if not from packages.
-pub fn tarball(plan: &Builder<'_>) -> Result<Option<Source>> {
-    let (runtime, source) = (&plan.config.runtime, &plan.config.artifacts.containerd);
-    Ok(match (&runtime.containerd_download_base, &runtime.containerd_version) {
-        _ if plan.uses_docker() => None,
-        _ if source.is_named() => Some(source.clone()),
-        (Some(base), Some(version)) if runtime.packages.is_empty() && !plan.facts.os.is_immutable() => {
-            let urls = vec![base.child(&format!("cri-containerd-{version}.linux-{}.tar.gz", architecture()))];
-            Some(Source { urls, ..source.clone() })
-        }
-        _ => None,
-    })
-}
-
-pub fn packages(plan: &Builder<'_>) -> Result<Vec<Group>> {
-    let (runtime, os) = (&plan.config.runtime, &plan.facts.os);
-    let pinned =
-        |name: &str, version: Option<&Version>| version.map_or(name.into(), |version| format!("{name}={version}*"));
-    let is_custom = |word: &str| runtime.package_urls.iter().any(|url| url.file_name().contains(word));
-    let mut wanted: Vec<(Vec<String>, Done)> = Vec::new();
-    if plan.uses_docker() {
-        let version = runtime.docker_version.as_ref();
-        // 3.0.4 was released without a client.
-        let client = pinned("moby-cli", version).replace("=3.0.4*", "=3.0.3*");
-        let has_docker = has_runtime(plan, "dockerd", version);
-        wanted.extend((!is_custom("engine")).then(|| (vec![pinned("moby-engine", version), client], has_docker)));
-    } else if tarball(plan)?.is_none() {
-        let containerd = pinned("moby-containerd", runtime.containerd_version.as_ref());
-        wanted.extend((!is_custom("containerd")).then(|| (vec![containerd], has_containerd(plan))));
-        wanted.extend((!is_custom("runc")).then(|| (vec!["moby-runc".into()], Done::Found("runc"))));
-    }
-    if !runtime.packages.is_empty() {
-        wanted = vec![(
-            runtime.packages.clone(),
-            if wanted.is_empty() { Done::Never } else { Done::All(wanted.into_iter().map(|(_, done)| done).collect()) },
-        )];
-    }
-    let vendor = || {
-        plan.config.packages.vendor_repository.as_ref().filter(|_| runtime.packages.is_empty()).map(|base| Repository {
-            name: "microsoft-prod",
-            list: SourceList::Published(
-                base.child(&format!("config/{}/{}/prod.list", os.id, os.version)),
-                ExitCode::VendorAptList,
-            ),
-            key: base.child("keys/microsoft.asc"),
-            key_codes: (ExitCode::VendorAptKey, ExitCode::VendorAptKey),
-        })
-    };
-    let group = |(packages, done)| Group {
-        repository: vendor(),
-        ..Group::new::<String>(packages, done, ExitCode::RuntimeInstall)
-    };
-    let mut groups: Vec<_> = wanted.into_iter().map(group).collect();
-    if runtime.kata && plan.facts.has_virtualization {
-        groups.push(kata(plan)?);
-    }
-    Ok(groups)
-}
-
-fn kata(plan: &Builder<'_>) -> Result<Group> {
-    let (arch, release) = (std::env::consts::ARCH, &plan.facts.os.version);
-    let default = format!(
-        "https://download.opensuse.org/repositories/home:/katacontainers:/releases:/{arch}:/stable-1.7/xUbuntu_{release}/"
-    );
-    let base = plan.config.packages.kata_repository.clone().map_or_else(|| url(&default), Ok)?;
-    let repository = Repository {
-        name: "kata-containers",
-        list: SourceList::Line(format!("deb {} /", base.expose())),
-        key: base.child("Release.key"),
-        key_codes: (ExitCode::KataKey, ExitCode::KataAptKey),
-    };
-    Ok(Group {
-        repository: Some(repository),
-        ..Group::new(["kata-runtime"], Done::Found("kata-runtime"), ExitCode::KataInstall)
-    })
-}
+use crate::secret::Url;
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     // The kubelet pulls the control plane's images, and does not look in root's home.
     registry_login(plan, "/var/lib/kubelet/config.json");
+    config_file(plan)?;
+    let service = Service::new(unit(plan)).reads([plan.config.runtime.name.config_path(), PROXY_ENVIRONMENT]);
+    let mut service = service.reads(trust::files(plan));
     if plan.uses_docker() {
         docker_access(plan);
-        let service = Service::new("docker.service").reads(["/etc/docker/daemon.json"]).reads(trust::files(plan));
         start(plan, service).code(ExitCode::DockerStart);
         return Ok(());
     }
-    let mut service =
-        Service::new("containerd.service").reads(["/etc/containerd/config.toml"]).reads(trust::files(plan));
+    mirrors(plan)?;
     if tarball(plan)?.is_some() {
         plan.provide(
             Phase::Runtime,
@@ -124,9 +39,10 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         );
         service = service.reads([plan.bin_folder("/usr/local/bin").join("containerd")]);
     }
-    start(plan, service);
+    let started = start(plan, service).point();
+    pin_pause_image(plan, started);
 
-    if !plan.facts.provisioned {
+    if !plan.facts.provisioned && !plan.config.is_built_in() {
         // aks-engine's image runs Docker too, whose bridge would hide a range of addresses.
         let docker = Disabled(&["docker.socket", "docker.service"]);
         let stopped = plan
@@ -140,6 +56,76 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         plan.step(Phase::Network, "docker0", bridge, (stopped, gate::CONFIGURED)).code(ExitCode::DockerBridge);
     }
     Ok(())
+}
+
+pub fn unit(plan: &Builder<'_>) -> &'static str {
+    if plan.uses_docker() { "docker.service" } else { "containerd.service" }
+}
+
+fn has_overrides(plan: &Builder<'_>) -> bool {
+    let runtime = &plan.config.runtime;
+    runtime.cgroup_driver.is_some() || !runtime.registry_mirrors.is_empty() || !runtime.config.is_empty()
+}
+
+/// Whether this phase writes that file of the input, with changes.
+pub fn rewrites(plan: &Builder<'_>, path: &Path) -> bool {
+    has_overrides(plan) && path == Path::new(plan.config.runtime.name.config_path())
+}
+
+fn settings(plan: &Builder<'_>) -> Result<RuntimeFile> {
+    let config = plan.config;
+    let own = || match config.is_built_in() {
+        true => RuntimeFile::built_in(config, plan.components.image("pause")),
+        false => RuntimeFile::empty(config),
+    };
+    Ok(RuntimeFile::given(config).map_err(Error::input)?.unwrap_or_else(own).with_overrides(config))
+}
+
+fn config_file(plan: &mut Builder<'_>) -> Result<()> {
+    if has_overrides(plan) {
+        let path = plan.config.runtime.name.config_path();
+        let file = plan.text_file(path, settings(plan)?.text().map_err(Error::input)?);
+        let is_private = plan.config.file(path).is_some_and(|given| given.is_confidential(plan.secrets));
+        plan.place(Phase::Runtime, if is_private { file.private() } else { file }.backed_up());
+    }
+    Ok(())
+}
+
+/// containerd reads these at each pull, so a change needs no restart.
+fn mirrors(plan: &mut Builder<'_>) -> Result<()> {
+    for (registry, mirrors) in &plan.config.runtime.registry_mirrors {
+        let entry = |url: &Url| {
+            let mut address = url.expose().clone();
+            let mut settings = json!({"capabilities": ["pull", "resolve"]});
+            if let Some(login) = url.basic_credentials() {
+                settings["header"] = json!({"Authorization": format!("Basic {}", login.expose())});
+                let _ = (address.set_username(""), address.set_password(None));
+            }
+            (address.to_string(), settings)
+        };
+        let hosts: serde_json::Map<_, _> = mirrors.iter().map(entry).collect();
+        let text = toml::to_string(&json!({"host": hosts})).because(|| "cannot encode the mirrors")?;
+        let file = File::new(Path::new(REGISTRY_HOSTS).join(registry).join("hosts.toml"), text);
+        let has_login = mirrors.iter().any(|url| url.basic_credentials().is_some());
+        plan.provide(Phase::Runtime, if has_login { file.private() } else { file });
+    }
+    Ok(())
+}
+
+pub fn pause_image(plan: &Builder<'_>) -> Option<String> {
+    let from_flag = || plan.config.kubelet.flags.get("pod-infra-container-image").cloned();
+    settings(plan).ok().and_then(|settings| settings.pause_image().map(str::to_owned)).or_else(from_flag)
+}
+
+/// containerd pins it when it pulls it, but not when it was imported. Unpinned, the kubelet may collect it.
+fn pin_pause_image(plan: &mut Builder<'_>, started: Point) {
+    const PIN: &str = "io.cri-containerd.pinned=pinned";
+    let Some(image) = pause_image(plan) else { return };
+    let images = Command::new("ctr").args(["--namespace", "k8s.io", "images"]);
+    let unpinned = format!(r#"name=={},labels."io.cri-containerd.pinned"!=pinned"#, Value::from(image.as_str()));
+    let is_pinned = Done::PrintsNothing(images.clone().args(["list", "--quiet", &unpinned]));
+    let pin = Run::new("pin", [images.args(["label", &image, PIN])], is_pinned);
+    plan.step(Phase::Runtime, "pause image", pin, (started, gate::PROVEN)).code(ExitCode::ImagePull);
 }
 
 fn start<'a>(plan: &'a mut Builder<'_>, service: Service) -> Added<'a> {

@@ -1,6 +1,6 @@
 //! Starting units, and the ones that stand beside the main services: monitors, helpers and the input's own.
 
-use super::{Builder, gate, own_file};
+use super::{Builder, built_in_addons, gate, own_file};
 use crate::config::paths;
 use crate::error::Result;
 use crate::exit::ExitCode;
@@ -31,12 +31,13 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
 
     let script = own_file("monitor.sh");
     plan.provide(Phase::System, File::new(&script, include_str!("../../assets/monitor.sh")).mode(0o755));
-    let has_usual_health_port = config.kubelet.flags.value("healthz-port").is_none_or(|port| port == "10248");
+    let has_usual_health_port =
+        config.kubelet.setting("healthz-port", "healthzPort").is_none_or(|port| port == "10248");
     for (unit, phase, is_wanted) in [
         ("docker-monitor.service", Phase::Runtime, true),
         ("kubelet-monitor.service", Phase::Kubelet, has_usual_health_port),
         ("etcd-monitor.service", Phase::Etcd, config.etcd.is_some()),
-        ("apiserver-monitor.service", Phase::ControlPlane, config.is_master()),
+        ("apiserver-monitor.service", Phase::ControlPlane, config.is_master() && plan.api_port() == 443),
     ] {
         let is_given = config.file(paths::unit(unit)).is_some();
         if is_given || is_wanted {
@@ -52,8 +53,16 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         }
     }
 
+    if built_in_addons::has_node_routes(plan) {
+        let (unit, script) = ("node-routes.service", own_file("node-routes.sh"));
+        let text = include_str!("../../units/node-routes.service").replace("NODE", &plan.node_name());
+        plan.provide(Phase::Network, File::new(&script, include_str!("../../assets/node-routes.sh")).mode(0o755));
+        plan.provide(Phase::Network, File::new(paths::unit(unit), text));
+        start(plan, Phase::Network, Service::new(unit).reads([script]).may_exit(), (gate::PROVEN, gate::TIDIED));
+    }
+
     // From 1.16 a kubelet may not give itself a role.
-    if config.is_master() && plan.version.is_at_least(1, 16) {
+    if config.is_master() && !config.is_built_in() && plan.version.is_at_least(1, 16) {
         let (unit, script) = ("label-nodes.service", own_file("label-nodes.sh"));
         plan.provide(Phase::ControlPlane, File::new(&script, include_str!("../../assets/label-nodes.sh")).mode(0o755));
         plan.provide(

@@ -13,6 +13,7 @@ use crate::resource::command::{Done, Run};
 use crate::resource::file::File;
 use crate::resource::kernel::{Module, Sysctls};
 use crate::resource::service::Service;
+use crate::resource::swap::SwapOff;
 
 /// The kubelet sets these itself, unless `--protect-kernel-defaults` has it refuse to start without them.
 const KUBELET_SYSCTLS: [(&str, &str); 6] = [
@@ -36,6 +37,10 @@ const MODULES_LOADED: Point = Point::Gate("modules are loaded");
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     modules(plan);
     sysctls(plan);
+    let is_tolerated = plan.config.kubelet.setting("fail-swap-on", "failSwapOn").is_some_and(|fails| fails == "false");
+    if !is_tolerated {
+        plan.step(Phase::System, "swap", SwapOff, (gate::WRITTEN, gate::CONFIGURED)).code(ExitCode::KubeletStart);
+    }
     let journal = "/etc/systemd/journald.conf.d/50-nodeboot.conf";
     plan.provide(Phase::System, File::new(journal, include_str!("../../assets/journald.conf")));
     // Before any service, so that none logs into a journal that is restarting.
@@ -83,10 +88,14 @@ fn sysctls(plan: &mut Builder<'_>) {
     let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']) && !line.contains(".."));
     let mut values: BTreeMap<_, _> = lines.filter_map(|line| line.split_once('=')).map(owned).collect();
 
-    let is_protected = plan.config.kubelet.flags.value("protect-kernel-defaults") == Some("true");
+    let is_protected =
+        plan.config.kubelet.setting("protect-kernel-defaults", "protectKernelDefaults").is_some_and(|is| is == "true");
     let demanded = KUBELET_SYSCTLS.into_iter().filter(|_| is_protected);
     let defaults = DEFAULT_SYSCTLS.into_iter().filter(|(key, _)| !values.contains_key(*key));
     let mut own: BTreeMap<_, _> = defaults.chain(demanded.clone()).chain([FORWARDING]).map(owned).collect();
+    if plan.config.is_built_in() && plan.config.network.pods().0.iter().any(|range| range.addr().is_ipv6()) {
+        own.extend([("net.ipv6.conf.all.forwarding", "1"), ("net.ipv6.conf.eth0.accept_ra", "2")].map(owned));
+    }
     own.extend(plan.config.system.sysctls.0.clone());
     // The name sorts after 99-sysctl.conf, the link to /etc/sysctl.conf.
     let file: String = own.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();

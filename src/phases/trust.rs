@@ -1,6 +1,8 @@
-//! The CAs of a custom cloud, trusted by nodeboot, the OS and the runtime before any request.
+//! The CAs of a custom cloud or a company, trusted by nodeboot, the OS and the runtime before any request.
 
 use std::path::PathBuf;
+
+use reqwest::{NoProxy, Proxy};
 
 use super::{Builder, gate};
 use crate::config::NodeConfig;
@@ -18,8 +20,8 @@ const BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
 /// Each file of extra CAs, under the name that aks-engine gives it.
 fn anchors(config: &NodeConfig, facts: &Facts) -> Vec<(String, Vec<Certificate>)> {
     let custom = (1..)
-        .zip(&config.system.trusted_cas)
-        .map(|(n, ca)| (format!("customCloudRootCertificate{n}"), vec![ca.clone()]));
+        .zip(config.system.trusted_cas.iter().flat_map(|bundle| Certificate::all_in(bundle.pem())))
+        .map(|(n, ca)| (format!("customCloudRootCertificate{n}"), vec![ca]));
     // Whether or not ARM needs it: a probe's answer would change once we had trusted it.
     let stamp = (config.is_azure_stack() && !facts.platform_cas.is_empty())
         .then(|| ("azsCertificate".into(), facts.platform_cas.clone()));
@@ -39,7 +41,11 @@ pub fn files(plan: &Builder<'_>) -> Vec<PathBuf> {
 
 /// For requests that leave the cluster.
 pub fn outside(config: &NodeConfig, facts: &Facts) -> Tls {
-    Tls { roots: anchors(config, facts).into_iter().flat_map(|(_, cas)| cas).collect(), ..Tls::system() }
+    let roots = anchors(config, facts).into_iter().flat_map(|(_, cas)| cas).collect();
+    let http = config.proxy.http.iter().flat_map(|url| Proxy::http(url.expose().clone()));
+    let https = config.proxy.https.iter().flat_map(|url| Proxy::https(url.expose().clone()));
+    let direct = NoProxy::from_string(&config.proxy.no_proxy.join(","));
+    Tls { roots, proxies: http.chain(https).map(|proxy| proxy.no_proxy(direct.clone())).collect(), ..Tls::system() }
 }
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The certificates that a node makes for itself.
+//! The certificates that nodeboot makes.
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
@@ -44,17 +44,53 @@ pub fn self_signed_server(hostname: &str, names: Vec<String>) -> Result<KeyPair>
     Ok(KeyPair { cert: read(params.self_signed(&key))?, key: Secret::new(key.serialize_pem()) })
 }
 
+/// A CA whose key is at hand.
+pub struct Authority {
+    pub pair: KeyPair,
+    issuer: Issuer<'static, rcgen::KeyPair>,
+}
+
+impl Authority {
+    pub fn new(common_name: &str) -> Result<Self> {
+        let (key, mut params) = (new_key()?, template(common_name, Vec::new())?);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign];
+        let pair = KeyPair { cert: read(params.self_signed(&key))?, key: Secret::new(key.serialize_pem()) };
+        Ok(Self { pair, issuer: Issuer::new(params, key) })
+    }
+
+    pub fn client(&self, user: &str, group: Option<&str>) -> Result<KeyPair> {
+        let mut params = template(user, Vec::new())?;
+        group.into_iter().for_each(|group| params.distinguished_name.push(DnType::OrganizationName, group));
+        self.issue(params, vec![ExtendedKeyUsagePurpose::ClientAuth])
+    }
+
+    /// It may act as a client too, which etcd's gateway and its peers need.
+    pub fn server(&self, common_name: &str, names: Vec<String>) -> Result<KeyPair> {
+        let usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        self.issue(template(common_name, names)?, usages)
+    }
+
+    fn issue(&self, mut params: CertificateParams, usages: Vec<ExtendedKeyUsagePurpose>) -> Result<KeyPair> {
+        let key = new_key()?;
+        (params.extended_key_usages, params.use_authority_key_identifier_extension) = (usages, true);
+        Ok(KeyPair { cert: read(params.signed_by(&key, &self.issuer))?, key: Secret::new(key.serialize_pem()) })
+    }
+}
+
 /// The subjects are the ones that aks-engine's script uses. The CA's key is not kept.
 pub fn front_proxy() -> Result<FrontProxy> {
-    let (ca_key, key) = (new_key()?, new_key()?);
-    let mut authority = template("proxyClientCA", Vec::new())?;
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign];
-    let mut client = template("aggregator", Vec::new())?;
-    client.distinguished_name.push(DnType::OrganizationName, "system:masters");
-    client.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-    client.use_authority_key_identifier_extension = true;
-    let cert = read(client.signed_by(&key, &Issuer::from_params(&authority, &ca_key)))?;
-    let client = KeyPair { cert, key: Secret::new(key.serialize_pem()) };
-    Ok(FrontProxy { ca: read(authority.self_signed(&ca_key))?, client })
+    let authority = Authority::new("proxyClientCA")?;
+    Ok(FrontProxy { client: authority.client("aggregator", Some("system:masters"))?, ca: authority.pair.cert })
+}
+
+pub fn signing_key() -> Result<Secret> {
+    Ok(Secret::new(new_key()?.serialize_pem()))
+}
+
+/// Fit for secrets.
+pub fn random_bytes<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    let source = rustls::crypto::aws_lc_rs::default_provider().secure_random;
+    source.fill(&mut bytes).map(|()| bytes).map_err(|_| Error::new("the system gives no random numbers"))
 }

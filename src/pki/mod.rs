@@ -2,22 +2,27 @@
 
 mod issue;
 
+use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
-pub use issue::{front_proxy, self_signed_server};
+pub use issue::{Authority, front_proxy, random_bytes, self_signed_server, signing_key};
 use rcgen::PublicKeyData;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use x509_parser::prelude::{FromDer, X509Certificate};
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 use crate::secret::Secret;
 
 /// PEM text that holds at least one certificate. The first one is the subject.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Certificate {
     pem: String,
     der: Vec<u8>,
     public_key: Vec<u8>,
+    pub common_name: String,
+    /// DNS names and addresses.
+    names: Vec<String>,
     pub is_authority: bool,
     pub not_before: SystemTime,
     pub not_after: SystemTime,
@@ -32,6 +37,17 @@ fn encode(block: &pem::Pem) -> String {
     pem::encode_config(block, pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
 }
 
+fn name_text(name: &GeneralName<'_>) -> Option<String> {
+    match name {
+        GeneralName::DNSName(name) => Some(name.to_lowercase()),
+        GeneralName::IPAddress(bytes) => {
+            let v4 = <[u8; 4]>::try_from(*bytes).map(IpAddr::from);
+            v4.or(<[u8; 16]>::try_from(*bytes).map(IpAddr::from)).ok().map(|address| address.to_canonical().to_string())
+        }
+        _ => None,
+    }
+}
+
 impl TryFrom<String> for Certificate {
     type Error = String;
 
@@ -43,7 +59,11 @@ impl TryFrom<String> for Certificate {
         let der = first.ok_or("is not a whole PEM certificate; it may be cut off")?.into_contents();
         let (_, parsed) = X509Certificate::from_der(&der).map_err(|_| "is not a valid X.509 certificate")?;
         let time = |seconds: i64| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.try_into().unwrap_or(0));
+        let common_name = parsed.subject().iter_common_name().next().and_then(|name| name.as_str().ok());
+        let names = parsed.subject_alternative_name().ok().flatten().into_iter();
         Ok(Self {
+            common_name: common_name.unwrap_or_default().into(),
+            names: names.flat_map(|names| &names.value.general_names).filter_map(name_text).collect(),
             public_key: parsed.public_key().raw.to_vec(),
             // Version 1 roots have no extensions to say so.
             is_authority: parsed.is_ca() || (parsed.version().0 == 0 && parsed.subject() == parsed.issuer()),
@@ -75,6 +95,13 @@ impl Certificate {
         &self.der
     }
 
+    /// Whether a client that asks for this name or address accepts it.
+    pub fn covers(&self, host: &str) -> bool {
+        let host = host.to_lowercase();
+        let wildcard = host.split_once('.').map(|(_, domain)| format!("*.{domain}"));
+        self.names.iter().any(|name| *name == host || Some(name) == wildcard.as_ref())
+    }
+
     pub fn has_expired(&self) -> bool {
         self.not_after < SystemTime::now()
     }
@@ -94,9 +121,7 @@ impl Certificate {
     }
 
     pub fn check_key(&self, key: &Secret) -> Result<(), &'static str> {
-        let key = rcgen::KeyPair::try_from(key_der(key)?.as_slice())
-            .map_err(|_| "the key is damaged, encrypted or of a kind that is not supported")?;
-        match key.subject_public_key_info() == self.public_key {
+        match check_key(key)?.subject_public_key_info() == self.public_key {
             true => Ok(()),
             false => Err("the key does not match the certificate"),
         }
@@ -108,14 +133,19 @@ pub fn key_der(key: &Secret) -> Result<Vec<u8>, &'static str> {
     Ok(block.ok_or("the key is not a whole PEM private key; it may be cut off")?.into_contents())
 }
 
+pub fn check_key(key: &Secret) -> Result<rcgen::KeyPair, &'static str> {
+    rcgen::KeyPair::try_from(key_der(key)?.as_slice())
+        .map_err(|_| "the key is damaged, encrypted or of a kind that is not supported")
+}
+
 pub fn sign_rs256(key: &Secret, message: &[u8]) -> crate::error::Result<Vec<u8>> {
-    let key = key_der(key).ok().and_then(|der| rcgen::KeyPair::try_from(der.as_slice()).ok());
+    let key = check_key(key).ok();
     let key = key.filter(|key| key.algorithm() == &rcgen::PKCS_RSA_SHA256);
     let signature = key.and_then(|key| rcgen::SigningKey::sign(&key, message).ok());
     signature.ok_or_else(|| crate::error::Error::new("the certificate's key is not an RSA key of 2048 bits or more"))
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeyPair {
     pub cert: Certificate,
@@ -123,6 +153,12 @@ pub struct KeyPair {
 }
 
 impl KeyPair {
+    /// From one text that holds both.
+    pub fn in_bundle(bundle: &str) -> Option<Self> {
+        let cert = Certificate::all_in(bundle).into_iter().next()?;
+        Self::usable(cert.pem().as_bytes(), bundle.as_bytes())
+    }
+
     /// The pair that these texts make, if they are whole, belong together and have not expired.
     pub fn usable(cert: &[u8], key: &[u8]) -> Option<Self> {
         let cert = Certificate::try_from(String::from_utf8(cert.to_vec()).ok()?).ok()?;

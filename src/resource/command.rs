@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Exclusive, Resource, Status};
-use crate::config::Version;
+use crate::config::{Pairs, Version};
 use crate::error::{Because, Result};
 use crate::fetch::digest::Algorithm;
 use crate::host::process::{self, Command};
@@ -23,6 +23,8 @@ pub enum Done {
     If(Box<dyn Fn(&Root) -> bool + Send + Sync>),
     /// The command succeeds and prints this, such as a version.
     Prints(Command, String),
+    /// The command finds nothing, or cannot be asked.
+    PrintsNothing(Command),
     /// The program is of this version, or with a warning of a later one.
     AtLeast(&'static str, Version),
     Found(&'static str),
@@ -65,6 +67,7 @@ impl Done {
             Self::Never => false,
             Self::If(test) => test(&cx.root),
             Self::Prints(command, wanted) => command.run().await.is_ok_and(|output| mentions(&output, wanted)),
+            Self::PrintsNothing(command) => command.run().await.unwrap_or_default().trim().is_empty(),
             Self::AtLeast(program, wanted) => {
                 let output = Command::new(program).arg("--version").run().await.unwrap_or_default();
                 let found = Version::first_in(&output).filter(|found| found.numbers() >= wanted.numbers());
@@ -141,6 +144,22 @@ impl Resource for Run {
     }
 }
 
+/// Runs a script that starts with `#!`. It and its output may hold secrets, so both stay in the state folder.
+pub async fn run_script(cx: &Context, stem: &str, text: &str, environment: &Pairs) -> Result<Option<i32>> {
+    let (script, log) = (state::path(&format!("{stem}.sh")), state::path(&format!("{stem}.log")));
+    cx.write(|| cx.root.write(&script, Attributes::mode(0o700), text.as_bytes())).await?;
+    let output = std::fs::File::options().create(true).write(true).truncate(true).mode(0o600).open(cx.root.join(&log));
+    let output = output.because(|| format!("cannot write {}", log.display()))?;
+    // By its interpreter, for /var may be mounted noexec.
+    let line = text.lines().next().unwrap_or_default().trim_start_matches("#!").trim();
+    let (interpreter, argument) = line.split_once(' ').map_or((line, None), |(first, rest)| (first, Some(rest.trim())));
+    let command = Command::new(interpreter).args(argument).arg(&script).slow();
+    let command = environment.iter().fold(command, |command, (name, value)| command.env(name, value));
+    // Another step's failure must not cut it short, or the next run would repeat its first lines.
+    let _delicate = cx.delicate().await;
+    Ok(command.output_to(output).await?.code)
+}
+
 /// The user's own lines, run once as cloud-init would: one script, whose failure is only a warning.
 pub struct UserScript {
     script: String,
@@ -149,7 +168,7 @@ pub struct UserScript {
 
 impl UserScript {
     pub fn new(lines: &[String]) -> Self {
-        let script = lines.join("\n") + "\n";
+        let script = format!("#!/bin/sh\n{}\n", lines.join("\n"));
         Self { done: Done::once_for("commands", script.as_bytes()), script }
     }
 }
@@ -161,14 +180,8 @@ impl Resource for UserScript {
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
-        // Both may hold secrets, so both stay in the state folder.
-        let (script, log) = (state::path("commands.sh"), state::path("commands.log"));
-        cx.write(|| cx.root.write(&script, Attributes::mode(0o700), self.script.as_bytes())).await?;
-        let output = std::fs::File::options().create(true).append(true).mode(0o600).open(cx.root.join(&log));
-        let output = output.because(|| format!("cannot write {}", log.display()))?;
-        // Another step's failure must not cut it short, or the next run would repeat its first lines.
-        let _delicate = cx.delicate().await;
-        if !Command::new("/bin/sh").arg(&script).slow().output_to(output).await?.success() {
+        if run_script(cx, "commands", &self.script, &Pairs::default()).await? != Some(0) {
+            let log = state::path("commands.log");
             cx.notes.warn(format!("the last custom command failed and will not run again; see {}", log.display()));
         }
         self.done.record(cx).await

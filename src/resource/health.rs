@@ -11,13 +11,15 @@ use super::service::is_held;
 use super::wait::Probe;
 use crate::api::etcd::Endpoint;
 use crate::api::kubernetes::Server;
+use crate::config::paths;
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::fetch::http::{self, Tls};
 use crate::host::facts::{self, is_about_to_reboot};
 use crate::host::root::Root;
 use crate::host::systemd::{self, Watch, fatal_line};
-use crate::secret::Url;
+use crate::pki::KeyPair;
+use crate::secret::{Secret, Url};
 
 pub const KUBELET: &str = "kubelet.service";
 pub const ETCD: &str = "etcd.service";
@@ -120,7 +122,9 @@ pub struct Api {
 impl Api {
     fn connect(&self, cx: &Context) -> Result<Option<Server>> {
         let is_dropped = self.yields_to_reboot && is_about_to_reboot(&cx.root);
-        (!is_dropped).then(|| Server::new(&self.url, &self.tls)).transpose()
+        let identity =
+            self.tls.identity.clone().or_else(|| KeyPair::in_bundle(&cx.root.text(paths::KUBELET_OWN_PAIR)?));
+        (!is_dropped).then(|| Server::new(&self.url, &Tls { identity, ..self.tls.clone() })).transpose()
     }
 }
 
@@ -197,14 +201,30 @@ impl Probe for ApiServerReady {
 pub struct NodeRegistered {
     pub api: Api,
     pub name: String,
+    pub token: Option<Secret>,
     pub must_be_ready: bool,
     pub watchdog: Watchdog,
+}
+
+impl NodeRegistered {
+    async fn why_no_certificate(&self, server: &Server) -> Error {
+        let error = match server.accepts_token(self.token.as_ref()).await {
+            Err(unreachable) => return unreachable,
+            Ok(true) => Error::new("the kubelet's request for a certificate has not been approved yet"),
+            Ok(false) => Error::new(format!("{} does not accept the bootstrap token", self.api.url))
+                .remedy("Give this node the cluster.bootstrapToken of the masters, whose own run must have ended."),
+        };
+        error.transient()
+    }
 }
 
 #[async_trait]
 impl Probe for NodeRegistered {
     async fn look(&self, cx: &Context) -> Result<()> {
         let Some(server) = self.api.connect(cx)? else { return Ok(()) };
+        if self.api.tls.identity.is_none() && !cx.root.exists(paths::KUBELET_OWN_PAIR) {
+            return self.watchdog.judge(Err(self.why_no_certificate(&server).await)).await;
+        }
         let verdict = server.node(&self.name).await.and_then(|node| {
             // An upgrade replaces the VM and keeps its Node object.
             let reason = match node.not_ready.filter(|_| self.must_be_ready) {

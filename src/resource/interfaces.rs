@@ -7,12 +7,13 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::artifact::Downloads;
-use super::{Context, Late, Resource, Status};
+use super::{Context, Host, Late, Resource, Status};
 use crate::api::arm::Arm;
 use crate::config::{Azure, paths};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::host::root::Root;
+use crate::secret::Url;
 
 /// Provides the file's text. A file step then writes it.
 pub struct Interfaces {
@@ -85,5 +86,11 @@ impl Resource for Interfaces {
         }
         self.text.set(format!("{:#}\n", json!({"Interfaces": described})));
         Ok(())
+    }
+
+    fn hosts(&self, _: &Root) -> Vec<Host> {
+        let endpoints =
+            self.azure.environment.iter().flat_map(|c| [&c.active_directory_endpoint, &c.resource_manager_endpoint]);
+        endpoints.filter_map(|url| Some(Host::new(url.parse::<Url>().ok()?.host(), "this node's NICs"))).collect()
     }
 }

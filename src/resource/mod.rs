@@ -1,6 +1,7 @@
 //! Resources: the things on a node that can check themselves and put themselves right.
 
 pub mod account;
+pub mod addon;
 pub mod artifact;
 pub mod certificate;
 pub mod command;
@@ -11,6 +12,7 @@ pub mod etcd;
 pub mod file;
 pub mod front_proxy;
 pub mod health;
+pub mod hook;
 pub mod interfaces;
 pub mod kernel;
 pub mod mount;
@@ -18,6 +20,8 @@ pub mod package;
 pub mod postponed;
 pub mod service;
 pub mod stored;
+pub mod surroundings;
+pub mod swap;
 pub mod wait;
 
 use std::path::{Path, PathBuf};
@@ -25,6 +29,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 pub use context::{Context, Exclusive, Shared};
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::host::root::Root;
@@ -42,9 +47,27 @@ pub trait Resource: Send + Sync {
         None
     }
 
+    /// What applying it would contact, as far as that depends on the machine.
+    fn hosts(&self, _root: &Root) -> Vec<Host> {
+        Vec::new()
+    }
+
     /// Writes what the input alone determines under `root`, with no privilege and no network.
     fn render(&self, _root: &Root) -> Result<Rendered> {
         Ok(Rendered::Nothing)
+    }
+}
+
+/// Another machine that a run needs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Host {
+    pub host: String,
+    pub purpose: String,
+}
+
+impl Host {
+    pub fn new(host: &str, purpose: &str) -> Self {
+        Self { host: host.into(), purpose: purpose.into() }
     }
 }
 

@@ -6,7 +6,11 @@ mod support;
 
 mod arm;
 mod bad_input;
+mod built_in;
+mod components;
 mod fetch;
 mod generated;
+mod init;
 mod render;
 mod reports;
+mod rules;

@@ -16,6 +16,18 @@ pub use crate::support::output::Output;
 /// Shared, because its keys take a while to make.
 pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::new(3));
 
+/// What `config init` makes of one master, in `cluster`.
+static INITIALISED: LazyLock<Scratch> = LazyLock::new(|| {
+    let scratch = Scratch(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+    scratch.run("config init --kubernetes-version 1.34.3 --master first=10.240.255.5").exits(0);
+    scratch
+});
+
+/// The config file of `first` or `agent` in that cluster.
+pub fn config_of(node: &str) -> String {
+    INITIALISED.path(&format!("cluster/{node}/node.yaml")).display().to_string()
+}
+
 pub struct Scratch(TempDir);
 
 impl Scratch {
@@ -67,6 +79,10 @@ impl Scratch {
     }
 }
 
+pub fn set(settings: &[&str]) -> String {
+    settings.iter().map(|setting| format!("--set {setting} ")).collect()
+}
+
 pub struct Rendering(pub Scratch);
 
 impl Rendering {
@@ -75,6 +91,22 @@ impl Rendering {
         let scratch = Scratch::new();
         scratch.run_on(input, &format!("render --out node {flags}")).exits(0);
         Self(scratch)
+    }
+
+    /// Of a node from [`config_of`], with settings that hold no blanks.
+    #[track_caller]
+    pub fn built_in(node: &str, settings: &[&str]) -> Self {
+        let scratch = Scratch::new();
+        scratch.run(&format!("render --out node --config {} {}", config_of(node), set(settings))).exits(0);
+        Self(scratch)
+    }
+
+    /// The words of a static pod's command line.
+    #[track_caller]
+    pub fn command(&self, pod: &str) -> Vec<String> {
+        let container = self.yaml(&format!("/etc/kubernetes/manifests/{pod}.yaml"))["spec"]["containers"][0].take();
+        let words = ["command", "args"].into_iter().filter_map(|list| container[list].as_array()).flatten();
+        words.map(|word| word.as_str().unwrap().to_owned()).collect()
     }
 
     pub fn has(&self, path: &str) -> bool {

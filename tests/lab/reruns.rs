@@ -55,9 +55,12 @@ fn a_master_in_service_refuses_what_would_lose_its_data() {
     node.apply(UP_TO_ETCD).exits(0);
     let saved = node.read("/var/lib/nodeboot/config.json");
 
-    for version in ["3.2.32", "3.5.16"] {
-        node.apply(&format!("--set etcd.version={version}")).exits(15).reports("cannot take over the data of 3.3");
-    }
+    node.apply("--set etcd.version=3.5.16").exits(15).reports("cannot take over the data of 3.3");
+    node.sh(
+        r"mv /usr/bin/etcd{,.real}; printf '#!/bin/sh\necho etcd Version: 3.4.16' | install /dev/stdin /usr/bin/etcd",
+    );
+    node.apply("").exits(15).reports("cannot take over the data of 3.4.16");
+    node.sh("mv /usr/bin/etcd{.real,}");
     assert!(node.read("/var/lib/nodeboot/config.json") == saved, "a refused input was saved");
 
     node.restart_without(LUN_0);

@@ -98,6 +98,7 @@ impl Import<'_> {
                     self.problems().take(name, text.parse().map(Value::Number).map_err(|_| "must be a number"))
                 }
             };
+            self.problems().set_origin(format!("azure.provider.{field}"), name);
             azure.provider.extend(value.map(|value| (field.to_owned(), value)));
         }
         if azure.provider.get("cloudProviderBackoffMode").is_some_and(|mode| mode == "v2") {

@@ -25,7 +25,7 @@ impl Import<'_> {
             version: self.variables.required_as("ETCD_VERSION"),
             download_base: self.variables.required("ETCD_DOWNLOAD_URL").unwrap_or_default(),
             flags: flags.unwrap_or_default(),
-            cluster_size: 0,
+            ..Etcd::default()
         });
     }
 }

@@ -14,7 +14,7 @@ use variables::Reader;
 pub use variables::Variables;
 
 use super::cloud_config::{self, CloudConfig};
-use crate::config::{Disk, NodeConfig, Problems, Role, Span, UnitSpec, WaitFor, paths};
+use crate::config::{Disk, Manifests, NodeConfig, Problems, Role, Span, UnitSpec, WaitFor, paths};
 
 /// The units that the scripts start if the custom data brings them, and whether before the kubelet.
 const STARTED_UNITS: [(&str, bool); 4] = [
@@ -44,7 +44,7 @@ pub fn import(variables: Variables, data: Option<CloudConfig>, hostname: &str, p
     let generation =
         if variables.raw("TARGET_ENVIRONMENT").is_some() { Generation::Of2019 } else { Generation::Current };
     let role = if variables.flag("MASTER_NODE") { Role::Master } else { Role::Agent };
-    let config = NodeConfig { role, ..NodeConfig::default() };
+    let config = NodeConfig { role, manifests: Manifests::Given, ..NodeConfig::default() };
     let mut import = Import { variables, has_data: data.is_some(), data: data.unwrap_or_default(), generation, config };
 
     import.check_wholeness();

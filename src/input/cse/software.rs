@@ -11,6 +11,16 @@ impl Import<'_> {
     pub(super) fn software(&mut self) {
         let (variables, config) = (&mut self.variables, &mut self.config);
         let is_2019 = self.generation == Generation::Of2019;
+        for (field, name) in [
+            ("kubernetes.version", "KUBERNETES_VERSION"),
+            ("runtime.containerdVersion", "CONTAINERD_VERSION"),
+            ("etcd.version", "ETCD_VERSION"),
+            ("network.plugin", "NETWORK_PLUGIN"),
+            ("network.policy", "NETWORK_POLICY"),
+            ("kubelet.labels", "KUBELET_NODE_LABELS"),
+        ] {
+            variables.problems.set_origin(field, name);
+        }
         config.kubernetes.version = variables.required_as("KUBERNETES_VERSION");
         let source = &mut config.artifacts.kubernetes;
         source.urls.extend(variables.optional_as("KUBE_BINARY_URL"));

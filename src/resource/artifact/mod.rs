@@ -15,16 +15,18 @@ use reqwest::Client;
 use self::obtain::Obtained;
 use self::receipt::Receipt;
 use super::command::Done;
-use super::{Change, Context, Resource, Status};
+use super::{Change, Context, Host, Resource, Status};
 use crate::config::{Artifacts, Source};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::fetch::archive::Selection;
+use crate::fetch::cache;
 use crate::fetch::digest::Digest;
 use crate::fetch::download::Download;
 use crate::fetch::http::Tls;
 use crate::fetch::registry::Login;
 use crate::host::blocking;
+use crate::host::root::Root;
 use crate::secret::Url;
 
 /// How this run downloads.
@@ -103,6 +105,7 @@ impl Artifact {
         // An archive that is unpacked whole goes into a shared folder, where add-ons put their own builds.
         let is_shared = matches!(&self.shape, Shape::Archive(Selection { rest: Some(_), .. }));
         match Receipt::load(&cx.root, &self.name) {
+            Some(receipt) if self.source.is_default && !receipt.is_for(&self.source) => self.already.holds(cx).await,
             Some(receipt) if is_shared => Ok(receipt.is_for(&self.source) && receipt.is_present(&cx.root)),
             Some(receipt) => Ok(receipt.is_for(&self.source) && blocking(|| receipt.is_intact(&cx.root))),
             None => Ok(!self.is_exact() && self.already.holds(cx).await?),
@@ -149,6 +152,16 @@ impl Resource for Fetch {
         })?;
         *self.job.obtained.lock().unwrap_or_else(PoisonError::into_inner) = Some(obtained);
         Ok(())
+    }
+
+    fn hosts(&self, root: &Root) -> Vec<Host> {
+        let Artifact { name, source, .. } = &self.job.artifact;
+        let is_cached = source.digest.as_ref().is_some_and(|digest| cache::path(root, digest).exists());
+        if is_cached || obtain::baked_files(&self.job.artifact, root).is_some() {
+            return Vec::new();
+        }
+        let registry = source.image.as_ref().filter(|_| source.urls.is_empty()).map(|image| image.registry.as_str());
+        source.urls.iter().map(Url::host).chain(registry).map(|host| Host::new(host, name)).collect()
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Obtained {
 }
 
 /// The image's copies, if it has them all and they will do.
-fn baked_files(artifact: &Artifact, root: &Root) -> Option<Vec<PathBuf>> {
+pub fn baked_files(artifact: &Artifact, root: &Root) -> Option<Vec<PathBuf>> {
     let files = match &artifact.baked {
         Baked::Download(path) if !artifact.source.custom => vec![path.clone()],
         Baked::Suffixed(suffix) if !artifact.is_exact() => {

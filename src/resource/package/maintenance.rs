@@ -6,9 +6,10 @@ use super::{USUAL_ATTEMPTS, run_unlocked};
 use crate::error::Result;
 use crate::host::apt;
 use crate::host::process::Command;
+use crate::host::root::Root;
 use crate::notes::Backoff;
 use crate::resource::command::Done;
-use crate::resource::{Context, Exclusive, Resource, Status};
+use crate::resource::{Context, Exclusive, Host, Resource, Status};
 
 /// Keeps apt from upgrading a package, or lets it again.
 #[derive(Clone, Copy)]
@@ -65,5 +66,13 @@ impl Resource for Maintenance {
             result => result?,
         }
         self.done.record(cx).await
+    }
+
+    fn hosts(&self, root: &Root) -> Vec<Host> {
+        apt::sources(root)
+            .iter()
+            .filter(|_| self.refreshes_lists)
+            .map(|url| Host::new(url.host(), "packages"))
+            .collect()
     }
 }

@@ -11,11 +11,12 @@ pub use repository::{Repository, SourceList};
 
 use super::artifact::Downloads;
 use super::command::Done;
-use super::{Context, Exclusive, Resource, Status};
+use super::{Context, Exclusive, Host, Resource, Status};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::host::apt;
 use crate::host::process::Command;
+use crate::host::root::Root;
 use crate::notes::Backoff;
 
 const USUAL_ATTEMPTS: u32 = 8;
@@ -214,6 +215,11 @@ impl Resource for Download {
             .map_err(|error| self.transaction.blame(error))?;
         *self.transaction.resolved.lock().unwrap_or_else(PoisonError::into_inner) = resolved;
         Ok(())
+    }
+
+    fn hosts(&self, root: &Root) -> Vec<Host> {
+        let vendors = self.transaction.due().filter_map(|(group, _)| Some(group.repository.as_ref()?.key.clone()));
+        apt::sources(root).into_iter().chain(vendors).map(|url| Host::new(url.host(), "packages")).collect()
     }
 }
 

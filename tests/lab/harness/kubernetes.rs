@@ -3,7 +3,9 @@
 use super::Node;
 use crate::support::cluster::fixture;
 
-const KUBECTL: &str = "kubectl --kubeconfig /var/lib/kubelet/kubeconfig --request-timeout 10s";
+/// With aks-engine's input, the kubelet's identity is an admin's.
+const KUBECTL: &str = "kubectl --request-timeout 10s \
+    --kubeconfig $(ls /etc/kubernetes/admin.conf 2>/dev/null || echo /var/lib/kubelet/kubeconfig)";
 
 impl Node {
     #[track_caller]
@@ -51,7 +53,7 @@ impl Node {
     pub fn etcdctl(&self, arguments: &str) -> String {
         self.eventually(&format!(
             "cd /etc/kubernetes/certs; ETCDCTL_API=3 etcdctl --endpoints https://127.0.0.1:2379 \
-            --cacert ca.crt --cert etcdclient.crt --key etcdclient.key {arguments}"
+            --cacert $(ls etcd-ca.crt 2>/dev/null || echo ca.crt) --cert etcdclient.crt --key etcdclient.key {arguments}"
         ))
     }
 }

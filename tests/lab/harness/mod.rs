@@ -1,6 +1,7 @@
 //! Disposable machines, disks and servers on a private network.
 
 mod apt;
+mod init;
 mod kubernetes;
 mod masters;
 mod node;
@@ -34,8 +35,7 @@ pub const KUBERNETES_TARBALL: &str = "/kubernetes-node-linux-amd64.tar.gz";
 /// The lab's folder. The first use runs `setup`, which does nothing when all is there.
 static HOME: LazyLock<PathBuf> = LazyLock::new(|| {
     let home = env::var_os("NODEBOOT_LAB_DIR").unwrap_or("/var/tmp/nodeboot-lab".into());
-    let status = Command::new(script("setup")).status().unwrap();
-    assert!(status.success(), "tests/lab/setup failed");
+    set_up(&[]);
     fs::canonicalize(home).unwrap()
 });
 
@@ -113,6 +113,13 @@ impl Lab {
     pub fn tls_server(&self, port: u16) -> (Server, Identity) {
         let pki = Pki::generate(&[SWITCH.to_owned()]);
         (Server::on(self.listen(port), Some(&pki["apiserver"])), pki["ca"].clone())
+    }
+
+    /// As `artifact_host`, over HTTPS.
+    pub fn tls_artifact_host(&self, identity: &Identity) -> Server {
+        let server = Server::on(self.listen(443), Some(identity));
+        publish(&server, &Path::new(&part("served")).join("www"), "");
+        server
     }
 
     fn listen(&self, port: u16) -> TcpListener {
@@ -211,8 +218,12 @@ fn part(name: &str) -> String {
     format!("{}/parts/{SUITE}-{name}", HOME.display())
 }
 
+fn set_up(arguments: &[&str]) {
+    assert!(Command::new(script("setup")).args(arguments).status().unwrap().success(), "tests/lab/setup failed");
+}
+
 fn part_of_2019(name: &str) -> String {
-    assert!(Command::new(script("setup")).arg("docker").status().unwrap().success());
+    set_up(&["docker"]);
     format!("{}/parts-2019/bookworm-{name}", HOME.display())
 }
 

@@ -10,9 +10,12 @@ use crate::support::input::{Input, base64};
 const COMMAND: &str = "/var/lib/waagent/custom-script/command";
 
 /// The binary under test.
+pub fn binary_path() -> String {
+    env::var("NODEBOOT_BIN").unwrap_or(env!("CARGO_BIN_EXE_nodeboot").to_owned())
+}
+
 pub fn binary() -> Vec<u8> {
-    let path = env::var("NODEBOOT_BIN").unwrap_or(env!("CARGO_BIN_EXE_nodeboot").to_owned());
-    fs::read(&path).expect(&path)
+    fs::read(binary_path()).unwrap()
 }
 
 impl Node {
@@ -23,6 +26,11 @@ impl Node {
     /// Replaces the machine's input.
     pub fn receive(&self, input: &Input) {
         self.receive_text(&input.command_line(), &input.custom_data());
+    }
+
+    /// Has `apply` take this config file in the place of aks-engine's input.
+    pub fn use_config(&self, path: &str) {
+        self.write(COMMAND, 0o600, format!("nodeboot apply --config {path} \"$@\"\n"));
     }
 
     pub fn receive_text(&self, command_line: &str, custom_data: &str) {

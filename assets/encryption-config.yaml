@@ -1,0 +1,11 @@
+apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources:
+  - resources: [secrets]
+    providers:
+      - secretbox:
+          keys:
+            - name: first
+              secret: <etcdEncryptionSecret>
+      # Reads what was stored before there was a key.
+      - identity: {}

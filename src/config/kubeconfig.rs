@@ -1,0 +1,37 @@
+//! The kubeconfig format.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use super::{Cluster, yaml};
+use crate::pki::{Certificate, KeyPair};
+
+const PAIR_FIELDS: [&str; 2] = ["client-certificate-data", "client-key-data"];
+
+pub fn by_pair(pair: &KeyPair) -> Value {
+    let [cert, key] = PAIR_FIELDS;
+    json!({cert: BASE64_STANDARD.encode(pair.cert.pem()), key: BASE64_STANDARD.encode(pair.key.expose())})
+}
+
+/// The entries are named as aks-engine names the admin's.
+pub fn document(cluster: &Cluster, server: &str, ca: &Certificate, credentials: Value) -> Value {
+    let (name, login, ca) = (cluster.name(), cluster.admin_login(), BASE64_STANDARD.encode(ca.pem()));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": ca}}],
+        "users": [{"name": login, "user": credentials}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": login}}],
+        "current-context": name,
+    })
+}
+
+/// The usable pair of the user called `login`, or of the only user.
+pub fn pair_in(text: &str, login: &str) -> Option<KeyPair> {
+    let document = yaml::parse(text).ok()?;
+    let users = document["users"].as_array()?;
+    let user = users.iter().find(|user| user["name"] == login).or(users.first().filter(|_| users.len() == 1))?;
+    let [cert, key] = PAIR_FIELDS.map(|name| BASE64_STANDARD.decode(user["user"][name].as_str()?).ok());
+    KeyPair::usable(&cert?, &key?)
+}

@@ -1,0 +1,38 @@
+//! The kubelet's settings.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Pairs;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Kubelet {
+    pub flags: Pairs,
+    /// Fields of a KubeletConfiguration. A flag wins over its field.
+    pub config: Map<String, Value>,
+    pub labels: Pairs,
+    /// Each `key=value:Effect` or `key:Effect`. They are set when the node first registers.
+    pub taints: Vec<String>,
+    pub reserved: Reserved,
+    pub environment: Pairs,
+    /// Bash that runs before every start.
+    pub start_script: String,
+}
+
+impl Kubelet {
+    /// A value that can be given by a flag or by a field of the config file.
+    pub fn setting(&self, flag: &str, field: &str) -> Option<String> {
+        let text = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
+        self.flags.get(flag).cloned().or(self.config.get(field).map(text))
+    }
+}
+
+/// What pods may not use, such as `{cpu: 100m, memory: 1Gi}`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Reserved {
+    pub kube: Pairs,
+    pub system: Pairs,
+}
