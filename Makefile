@@ -4,7 +4,7 @@ RELEASE := $(abspath $(TARGET)/release/nodeboot)
 LAB := NODEBOOT_BIN=$(RELEASE) cargo test --locked --test lab --
 SCRIPTS := .ci/run packaging/check-binary assets/*.sh tests/lab/setup tests/lab/build/* tests/lab/rig/*
 
-.PHONY: build demo test test-scenarios test-versions lint root
+.PHONY: build demo test test-scenarios test-versions test-vm lint root
 
 build:
 	cargo build --locked --release
@@ -28,6 +28,9 @@ test-scenarios: root build
 
 test-versions: root build
 	$(LAB) --ignored --test-threads 1 versions::
+
+test-vm: root build
+	$(LAB) --ignored --test-threads 1 vm::
 
 lint:
 	cargo fmt --check

@@ -66,6 +66,9 @@ impl Backoff {
     /// For a server that may be overloaded, or a command that is costly to repeat.
     pub const GENTLE: Self = Self::between(Duration::from_millis(400), Duration::from_secs(30));
 
+    /// For a platform's own services, which ask for about one try a second.
+    pub const STEADY: Self = Self::between(Duration::from_millis(500), Duration::from_secs(2));
+
     const fn between(pause: Duration, longest: Duration) -> Self {
         Self { pause, longest, attempts: None, patience: None }
     }

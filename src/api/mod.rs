@@ -2,4 +2,6 @@
 
 pub mod arm;
 pub mod etcd;
+pub mod imds;
 pub mod kubernetes;
+pub mod wire_server;

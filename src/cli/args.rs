@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::config::machine::Stage;
 use crate::config::{ImageBase, Span, Version, WaitFor, catalogue};
 use crate::fetch::digest::Digest;
 use crate::input::Variables;
@@ -12,6 +13,7 @@ use crate::ops::init;
 use crate::ops::load::{Inputs, Target};
 use crate::ops::run::Options;
 use crate::phase::{Phase, Selection};
+use crate::secret::Url;
 
 /// Turns a blank VM into a Kubernetes master or agent.
 #[derive(Parser)]
@@ -64,8 +66,30 @@ pub enum Command {
         #[arg(long, value_name = "DURATION", default_value = "30s")]
         stall_timeout: Span,
     },
-    /// Show the last run, with its timings
-    Status,
+    /// Provision a VM at its first boot, in cloud-init's place
+    Boot {
+        /// Only this stage, as each unit does [default: all]
+        #[arg(long, value_enum)]
+        stage: Option<Stage>,
+        /// A NoCloud seed to use, whatever the platform
+        #[arg(long, value_name = "DIR")]
+        seed: Option<PathBuf>,
+        /// In place of the address that DHCP gives
+        #[arg(long, value_name = "URL")]
+        wire_server: Option<Url>,
+        /// In place of http://169.254.169.254
+        #[arg(long, value_name = "URL")]
+        imds: Option<Url>,
+        /// Give up after this long
+        #[arg(long, value_name = "DURATION", default_value = DEFAULT_DEADLINE)]
+        deadline: Span,
+    },
+    /// Show this boot's provisioning and the last run, with its timings
+    Status {
+        /// Wait for them to end, then exit as cloud-init does: 1 for an error, 2 for warnings
+        #[arg(long)]
+        wait: bool,
+    },
     /// Say what an exit code means and what to do; with none, list them all
     Explain {
         /// A number, or aks-engine's name for it
@@ -186,7 +210,7 @@ pub struct Input {
     /// Take them from a saved commandToExecute, which is never run
     #[arg(long, value_name = "FILE")]
     cse_command: Option<PathBuf>,
-    /// The cloud-config that goes with them [default: this VM's own]
+    /// The cloud-config that goes with them [default: this VM's own], or user data alone
     #[arg(long, value_name = "FILE")]
     custom_data: Option<PathBuf>,
     /// A config in YAML or JSON: a whole node, or settings to lay over the above
@@ -241,6 +265,7 @@ impl Run {
                 target: Target::ThisMachine { replace_pki, wait },
                 selection: Selection { only, skip },
                 deadline: deadline.0,
+                is_within_boot: false,
             },
         )
     }

@@ -12,7 +12,7 @@ use crate::config::{schema, yaml};
 use crate::engine::Observer;
 use crate::engine::record::Record;
 use crate::error::Error;
-use crate::exit;
+use crate::exit::{self, ExitCode};
 use crate::notes::Note;
 use crate::ops::load::{Target, load};
 use crate::ops::{self, Refusal};
@@ -25,7 +25,7 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
             let loaded = load(&input.into(), Target::BlankVm)?;
             printer.warnings(&loaded.warnings());
             printer.result(&json!({"valid": true, "errors": [], "warnings": loaded.problems.warnings}), |_| {
-                report::valid(&loaded.config)
+                report::valid(loaded.is_node.then_some(&loaded.config))
             });
         }
         Command::Render { input, out } => {
@@ -34,7 +34,7 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
             printer.result(&rendering, report::rendering);
         }
         Command::Config(Config::Show(input)) => {
-            let loaded = load(&input.into(), Target::BlankVm)?;
+            let loaded = load(&input.into(), Target::BlankVm)?.require_node()?;
             let shown = loaded.shown();
             let text = yaml::write(&shown)?;
             printer.warnings(&loaded.warnings());
@@ -77,10 +77,18 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
             let fetched = ops::fetch::fetch(request, report).await?;
             printer.result(&fetched, |fetched| format!("{} is {}", fetched.path.display(), fetched.digest));
         }
-        Command::Status => match ops::run::last_run()? {
-            Some(record) => printer.result(&record, report::status),
-            None => printer.result(&json!({"outcome": "never"}), |_| "nodeboot has not run on this machine.".into()),
-        },
+        Command::Boot { stage, seed, wire_server, imds, deadline } => {
+            let options = ops::boot::Options { stage, seed, wire_server, imds, deadline: deadline.0 };
+            let record = ops::boot::boot(&options, Arc::new(Progress::for_apply())).await?;
+            printer.result(&record, report::boot);
+            let mut own = record.stages.iter().filter(|(other, _)| stage.is_none_or(|stage| stage == **other));
+            return Ok(if own.any(|(_, stage)| !stage.errors.is_empty()) { ExitCode::File as u8 } else { 0 });
+        }
+        Command::Status { wait } => {
+            let status = if wait { ops::status::at_the_end().await } else { ops::status::now() }?;
+            printer.result(&status, report::status);
+            return Ok(if wait { status.exit_code() } else { 0 });
+        }
         Command::Explain { code: None } => printer.result(&exit::EXPLANATIONS, |all| report::exit_codes(all)),
         Command::Explain { code: Some(code) } => {
             let unknown =

@@ -6,8 +6,10 @@ use crate::config::catalogue::Components;
 use crate::config::{NodeConfig, Pairs, Problems};
 use crate::engine::record::{Failure, Outcome, Record, StepOutcome};
 use crate::exit::Explanation;
+use crate::ops::boot::record::BootRecord;
 use crate::ops::init::Cluster;
 use crate::ops::render::Rendering;
+use crate::ops::status::{LastRun, Status};
 use crate::phase::Phase;
 
 /// At most `limit` bytes of one line, cut in the middle: both ends of an error tell something.
@@ -54,7 +56,8 @@ pub fn problems(problems: &Problems) -> String {
     warnings.chain(errors).chain([verdict]).collect()
 }
 
-pub fn valid(config: &NodeConfig) -> String {
+pub fn valid(config: Option<&NodeConfig>) -> String {
+    let Some(config) = config else { return "The input is valid: user data with no Kubernetes node in it.".into() };
     let version = config.kubernetes.version.as_ref().map(ToString::to_string).unwrap_or_default();
     format!("The input is valid: {} of Kubernetes {version}.", if config.is_master() { "a master" } else { "an agent" })
 }
@@ -115,7 +118,26 @@ pub fn summary(record: &Record) -> String {
     )
 }
 
-pub fn status(record: &Record) -> String {
+pub fn boot(record: &BootRecord) -> String {
+    let (errors, warnings) = (record.errors(), record.warnings());
+    let state = if record.is_finished() { "has ended" } else { "has not ended" };
+    let counts = format!("{}, {}", counted(errors.len(), "error"), counted(warnings.len(), "warning"));
+    let lines = warnings
+        .iter()
+        .map(|text| format!("warning: {text}\n"))
+        .chain(errors.iter().map(|text| format!("error: {text}\n")));
+    format!("{}Provisioning from {:?} {state} on this boot: {counts}.", lines.collect::<String>(), record.platform)
+}
+
+pub fn status(Status { run, boot }: &Status) -> String {
+    let run = match run {
+        LastRun::Recorded(record) => last_run(record),
+        LastRun::Never { .. } => "`nodeboot apply` has not run on this machine.".into(),
+    };
+    boot.iter().map(self::boot).chain([run]).collect::<Vec<_>>().join("\n\n")
+}
+
+fn last_run(record: &Record) -> String {
     let mut phases: BTreeMap<Phase, (u64, u64, usize)> = BTreeMap::new();
     for step in
         record.steps.iter().filter(|step| !matches!(step.outcome, StepOutcome::Skipped | StepOutcome::NotReached))

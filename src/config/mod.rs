@@ -11,6 +11,7 @@ mod hooks;
 pub mod installed;
 pub mod kubeconfig;
 mod kubelet;
+pub mod machine;
 pub mod manifest;
 mod network;
 pub mod paths;

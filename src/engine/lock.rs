@@ -16,13 +16,17 @@ pub struct Lock {
 impl Lock {
     /// Fails transiently while another run has it.
     pub fn take(root: &Root) -> Result<Self> {
-        let failure = || format!("cannot lock {PATH}");
+        Self::take_at(root, PATH)
+    }
+
+    pub fn take_at(root: &Root, path: &str) -> Result<Self> {
+        let failure = || format!("cannot lock {path}");
         let mut file = File::options()
             .create(true)
             .truncate(false)
             .write(true)
             .mode(0o600)
-            .open(root.join(PATH))
+            .open(root.join(path))
             .because(failure)?;
         match file.try_lock() {
             Ok(()) => {
@@ -31,14 +35,14 @@ impl Lock {
                 Ok(Self { _held: file })
             }
             Err(TryLockError::WouldBlock) => {
-                let holder = root.text(PATH).unwrap_or_default();
-                Err(Error::new(format!("another nodeboot run (pid {holder}) holds {PATH}")).transient())
+                let holder = root.text(path).unwrap_or_default();
+                Err(Error::new(format!("another nodeboot run (pid {holder}) holds {path}")).transient())
             }
             Err(TryLockError::Error(error)) => Err(error).because(failure),
         }
     }
 
     pub fn is_taken(root: &Root) -> bool {
-        File::open(root.join(PATH)).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        root.is_locked(PATH)
     }
 }

@@ -35,10 +35,18 @@ pub trait Observer: Send + Sync {
     fn finished(&self, _step: &StepRecord) {}
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnFailure {
+    Stop,
+    /// The step is recorded as failed, and those after it still run.
+    GoOn,
+}
+
 pub struct Engine<'a> {
     pub root: Root,
     /// Check every step and apply none.
     pub is_preview: bool,
+    pub on_failure: OnFailure,
     pub selection: &'a Selection,
     pub secrets: &'a Redactor,
     pub observer: &'a dyn Observer,
@@ -214,7 +222,7 @@ impl Run<'_> {
         let done = result.unwrap_or_else(|error| {
             let (cause, evidence) = (clean(error.cause), error.evidence.map(clean));
             let error = Error { cause: cause.clone(), evidence, code: error.code.or(Some(step.code)), ..error };
-            if !self.engine.is_preview || error.code == Some(ExitCode::Interrupted) {
+            if self.engine.on_failure == OnFailure::Stop || error.code == Some(ExitCode::Interrupted) {
                 self.record.failure.get_or_insert(Failure {
                     phase: Some(step.phase),
                     step: Some(step.name.clone()),

@@ -45,7 +45,14 @@ async fn run(draft: Draft, deadline: Duration, is_preview: bool) -> Record {
     let mut secrets = Redactor::default();
     secrets.learn("hunter2");
     let selection = &Selection { skip: vec![Phase::Trust], ..Selection::default() };
-    let engine = Engine { root: Root::new("/nonexistent"), is_preview, selection, secrets: &secrets, observer: &Deaf };
+    let engine = Engine {
+        root: Root::new("/nonexistent"),
+        is_preview,
+        on_failure: if is_preview { OnFailure::GoOn } else { OnFailure::Stop },
+        selection,
+        secrets: &secrets,
+        observer: &Deaf,
+    };
     let mut record = Record::begin("node", Vec::new());
     engine.run(draft.finish().unwrap(), &mut Limit::start(deadline).unwrap(), &mut record).await;
     record

@@ -103,3 +103,12 @@ pub async fn update() -> Result<Option<String>> {
         false => Some(trouble.join("; ")),
     })
 }
+
+/// The binary form of an armoured PGP key, which is the one that every apt reads.
+pub fn dearmor(armoured: &str) -> Option<Vec<u8>> {
+    use base64::Engine as _;
+    let (_, block) = armoured.split_once("-----BEGIN PGP PUBLIC KEY BLOCK-----")?;
+    let lines = block.split_once("-----END")?.0.lines().map(str::trim);
+    let body: String = lines.filter(|line| !line.contains(':') && !line.starts_with('=')).collect();
+    base64::prelude::BASE64_STANDARD.decode(body).ok()
+}

@@ -42,8 +42,31 @@ impl Device {
     /// The device behind a node or a link to one.
     pub fn at(root: &Root, path: &Path) -> Option<Self> {
         let node = root.join(path).metadata().ok().filter(|node| node.file_type().is_block_device())?;
-        let link = root.join(format!("/sys/dev/block/{}:{}", major(node.rdev()), minor(node.rdev())));
-        Some(Self(link.read_link().ok()?.file_name()?.to_str()?.to_owned()))
+        Self::numbered(root, &format!("{}:{}", major(node.rdev()), minor(node.rdev())))
+    }
+
+    /// By its `major:minor`.
+    pub fn numbered(root: &Root, number: &str) -> Option<Self> {
+        Self::named(&root.join("/sys/dev/block").join(number).read_link().ok()?)
+    }
+
+    /// Every disk and partition that has a medium and a node.
+    pub fn all(root: &Root) -> Vec<Self> {
+        let devices = root.list("/sys/class/block").into_iter().filter_map(|path| Self::named(&path));
+        devices.filter(|device| device.sectors(root) > 0 && device.require_node(root).is_ok()).collect()
+    }
+
+    /// Not every size of VM has one.
+    pub fn resource_disk(root: &Root) -> Option<Self> {
+        let links = RESERVED_LINKS.iter().filter(|(link, _)| link.ends_with("resource"));
+        let is_it = |(controller, lun): (String, u32)| {
+            controller.starts_with("00000000-0001-") || (controller.starts_with("f8b3781a-") && lun == 1)
+        };
+        let mut disks = root.list("/sys/block").into_iter().filter_map(|path| Self::named(&path));
+        let mut by_link = links.filter_map(|(link, _)| Self::at(root, Path::new(link)));
+        by_link
+            .next()
+            .or_else(|| disks.find(|disk| disk.0.starts_with("sd") && disk.scsi_place(root).is_some_and(is_it)))
     }
 
     pub fn by_lun(root: &Root, lun: u32) -> Option<Self> {
@@ -63,11 +86,16 @@ impl Device {
     }
 
     fn scsi_lun(&self, root: &Root) -> Option<u32> {
+        self.scsi_place(root).filter(|(controller, _)| controller == SCSI_DATA_CONTROLLER).map(|(_, lun)| lun)
+    }
+
+    /// Its VMBus controller and its LUN there.
+    fn scsi_place(&self, root: &Root) -> Option<(String, u32)> {
         let device = root.join(self.sys("device")).canonicalize().ok()?;
         let controller =
             device.ancestors().find_map(|folder| std::fs::read_to_string(folder.join("device_id")).ok())?;
-        let lun = device.file_name()?.to_str()?.split(':').nth(3)?.parse().ok();
-        lun.filter(|_| controller.trim().trim_matches(['{', '}']) == SCSI_DATA_CONTROLLER)
+        let lun = device.file_name()?.to_str()?.split(':').nth(3)?.parse().ok()?;
+        Some((controller.trim().trim_matches(['{', '}']).to_owned(), lun))
     }
 
     /// Namespace 1 is the OS disk.
@@ -85,6 +113,28 @@ impl Device {
         root.text(self.sys("dev"))
     }
 
+    fn attribute<T: std::str::FromStr>(&self, root: &Root, name: &str) -> Option<T> {
+        root.text(self.sys(name))?.parse().ok()
+    }
+
+    /// Of 512 bytes, whatever the device's own size of sector.
+    pub fn sectors(&self, root: &Root) -> u64 {
+        self.attribute(root, "size").unwrap_or_default()
+    }
+
+    pub fn first_sector(&self, root: &Root) -> u64 {
+        self.attribute(root, "start").unwrap_or_default()
+    }
+
+    pub fn partition_number(&self, root: &Root) -> Option<u32> {
+        self.attribute(root, "partition")
+    }
+
+    /// The disk that this is a partition of.
+    pub fn disk(&self, root: &Root) -> Option<Self> {
+        Self::named(root.join(self.sys("")).canonicalize().ok()?.parent()?).filter(|_| self.is_partition(root))
+    }
+
     pub fn is_partition(&self, root: &Root) -> bool {
         root.exists(self.sys("partition"))
     }
@@ -96,7 +146,9 @@ impl Device {
     /// The partitions that the kernel knows of.
     pub fn partitions(&self, root: &Root) -> Vec<Self> {
         let entries = root.list(self.sys("")).into_iter().filter(|entry| root.exists(entry.join("partition")));
-        entries.filter_map(|entry| Self::named(&entry)).collect()
+        let mut partitions: Vec<_> = entries.filter_map(|entry| Self::named(&entry)).collect();
+        partitions.sort_by_key(|partition| partition.partition_number(root));
+        partitions
     }
 
     /// Why this disk must not be used for data, if so.

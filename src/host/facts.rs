@@ -15,6 +15,7 @@ pub const RESOLVED_UPSTREAM: &str = "/run/systemd/resolve/resolv.conf";
 pub struct Os {
     pub id: String,
     pub version: String,
+    pub codename: String,
 }
 
 impl Os {
@@ -36,6 +37,9 @@ pub struct Facts {
     /// Provisioning, ours or the scripts', has run to its end here before.
     pub provisioned: bool,
     pub has_cloud_init: bool,
+    pub has_chrony: bool,
+    pub has_timesyncd: bool,
+    pub has_network_files: bool,
     pub has_proxy_files: bool,
     pub has_cgroup_v1: bool,
     pub has_bpf_mount: bool,
@@ -71,6 +75,12 @@ impl Facts {
             is_the_node: true,
             os: os(root),
             provisioned: is_provisioned(root),
+            has_chrony: root.exists("/usr/sbin/chronyd"),
+            has_timesyncd: root.exists("/lib/systemd/systemd-timesyncd"),
+            has_network_files: root
+                .list("/etc/systemd/network")
+                .iter()
+                .any(|file| file.extension().is_some_and(|kind| kind == "network")),
             has_proxy_files: root.exists(PROXY_ENVIRONMENT),
             has_cgroup_v1: !root.exists("/sys/fs/cgroup/cgroup.controllers"),
             has_bpf_mount: root.text("/proc/self/mounts").is_some_and(|mounts| mounts.contains(" /sys/fs/bpf bpf ")),
@@ -145,7 +155,7 @@ fn os(root: &Root) -> Os {
         let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
         value.unwrap_or_default().trim_matches(['"', '\'']).to_owned()
     };
-    Os { id: get("ID"), version: get("VERSION_ID") }
+    Os { id: get("ID"), version: get("VERSION_ID"), codename: get("VERSION_CODENAME") }
 }
 
 pub fn boot_id(root: &Root) -> Option<String> {

@@ -17,6 +17,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn is_swap(&self) -> bool {
+        self.filesystem == "swap"
+    }
+
     fn line(&self) -> String {
         let (source, path) = (escape(&self.source), escape(&self.path.to_string_lossy()));
         format!("{source} {path} {} {} 0 {}", escape(&self.filesystem), escape(&self.options), self.pass)
@@ -30,7 +34,8 @@ impl Entry {
         for line in table.split_inclusive('\n') {
             let mut fields = line.split_whitespace().map(unescape);
             let (source, path) = (fields.next().unwrap_or_default(), fields.next().unwrap_or_default());
-            if source.starts_with('#') || Path::new(&path) != self.path {
+            // Every swap entry has the same mount point.
+            if source.starts_with('#') || Path::new(&path) != self.path || (self.is_swap() && source != self.source) {
                 merged.push_str(line);
             } else if source == self.source && !is_present {
                 is_present = true;

@@ -4,6 +4,7 @@ pub mod accounts;
 pub mod apt;
 pub mod block;
 pub mod cloud_init;
+pub mod disc;
 pub mod facts;
 pub mod fstab;
 pub mod gpt;

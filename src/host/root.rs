@@ -90,6 +90,12 @@ impl Root {
         self.join(path).exists()
     }
 
+    /// Whether a process holds a lock on it.
+    pub fn is_locked(&self, path: impl AsRef<Path>) -> bool {
+        File::open(self.join(path))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)))
+    }
+
     /// A small system file without surrounding space, if it can be read.
     pub fn text(&self, path: impl AsRef<Path>) -> Option<String> {
         std::fs::read(self.join(path)).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())

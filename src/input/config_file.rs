@@ -19,9 +19,9 @@ pub struct Reference {
 
 pub fn overlay(base: &mut Value, file: Option<&Path>, settings: &[String], problems: &mut Problems) -> Vec<Reference> {
     let mut resolver = Resolver { folder: PathBuf::new(), found: Vec::new(), problems };
-    if let Some((path, mut top)) =
-        file.and_then(|path| Some((path, resolver.problems.take(path.display(), read(path))?)))
-    {
+    if let Some((path, mut top)) = file.and_then(|path| {
+        Some((path, resolver.problems.take(path.display(), read_text(path).and_then(|text| parse_config(&text)))?))
+    }) {
         resolver.folder = path.parent().unwrap_or(Path::new("")).into();
         resolver.resolve(&mut top, "");
         document::overlay(base, top);
@@ -34,8 +34,8 @@ pub fn overlay(base: &mut Value, file: Option<&Path>, settings: &[String], probl
     resolver.found
 }
 
-fn read(path: &Path) -> Result<Value, String> {
-    let mut parsed = yaml::parse(&read_text(path)?)?;
+pub fn parse_config(text: &str) -> Result<Value, String> {
+    let mut parsed = yaml::parse(text)?;
     let fields = parsed.as_object_mut().filter(|fields| fields.contains_key("apiVersion"));
     let fields = fields.ok_or("is not a nodeboot config, which starts with `apiVersion: nodeboot/v1`")?;
     // The first is for editors, and the second is in a saved config.

@@ -1,9 +1,9 @@
 //! Finds the custom data that Azure gave this VM.
 
-use super::decode;
+use super::ovf::SAVED as OVF;
+use super::{decode, ovf};
 use crate::host::root::Root;
 
-const OVF: &str = "/var/lib/waagent/ovf-env.xml";
 /// waagent writes the second only if it provisions the VM itself. The third is cloud-init's copy.
 const PLACES: [&str; 3] = [OVF, "/var/lib/waagent/CustomData", "/var/lib/cloud/instance/user-data.txt"];
 
@@ -23,10 +23,7 @@ pub fn find(root: &Root) -> Result<String, String> {
 }
 
 fn from_ovf(bytes: &[u8]) -> Result<Vec<u8>, String> {
-    let text = decode::characters(bytes)?;
-    let document = roxmltree::Document::parse(&text).map_err(|error| format!("is not valid XML at {}", error.pos()))?;
-    let element = document.descendants().find(|node| node.tag_name().name() == "CustomData");
-    decode::base64(element.and_then(|element| element.text()).ok_or("holds no CustomData")?.as_bytes())
+    Some(ovf::read(bytes)?.instance.user_data).filter(|data| !data.is_empty()).ok_or("holds no CustomData".into())
 }
 
 #[cfg(test)]

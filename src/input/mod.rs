@@ -1,16 +1,19 @@
-//! Importers. Whatever the input, the result is one [`NodeConfig`].
+//! Importers. A node's input becomes one [`NodeConfig`], and user data a `Machine`.
 
 mod cloud_config;
 mod config_file;
 mod cse;
 pub mod custom_data;
 mod decode;
+pub mod nocloud;
+pub mod ovf;
 mod sed;
 mod shell;
+pub mod user_data;
 
 use std::path::{Path, PathBuf};
 
-pub use config_file::{Reference, overlay, restore_hidden};
+pub use config_file::{Reference, overlay, parse_config, restore_hidden};
 
 use crate::config::{NodeConfig, Problems};
 
@@ -19,6 +22,10 @@ use crate::config::{NodeConfig, Problems};
 pub enum Variables {
     Environment,
     Command(PathBuf),
+}
+
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
+    decode::read_file(path)
 }
 
 pub fn read_text(path: &Path) -> Result<String, String> {

@@ -6,15 +6,16 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::Refusal;
+use crate::config::machine::Machine;
 use crate::config::{NodeConfig, Problems, WaitFor, defaults, document, installed, paths, validate};
 use crate::error::{Error, Result};
 use crate::host::facts::{self, Facts};
 use crate::host::root::Root;
 use crate::host::{accounts, process, state};
-use crate::input::{self, Reference, Variables, custom_data};
+use crate::input::{self, Reference, Variables, custom_data, user_data};
 use crate::phases;
 use crate::plan::Plan;
-use crate::secret::{REDACTED, Redactor};
+use crate::secret::{REDACTED, Redactor, Secret};
 
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
@@ -42,6 +43,8 @@ pub struct Loaded {
     pub given: NodeConfig,
     /// Completed with its defaults.
     pub config: NodeConfig,
+    /// False for user data that has no Kubernetes in it. The two configs are then empty.
+    pub is_node: bool,
     pub references: Vec<Reference>,
     pub facts: Facts,
     pub secrets: Redactor,
@@ -52,6 +55,15 @@ pub struct Loaded {
 impl Loaded {
     pub fn warnings(&self) -> Vec<String> {
         self.problems.warnings.iter().map(ToString::to_string).collect()
+    }
+
+    pub fn require_node(self) -> Result<Self> {
+        let error = Error::input("this custom data alone does not describe a Kubernetes node");
+        if self.is_node {
+            Ok(self)
+        } else {
+            Err(error.remedy("Add --cse-env or --cse-command FILE, or use `nodeboot boot`."))
+        }
     }
 
     /// Without its secrets. One that was given by reference is shown so, which lets the result be read back.
@@ -70,8 +82,18 @@ impl Loaded {
 pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
     let root = Root::system();
     let mut problems = Problems::default();
-    let (mut given, references) = read(inputs, target, &root, &mut problems)?;
     let mut facts = if matches!(target, Target::BlankVm) { Facts::default() } else { Facts::gather(&root) };
+    let mut node = None;
+    if let (None, Some(path)) = (&inputs.variables, &inputs.custom_data) {
+        let bytes =
+            input::read_bytes(path).and_then(|bytes| if bytes.is_empty() { Err("is empty".into()) } else { Ok(bytes) });
+        let machine = user_data::read(&problems.take(path.display(), bytes).unwrap_or_default(), &mut problems);
+        node.clone_from(&machine.node);
+        if node.is_none() {
+            return without_kubernetes(inputs, &machine, facts, problems);
+        }
+    }
+    let (mut given, references) = read(inputs, node.as_ref(), target, &root, &mut problems)?;
     facts.hostname = given.node.hostname.clone().unwrap_or_else(facts::hostname);
     facts.address = facts::primary_address(&root);
     if let Target::ThisMachine { replace_pki, .. } = target {
@@ -104,12 +126,36 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
         .chain(&mut problems.warnings)
         .for_each(|problem| problem.message = secrets.clean(problem.message.trim_end()));
     match plan {
-        Some(plan) => Ok(Loaded { given, config, references, facts, secrets, problems, plan }),
+        Some(plan) => Ok(Loaded { given, config, is_node: true, references, facts, secrets, problems, plan }),
         None => Err(Refusal::Problems(problems)),
     }
 }
 
-fn read(inputs: &Inputs, target: Target, root: &Root, problems: &mut Problems) -> Result<(NodeConfig, Vec<Reference>)> {
+fn without_kubernetes(
+    inputs: &Inputs,
+    machine: &Machine,
+    facts: Facts,
+    mut problems: Problems,
+) -> Result<Loaded, Refusal> {
+    if inputs.config.is_some() || !inputs.settings.is_empty() {
+        problems.error("--config and --set", "are for a Kubernetes node; add --cse-env or --cse-command FILE");
+    }
+    if !problems.errors.is_empty() {
+        return Err(Refusal::Problems(problems));
+    }
+    let plan = phases::machine::plan(machine, &facts, None)?.plan;
+    let (given, config, references, secrets) = Default::default();
+    Ok(Loaded { given, config, is_node: false, references, facts, secrets, problems, plan })
+}
+
+/// `node` is a config that came as the custom data.
+fn read(
+    inputs: &Inputs,
+    node: Option<&Secret>,
+    target: Target,
+    root: &Root,
+    problems: &mut Problems,
+) -> Result<(NodeConfig, Vec<Reference>)> {
     let mut document = match (&inputs.variables, &inputs.custom_data, &inputs.config) {
         (Some(variables), custom_data, _) => {
             let text = match custom_data {
@@ -120,8 +166,8 @@ fn read(inputs: &Inputs, target: Target, root: &Root, problems: &mut Problems) -
             document::with_secrets(&input::aks_engine(variables, text.as_deref(), &hostname, problems))
         }
         (None, Some(_), _) => {
-            return Err(Error::input("custom data alone does not describe a node")
-                .remedy("Add --cse-env or --cse-command FILE."));
+            let parsed = input::parse_config(node.map_or("", Secret::expose));
+            problems.take("custom data", parsed).unwrap_or_default()
         }
         (None, None, Some(_)) => Value::Null,
         (None, None, None) => saved(root)?,

@@ -2,11 +2,13 @@
 
 pub mod acr;
 pub mod arm;
+pub mod boot;
 pub mod fetch;
 pub mod init;
 pub mod load;
 pub mod render;
 pub mod run;
+pub mod status;
 
 use crate::config::Problems;
 use crate::error::Error;

@@ -39,7 +39,7 @@ pub fn render(loaded: &Loaded, out: &Path) -> Result<Rendering> {
         let path = step.resource.path().map(Path::to_owned).unwrap_or_default();
         match step.resource.render(&root)? {
             Rendered::Nothing => {}
-            Rendered::Written { mode, owner } => {
+            Rendered::Written { path, mode, owner } => {
                 rendering.files.push(RenderedFile { path, mode: format!("{mode:04o}"), owner })
             }
             Rendered::LeftOut => rendering.left_out.push(path),

@@ -7,8 +7,8 @@ use super::Refusal;
 use super::load::{self, Inputs, Loaded, Target};
 use crate::engine::limit::Limit;
 use crate::engine::lock::Lock;
-use crate::engine::record::{Outcome, Record};
-use crate::engine::{Engine, Observer};
+use crate::engine::record::Record;
+use crate::engine::{Engine, Observer, OnFailure};
 use crate::error::{Error, Result};
 use crate::host::facts::REBOOT_MARKER;
 use crate::host::root::Root;
@@ -21,6 +21,8 @@ pub struct Options {
     pub target: Target,
     pub selection: Selection,
     pub deadline: Duration,
+    /// `nodeboot boot` is the caller, and so is not waited for.
+    pub is_within_boot: bool,
 }
 
 impl Options {
@@ -32,8 +34,15 @@ impl Options {
         observer: &dyn Observer,
         record: &mut Record,
     ) {
-        let engine =
-            Engine { root: Root::system(), is_preview, selection: &self.selection, secrets: &loaded.secrets, observer };
+        let on_failure = if is_preview { OnFailure::GoOn } else { OnFailure::Stop };
+        let engine = Engine {
+            root: Root::system(),
+            is_preview,
+            on_failure,
+            selection: &self.selection,
+            secrets: &loaded.secrets,
+            observer,
+        };
         record.warnings.iter().for_each(|warning| observer.warned(warning));
         engine.run(loaded.plan, limit, record).await;
     }
@@ -46,6 +55,12 @@ pub async fn preview(inputs: &Inputs, options: &Options, observer: &dyn Observer
     Ok(record)
 }
 
+pub fn require_root() -> Result<()> {
+    let error = Error::input("only root can change this machine");
+    let error = error.remedy("Use sudo; or `nodeboot render` and `nodeboot validate`, which need no privilege.");
+    if nix::unistd::geteuid().is_root() { Ok(()) } else { Err(error) }
+}
+
 /// Waits for cloud-init and for any other run, and only then reads the input and the machine.
 async fn begin(
     inputs: &Inputs,
@@ -53,12 +68,7 @@ async fn begin(
     observer: Arc<dyn Observer>,
 ) -> Result<(Loaded, Lock, Limit), Refusal> {
     let root = Root::system();
-    if !nix::unistd::geteuid().is_root() {
-        let error = Error::input("only root can change this machine");
-        return Err(error
-            .remedy("Use sudo; or `nodeboot render` and `nodeboot validate`, which need no privilege.")
-            .into());
-    }
+    require_root()?;
     let mut limit = Limit::start(options.deadline)?;
     let report = move |note: &Note| {
         if let Note::Waiting(reason) = note {
@@ -66,13 +76,13 @@ async fn begin(
         }
     };
     let is_free = || async {
-        match cloud_init::is_busy(&root).await {
-            true => Err(Error::new("cloud-init is still at work").transient()),
+        match !options.is_within_boot && cloud_init::is_busy(&root).await {
+            true => Err(Error::new("cloud-init, or `nodeboot boot` in its place, is still at work").transient()),
             false => Lock::take(&root),
         }
     };
     let lock = limit.bound(report, async |notes| notes.retry(Backoff::POLL, is_free).await).await?;
-    Ok((load::load(inputs, options.target)?, lock, limit))
+    Ok((load::load(inputs, options.target)?.require_node()?, lock, limit))
 }
 
 pub async fn apply(inputs: &Inputs, options: &Options, observer: Arc<dyn Observer>) -> Result<Record, Refusal> {
@@ -91,19 +101,11 @@ pub async fn apply(inputs: &Inputs, options: &Options, observer: Arc<dyn Observe
 /// One part of the saved config's plan, for a file that we installed. It is not recorded as a run.
 pub async fn errand(errand: Errand, observer: Arc<dyn Observer>) -> Result<Record, Refusal> {
     let target = Target::ThisMachine { replace_pki: false, wait: None };
-    let options = &Options { target, selection: Selection::default(), deadline: Duration::from_secs(600) };
+    let options =
+        &Options { target, selection: Selection::default(), deadline: Duration::from_secs(600), is_within_boot: false };
     let (loaded, _lock, mut limit) = begin(&Inputs::default(), options, observer.clone()).await?;
     let plan = phases::errand(errand, &loaded.config, &loaded.facts, &loaded.secrets)?;
     let mut record = Record::begin(&loaded.facts.hostname, Vec::new());
     options.run(Loaded { plan, ..loaded }, false, &mut limit, &*observer, &mut record).await;
     Ok(record)
-}
-
-pub fn last_run() -> Result<Option<Record>> {
-    let root = Root::system();
-    let is_running = Lock::is_taken(&root);
-    Ok(Record::load(&root)?.map(|record| match record.outcome {
-        Outcome::Running if !is_running => Record { outcome: Outcome::Interrupted, ..record },
-        _ => record,
-    }))
 }

@@ -15,7 +15,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     plan.draft.order(gate::CHECKED, DISKS_READY);
     for disk in &config.disks {
         let name = disk.mount_point.as_ref().map_or(disk.device.to_string(), |path| path.display().to_string());
-        plan.step(Phase::Disks, name, Disk(disk.clone()), (gate::CHECKED, DISKS_READY)).code(ExitCode::EtcdDisk);
+        plan.step(Phase::Disks, name, Disk::data(disk.clone()), (gate::CHECKED, DISKS_READY)).code(ExitCode::EtcdDisk);
     }
     // In their order and after packages, for one may lie inside another or need a helper such as NFS's.
     let mut last = DISKS_READY;

@@ -40,6 +40,12 @@ pub fn with_lines(text: &str, settings: &[(&str, impl AsRef<str>)]) -> String {
     if lines.iter().copied().eq(text.lines()) { text.into() } else { lines.join("\n") + "\n" }
 }
 
+/// `text` with those of `lines` that it lacks at its end.
+pub fn with_added_lines(text: &str, lines: &[String]) -> String {
+    let missing = lines.iter().map(String::as_str).filter(|line| !text.lines().any(|other| other == *line));
+    text.lines().chain(missing).map(|line| format!("{line}\n")).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

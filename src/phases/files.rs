@@ -3,15 +3,14 @@
 use std::path::Path;
 
 use super::{Builder, addons, gate, hosts, own_file, packages, placeholders, runtime};
-use crate::config::{Content, FileSpec, manifest, paths};
+use crate::config::{Content, FileSpec, Mode, manifest, paths};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
-use crate::host::root::Root;
 use crate::phase::Phase;
 use crate::resource::account::Account;
 use crate::resource::command::UserScript;
 use crate::resource::entry::{Concealed, Folder, OwnBinary};
-use crate::resource::file::{File, Wanted};
+use crate::resource::file::File;
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let config = plan.config;
@@ -68,24 +67,10 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
 
 pub fn resource(plan: &Builder<'_>, spec: &FileSpec) -> Result<File> {
     let spec = with_overrides(plan, placeholders::fill(plan, spec)?)?;
-    let closed_to_others = if spec.owner.user == "root" && spec.owner.group.is_none() { 0o077 } else { 0o007 };
     let is_key = is_encryption_key(&spec);
-    let is_secret = is_key || spec.holds_secret(plan.secrets);
-    let mode = if is_secret { spec.mode.0 & !closed_to_others } else { spec.mode.0 };
-    let is_confidential = is_secret || spec.append || spec.is_confidential(plan.secrets);
-
-    let FileSpec { path, owner, content, append, .. } = spec;
-    let file = match append {
-        false => File::new(path, content.0),
-        true => File::composed(path, move |_: &Root, existing| {
-            let (existing, added) = (existing.unwrap_or_default(), &content.0[..]);
-            let is_there = added.is_empty() || existing.windows(added.len()).any(|window| window == added);
-            Ok(Wanted::Content(if is_there { existing.into() } else { [existing, added].concat() }))
-        }),
-    };
-    let file = file.mode(mode).owner(owner);
-    let file = if is_key { file.backed_up() } else { file };
-    Ok(if is_confidential { file.confidential() } else { file })
+    let spec = if is_key { FileSpec { mode: Mode(spec.mode.0 & 0o700), ..spec } } else { spec };
+    let file = File::from_spec(spec, plan.secrets);
+    Ok(if is_key { file.backed_up() } else { file })
 }
 
 /// Lays `controlPlane`'s flags and the feature gates over a manifest of the input's.

@@ -16,6 +16,7 @@ mod hooks;
 mod hosts;
 mod kubeconfig;
 mod kubelet;
+pub mod machine;
 mod network;
 mod packages;
 mod pki;

@@ -36,7 +36,7 @@ pub enum Done {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Ledger {
+pub struct Ledger {
     instance: String,
     done: BTreeSet<String>,
 }
@@ -49,6 +49,20 @@ impl Ledger {
         let instance = facts::instance_id(root);
         let stored = state::load::<Self>(root, Self::FILE)?.filter(|ledger| ledger.instance == instance);
         Ok(stored.unwrap_or(Self { instance, done: BTreeSet::new() }))
+    }
+
+    pub fn has(root: &Root, name: &str) -> Result<bool> {
+        Ok(Self::load(root)?.done.contains(name))
+    }
+
+    pub fn add(root: &Root, name: &str) -> Result<()> {
+        // A script of `boot` may start a run of its own.
+        state::prepare(root)?;
+        let folder = std::fs::File::open(root.join(state::FOLDER)).and_then(|folder| folder.lock().map(|()| folder));
+        let _turn = folder.because(|| format!("cannot lock {}", state::FOLDER))?;
+        let mut ledger = Self::load(root)?;
+        ledger.done.insert(name.into());
+        state::save(root, Self::FILE, &ledger)
     }
 }
 
@@ -78,7 +92,7 @@ impl Done {
             }
             Self::Found(program) => process::find(program).is_some(),
             Self::UnlessRewritten(path) => cx.rewritten_since(path, Duration::ZERO).is_none(),
-            Self::Once(name) => Ledger::load(&cx.root)?.done.contains(name),
+            Self::Once(name) => Ledger::has(&cx.root, name)?,
             Self::All(tests) => {
                 for test in tests {
                     if !Box::pin(test.holds(cx)).await? {
@@ -93,9 +107,7 @@ impl Done {
     pub async fn record(&self, cx: &Context) -> Result<()> {
         let Self::Once(name) = self else { return Ok(()) };
         let _turn = cx.exclusive(Exclusive::Ledger).await;
-        let mut ledger = Ledger::load(&cx.root)?;
-        ledger.done.insert(name.clone());
-        cx.write(|| state::save(&cx.root, Ledger::FILE, &ledger)).await
+        cx.write(|| Ledger::add(&cx.root, name)).await
     }
 }
 

@@ -17,10 +17,14 @@ use crate::host::{blocking, fstab, gpt};
 use crate::notes::Backoff;
 
 /// Azure may attach a disk a little after the VM has started.
-const ARRIVAL: Backoff = Backoff::POLL.patience(Duration::from_secs(120));
-const NODE_ARRIVAL: Backoff = Backoff::POLL.patience(Duration::from_secs(30));
+pub const ARRIVAL: Backoff = Backoff::POLL.patience(Duration::from_secs(120));
+pub const NODE_ARRIVAL: Backoff = Backoff::POLL.patience(Duration::from_secs(30));
 
-pub struct Disk(pub config::Disk);
+pub struct Disk {
+    spec: config::Disk,
+    /// It is meant to be the resource disk.
+    is_scratch: bool,
+}
 
 enum Found {
     Blank,
@@ -35,14 +39,23 @@ fn refusal(cause: String) -> Error {
 }
 
 impl Disk {
+    pub fn data(spec: config::Disk) -> Self {
+        Self { spec, is_scratch: false }
+    }
+
+    pub fn scratch(spec: config::Disk) -> Self {
+        Self { spec, is_scratch: true }
+    }
+
     fn locate(&self, root: &Root) -> Result<Device> {
-        let disk = match &self.0.device {
+        let disk = match &self.spec.device {
             DiskAddress::Lun(lun) => Device::by_lun(root, *lun),
             DiskAddress::Path(path) => Device::at(root, path),
         };
-        let disk = disk.ok_or_else(|| Error::new(format!("no disk is attached at {}", self.0.device)).transient())?;
-        if let Some(role) = disk.reserved_as(root) {
-            return Err(refusal(format!("{} is {disk}, the {role}", self.0.device)));
+        let disk =
+            disk.ok_or_else(|| Error::new(format!("no disk is attached at {}", self.spec.device)).transient())?;
+        if let Some(role) = disk.reserved_as(root).filter(|_| !self.is_scratch) {
+            return Err(refusal(format!("{} is {disk}, the {role}", self.spec.device)));
         }
         if disk.is_partition(root) {
             return Err(Error::new(format!("{disk} is a partition")).remedy("Name the whole disk."));
@@ -54,10 +67,11 @@ impl Disk {
             // A bind mount of one of its folders, such as a pod's, is no other use.
             let mut own =
                 mounts.iter().filter(|mount| Some(&mount.number) == number.as_ref() && mount.subtree == Path::new("/"));
-            let is_ours = own.clone().any(|mount| Some(&mount.path) == self.0.mount_point.as_ref());
+            let is_ours = own.clone().any(|mount| Some(&mount.path) == self.spec.mount_point.as_ref());
             let is_system =
                 |path: &Path| ["/", "/boot", "/boot/efi", "/usr"].iter().any(|system| path == Path::new(system));
-            if let Some(mount) = own.find(|mount| is_system(&mount.path) || (!is_ours && self.0.mount_point.is_some()))
+            if let Some(mount) =
+                own.find(|mount| is_system(&mount.path) || (!is_ours && self.spec.mount_point.is_some()))
             {
                 return Err(refusal(format!("{device} is in use: it is mounted at {}", mount.path.display())));
             }
@@ -102,7 +116,7 @@ impl Disk {
             filesystems.extend(found.is_filesystem.then(|| (partition.clone(), found)));
         }
         if filesystems.len() > 1 {
-            filesystems.retain(|(_, found)| found.label.is_some() && found.label == self.0.label);
+            filesystems.retain(|(_, found)| found.label.is_some() && found.label == self.spec.label);
         }
         match filesystems.pop().filter(|_| filesystems.is_empty()) {
             Some((partition, found)) => Ok(Found::Filesystem(partition, found)),
@@ -111,25 +125,11 @@ impl Disk {
     }
 
     fn mount(&self, device: &Device, found: &Signatures) -> Result<Option<Mount>> {
-        let Some(path) = self.0.mount_point.clone() else { return Ok(None) };
+        let Some(path) = self.spec.mount_point.clone() else { return Ok(None) };
         let (uuid, filesystem) =
             found.uuid.clone().zip(found.kind.clone()).ok_or_else(|| refusal(format!("{device} has no UUID")))?;
-        let options = self.0.mount_options.clone().unwrap_or("defaults,nofail".into());
+        let options = self.spec.mount_options.clone().unwrap_or("defaults,nofail".into());
         Ok(Some(Mount(fstab::Entry { source: format!("UUID={uuid}"), path, filesystem, options, pass: 2 })))
-    }
-
-    async fn make_filesystem(&self, cx: &Context, partition: &Device) -> Result<()> {
-        // Forced, for a killed mkfs may have left debris.
-        let force = match self.0.filesystem.as_str() {
-            "ext2" | "ext3" | "ext4" => Some("-F"),
-            "xfs" | "btrfs" => Some("-f"),
-            _ => None,
-        };
-        let label = self.0.label.iter().flat_map(|label| ["-L", label]);
-        let mkfs = Command::new(format!("mkfs.{}", self.0.filesystem)).args(force).args(label);
-        let mkfs = mkfs.args(&self.0.mkfs_options).arg(partition.node()).slow();
-        let _delicate = cx.delicate().await;
-        mkfs.attempt().await.map(drop)
     }
 
     /// Takes one step at a time towards a file system, looking at the disk afresh before each.
@@ -143,7 +143,10 @@ impl Disk {
                     Err(error) if disk.partitions(&cx.root).is_empty() => return Err(error),
                     _ => {}
                 },
-                Found::EmptyPartition(partition) => self.make_filesystem(cx, &partition).await?,
+                Found::EmptyPartition(partition) => {
+                    mkfs(cx, &self.spec.filesystem, self.spec.label.as_deref(), &self.spec.mkfs_options, &partition)
+                        .await?;
+                }
                 Found::Filesystem(device, found) => return Ok((device, found)),
             }
             settle(&cx.root).await;
@@ -169,8 +172,21 @@ impl Disk {
     }
 }
 
+/// Forced, for a killed mkfs may have left debris. The caller has shown that nothing is lost.
+pub async fn mkfs(cx: &Context, kind: &str, label: Option<&str>, options: &[String], device: &Device) -> Result<()> {
+    let command = match kind {
+        "swap" => Command::new("mkswap"),
+        "ext2" | "ext3" | "ext4" => Command::new(format!("mkfs.{kind}")).arg("-F"),
+        "xfs" | "btrfs" => Command::new(format!("mkfs.{kind}")).arg("-f"),
+        _ => Command::new(format!("mkfs.{kind}")),
+    };
+    let label = label.into_iter().flat_map(|label| [if kind.ends_with("fat") { "-n" } else { "-L" }, label]);
+    let _delicate = cx.delicate().await;
+    command.args(label).args(options).arg(device.node()).slow().attempt().await.map(drop)
+}
+
 /// After a write to a disk, udev has the kernel read its table again, and the partitions vanish meanwhile.
-async fn settle(root: &Root) {
+pub async fn settle(root: &Root) {
     if root.exists("/run/udev/control") {
         // If it fails, the next look at the disk says what is wrong.
         let _ = Command::new("udevadm").args(["settle", "--timeout=30"]).run().await;
@@ -194,7 +210,7 @@ impl Resource for Disk {
             Err(error) if error.is_transient() => Status::differs(format!("set up, once it is there ({error})")),
             Err(error) => return Err(error),
             Ok((Found::Blank | Found::EmptyPartition(_), disk)) => {
-                Status::differs(format!("format the blank {disk} as {}", self.0.filesystem))
+                Status::differs(format!("format the blank {disk} as {}", self.spec.filesystem))
             }
             Ok((Found::Unscanned, disk)) => Status::differs(format!("read the partitions of {disk}")),
             Ok((Found::Filesystem(device, found), disk)) => {

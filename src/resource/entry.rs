@@ -189,3 +189,21 @@ impl Resource for OwnBinary {
         Some(&self.0)
     }
 }
+
+/// A resource that shares its path with another step, which runs before or after it.
+pub struct Unowned<R>(pub R);
+
+#[async_trait]
+impl<R: Resource> Resource for Unowned<R> {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        self.0.check(cx).await
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        self.0.apply(cx).await
+    }
+
+    fn render(&self, root: &Root) -> Result<Rendered> {
+        self.0.render(root)
+    }
+}

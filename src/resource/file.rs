@@ -7,10 +7,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{Change, Context, Late, Rendered, Resource, Status};
-use crate::config::Owner;
+use crate::config::{FileSpec, Owner};
 use crate::error::{Error, Result};
 use crate::host::root::{Attributes, Root};
 use crate::host::{accounts, state};
+use crate::secret::Redactor;
 
 pub enum Wanted {
     Content(Vec<u8>),
@@ -30,6 +31,7 @@ pub struct File {
     is_foreign: bool,
     is_confidential: bool,
     is_backed_up: bool,
+    owns_new_folders: bool,
     compose: Box<Compose>,
 }
 
@@ -47,6 +49,7 @@ impl File {
             is_foreign: false,
             is_confidential: false,
             is_backed_up: false,
+            owns_new_folders: false,
             compose,
         }
     }
@@ -54,6 +57,20 @@ impl File {
     pub fn new(path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) -> Self {
         let content = content.into();
         Self::composed(path, move |_, _| Ok(Wanted::Content(content.clone())))
+    }
+
+    /// One that holds a known secret is closed to other users, whatever mode it asks for.
+    pub fn from_spec(spec: FileSpec, secrets: &Redactor) -> Self {
+        let closed_to_others = if spec.owner.user == "root" && spec.owner.group.is_none() { 0o077 } else { 0o007 };
+        let mode = if spec.holds_secret(secrets) { spec.mode.0 & !closed_to_others } else { spec.mode.0 };
+        let is_confidential = spec.append || spec.is_confidential(secrets);
+        let FileSpec { path, owner, content, append, .. } = spec;
+        let file = Self::composed(path, move |_, existing| {
+            let (existing, added) = (existing.filter(|_| append).unwrap_or_default(), &content.0[..]);
+            let is_there = added.is_empty() || existing.windows(added.len()).any(|window| window == added);
+            Ok(Wanted::Content(if is_there { existing.into() } else { [existing, added].concat() }))
+        });
+        Self { mode, owner, is_confidential, ..file }
     }
 
     /// Written only where there is none.
@@ -105,6 +122,11 @@ impl File {
     /// What it replaces may be the only copy, and is kept.
     pub fn backed_up(self) -> Self {
         Self { is_backed_up: true, ..self }
+    }
+
+    /// The folders that have to be made for it get its owner too.
+    pub fn owns_new_folders(self) -> Self {
+        Self { owns_new_folders: true, ..self }
     }
 
     pub fn private(self) -> Self {
@@ -168,6 +190,11 @@ impl Resource for File {
                 .remedy("Run `nodeboot apply` without --only and --skip.")),
             Wanted::Content(new) if existing.as_ref() == Some(&new) => cx.root.set_attributes(&self.path, attributes),
             Wanted::Content(new) => {
+                let missing =
+                    self.path.ancestors().skip(1).filter(|folder| self.owns_new_folders && !cx.root.exists(folder));
+                for folder in missing.collect::<Vec<_>>().into_iter().rev() {
+                    cx.root.make_folder(folder, Attributes { mode: 0o755, ..attributes })?;
+                }
                 if let Some(old) = existing.filter(|old| self.is_backed_up && !old.is_empty()) {
                     cx.write(|| state::back_up(&cx.root, cx.shared.started, &self.path, &old)).await?;
                 }
@@ -187,7 +214,7 @@ impl Resource for File {
             Wanted::Unknown => Rendered::LeftOut,
             Wanted::Content(content) => {
                 root.write(&self.path, Attributes::mode(self.mode), &content)?;
-                Rendered::Written { mode: self.mode, owner: self.owner.clone().into() }
+                Rendered::Written { path: self.path.clone(), mode: self.mode, owner: self.owner.clone().into() }
             }
         })
     }

@@ -11,17 +11,23 @@ pub mod entry;
 pub mod etcd;
 pub mod file;
 pub mod front_proxy;
+pub mod grow;
 pub mod health;
 pub mod hook;
 pub mod interfaces;
 pub mod kernel;
+pub mod keys;
 pub mod mount;
+pub mod once;
 pub mod package;
 pub mod postponed;
+pub mod scratch;
 pub mod service;
 pub mod stored;
 pub mod surroundings;
 pub mod swap;
+pub mod task;
+pub mod volume;
 pub mod wait;
 
 use std::path::{Path, PathBuf};
@@ -104,6 +110,7 @@ impl Change {
 pub enum Rendered {
     Nothing,
     Written {
+        path: PathBuf,
         mode: u32,
         owner: String,
     },

@@ -63,13 +63,14 @@ impl Mount {
 #[async_trait]
 impl Resource for Mount {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        let is_mounted = !self.is_automatic() || mounted_at(&cx.root, &self.0.path)?.is_some();
+        let is_mounted = !self.is_automatic() || self.0.is_swap() || mounted_at(&cx.root, &self.0.path)?.is_some();
         Ok(Status::current_if(is_mounted && self.new_table(&cx.root)?.is_none(), format!("mount {}", self.0.source)))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         self.record(cx).await?;
         match self.is_automatic() {
+            true if self.0.is_swap() => Command::new("swapon").arg("--all").run().await.map(drop),
             true => self.mount(cx, Command::new("mount").arg("--target").arg(&self.0.path)).await,
             false => Ok(()),
         }

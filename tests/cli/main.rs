@@ -14,3 +14,4 @@ mod init;
 mod render;
 mod reports;
 mod rules;
+mod user_data;

@@ -6,7 +6,9 @@ mod harness;
 mod support;
 
 mod baked;
+mod boot;
 mod built_in;
+mod cloud_init;
 mod cold;
 mod demo;
 mod disks;
@@ -30,3 +32,4 @@ mod stand_in;
 mod startup;
 mod system;
 mod versions;
+mod vm;

@@ -1,12 +1,15 @@
 //! cloud-config, with the meaning that cloud-init gives it.
 
+pub mod machine;
 mod storage;
 mod write_files;
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::config::machine::RemoteSource;
 use crate::config::{Disk, FileSpec, Mount, Problems, yaml};
 
 pub const PLACE: &str = "custom data";
@@ -17,6 +20,8 @@ pub struct CloudConfig {
     pub files: Vec<FileSpec>,
     /// Paths whose entries were reported as broken, and so need not be reported as missing.
     pub broken: Vec<String>,
+    deferred: Vec<PathBuf>,
+    sources: BTreeMap<PathBuf, RemoteSource>,
     pub disks: Vec<Disk>,
     pub mounts: Vec<Mount>,
     pub runcmd: Vec<String>,
@@ -50,6 +55,10 @@ pub fn read(text: &str, problems: &mut Problems) -> Option<CloudConfig> {
     let has_ending = keys.contains_key("runcmd") || keys.contains_key("coreos");
     let mut config = CloudConfig { has_ending, ..CloudConfig::default() };
     write_files::read(text, &document, &mut config, problems);
+    for (path, source) in std::mem::take(&mut config.sources) {
+        problems.warn(path.display(), "`source` is fetched only at first boot, by `nodeboot boot` or cloud-init");
+        config.files.retain(|file| file.path != path || source.has_fallback);
+    }
     storage::read(&document, &mut config, problems);
     for (index, item) in list(&document, "runcmd", problems).iter().enumerate().filter(|(_, item)| !item.is_null()) {
         config.runcmd.extend(problems.take(format!("runcmd[{index}]"), command_line(item)));

@@ -29,11 +29,11 @@ pub fn read(document: &Value, config: &mut CloudConfig, problems: &mut Problems)
 }
 
 /// The resource disk, which the provisioning agent prepares at every boot.
-fn is_ephemeral(device: &str) -> bool {
+pub fn is_ephemeral(device: &str) -> bool {
     device.starts_with("ephemeral") || device.contains("azure_resource") || device.contains("azure/resource")
 }
 
-fn address(device: &str) -> Option<DiskAddress> {
+pub fn address(device: &str) -> Option<DiskAddress> {
     let disk = device.strip_suffix("-part1").or(device.strip_suffix(".1")).unwrap_or(device);
     let lun =
         ["/dev/disk/azure/scsi1/lun", "/dev/disk/azure/data/by-lun/"].iter().find_map(|link| disk.strip_prefix(link));

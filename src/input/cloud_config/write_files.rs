@@ -4,10 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{CloudConfig, is_true, list, scalar};
+use crate::config::machine::RemoteSource;
 use crate::config::{Content, FileSpec, Mode, Owner, Problems, paths, yaml};
 use crate::input::decode;
 
-const KEYS: [&str; 7] = ["path", "content", "encoding", "permissions", "owner", "append", "defer"];
+const KEYS: [&str; 8] = ["path", "source", "content", "encoding", "permissions", "owner", "append", "defer"];
 const MOST_FILES: usize = 2000;
 
 /// A second reading of the same text, which keeps the `!!binary` tags.
@@ -39,11 +40,14 @@ pub fn read(text: &str, document: &Value, config: &mut CloudConfig, problems: &m
         {
             problems.warn(path, format!("nodeboot does not act on the key `{key}`"));
         }
-        if entry["content"].is_null() && !entry["source"].is_null() {
-            continue;
+        if !entry["source"].is_null() {
+            let Some(source) = problems.take(path, source(entry)) else { continue };
+            config.sources.insert(path.into(), source);
         }
+        config.deferred.extend(is_true(&entry["defer"]).then(|| path.into()));
         let content = tagged.and_then(|entry| entry.content);
-        let content = problems.take(path, decoded(content.as_ref(), &entry["encoding"], room));
+        let encoding = if content.is_none() && !entry["source"].is_null() { &Value::Null } else { &entry["encoding"] };
+        let content = problems.take(path, decoded(content.as_ref(), encoding, room));
         let mode = mode(&entry["permissions"], path, problems);
         let (Some(content), Some(mode)) = (content, mode) else {
             config.broken.push(path.into());
@@ -54,6 +58,13 @@ pub fn read(text: &str, document: &Value, config: &mut CloudConfig, problems: &m
         add(config, FileSpec { path: path.into(), mode, owner, content: Content(content), append });
     }
     flatcar_drop_ins(document, config);
+}
+
+fn source(entry: &Value) -> Result<RemoteSource, String> {
+    let url = entry["source"]["uri"].as_str().ok_or("`source` has no uri")?.parse()?;
+    let headers = entry["source"]["headers"].as_object().into_iter().flatten();
+    let headers = headers.filter_map(|(name, value)| Some((name, scalar(value)?))).collect();
+    Ok(RemoteSource { url, headers, has_fallback: !entry["content"].is_null() })
 }
 
 /// A later entry for a path replaces or extends an earlier one.

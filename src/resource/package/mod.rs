@@ -27,6 +27,7 @@ pub struct Group {
     pub packages: Vec<String>,
     /// Those that no source offers are left out with a warning.
     pub is_optional: bool,
+    pub with_recommends: bool,
     /// Spares apt when what the packages would bring is there by other means.
     pub unless: Done,
     /// Added if no source offers one of the packages.
@@ -39,6 +40,7 @@ impl Group {
         Self {
             packages: packages.into_iter().map(Into::into).collect(),
             is_optional: false,
+            with_recommends: false,
             unless,
             repository: None,
             code,
@@ -94,16 +96,12 @@ async fn run_unlocked(cx: &Context, command: &Command, attempts: u32) -> Result<
     cx.notes.retry(Backoff::GENTLE.attempts(attempts), attempt).await
 }
 
-fn install(packages: &[String]) -> Command {
-    apt::get(["install", "--no-install-recommends", "--allow-downgrades"]).args(packages)
-}
-
 struct Transaction {
     groups: Vec<Group>,
     /// The index of each group that lacks something, with what it lacks.
     due: OnceLock<Vec<(usize, Vec<String>)>>,
     /// The same packages, less the optional ones that nobody offers, with versions made exact.
-    resolved: Mutex<Vec<String>>,
+    resolved: Mutex<Option<Vec<String>>>,
 }
 
 impl Transaction {
@@ -114,6 +112,11 @@ impl Transaction {
     fn status(&self, verb: &str) -> Status {
         let names: Vec<_> = self.due().flat_map(|(_, packages)| packages).map(String::as_str).collect();
         Status::current_if(names.is_empty(), format!("{verb} {}", names.join(" ")))
+    }
+
+    fn install(&self, packages: &[String]) -> Command {
+        let lean = self.groups.iter().all(|group| !group.with_recommends).then_some("--no-install-recommends");
+        apt::get(["install", "--allow-downgrades"]).args(lean).args(packages)
     }
 
     /// The exit code of the group that apt complains about.
@@ -210,10 +213,10 @@ impl Resource for Download {
     async fn apply(&self, cx: &Context) -> Result<()> {
         let _turn = cx.exclusive(Exclusive::Apt).await;
         let resolved = cx.notes.retry(Backoff::GENTLE.attempts(10), || self.resolve(cx)).await?;
-        run_unlocked(cx, &install(&resolved).arg("--download-only"), USUAL_ATTEMPTS)
+        run_unlocked(cx, &self.transaction.install(&resolved).arg("--download-only"), USUAL_ATTEMPTS)
             .await
             .map_err(|error| self.transaction.blame(error))?;
-        *self.transaction.resolved.lock().unwrap_or_else(PoisonError::into_inner) = resolved;
+        *self.transaction.resolved.lock().unwrap_or_else(PoisonError::into_inner) = Some(resolved);
         Ok(())
     }
 
@@ -233,7 +236,9 @@ impl Resource for Install {
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         let _turn = cx.exclusive(Exclusive::Apt).await;
-        let command = install(&self.0.resolved.lock().unwrap_or_else(PoisonError::into_inner));
+        // A boot goes on after a failed download.
+        let resolved = self.0.resolved.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let command = self.0.install(&resolved.ok_or_else(|| Error::new("they were not downloaded"))?);
         run_unlocked(cx, &command, USUAL_ATTEMPTS).await.map_err(|error| self.0.blame(error))?;
         for (group, _) in self.0.due() {
             group.unless.record(cx).await?;

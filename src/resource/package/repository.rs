@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::fetch::http;
+use crate::host::apt::dearmor;
 use crate::host::root::Attributes;
 use crate::notes::Backoff;
 use crate::resource::Context;
@@ -30,15 +31,6 @@ async fn text(cx: &Context, downloads: &Downloads, url: &Url, code: ExitCode) ->
         get.await.map_err(|error| error.within(url).code(code))
     };
     Ok(String::from_utf8_lossy(&cx.notes.retry(Backoff::GENTLE, attempt).await?).into_owned())
-}
-
-/// The binary form of an armoured PGP key, which is the one that every apt reads.
-fn dearmor(armoured: &str) -> Option<Vec<u8>> {
-    use base64::Engine as _;
-    let (_, block) = armoured.split_once("-----BEGIN PGP PUBLIC KEY BLOCK-----")?;
-    let lines = block.split_once("-----END")?.0.lines().map(str::trim);
-    let body: String = lines.filter(|line| !line.contains(':') && !line.starts_with('=')).collect();
-    base64::prelude::BASE64_STANDARD.decode(body).ok()
 }
 
 impl Repository {

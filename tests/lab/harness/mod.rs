@@ -1,12 +1,14 @@
 //! Disposable machines, disks and servers on a private network.
 
 mod apt;
+pub mod azure;
 mod init;
 mod kubernetes;
 mod masters;
 mod node;
 mod nodeboot;
 mod supervisor;
+pub mod vm;
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -47,6 +49,8 @@ pub enum Image {
     Baked,
     /// An image of 2019, with Docker and nothing of Kubernetes. It is built on first use.
     Docker,
+    /// The stock system with cloud-init, turned off. It is built on first use.
+    CloudInit,
 }
 
 /// A network of its own, and a cluster's secrets to go with it.
@@ -97,6 +101,7 @@ impl Lab {
             Image::Stock => part("stock"),
             Image::Baked => part("baked"),
             Image::Docker => part_of_2019("docker"),
+            Image::CloudInit => optional_part("cloud-init"),
         };
         let arguments = [&run_folder(), &image, &self.namespace, hostname, ip];
         let node = Node::boot(hostname, Supervisor::start("node", &arguments));
@@ -216,6 +221,16 @@ fn script(name: &str) -> String {
 
 fn part(name: &str) -> String {
     format!("{}/parts/{SUITE}-{name}", HOME.display())
+}
+
+fn optional_part(name: &str) -> String {
+    set_up(&[name]);
+    part(name)
+}
+
+/// The baked system with a kernel and sshd.
+pub fn vm_image() -> String {
+    optional_part("vm")
 }
 
 fn set_up(arguments: &[&str]) {

@@ -1,0 +1,43 @@
+//! A brief, read-only look into a disc or volume.
+
+use std::path::{Path, PathBuf};
+
+use nix::mount::umount;
+
+use super::block::Device;
+use super::process::Command;
+use crate::error::{Because, Result};
+
+pub struct Mounted(PathBuf);
+
+impl Mounted {
+    /// `kinds` are the file systems to try, with commas between them.
+    pub async fn read_only(device: &Device, kinds: &str) -> Result<Self> {
+        // Not a temporary folder, which would delete what it holds if the unmount failed.
+        let folder = PathBuf::from(format!("/run/nodeboot-disc-{}", std::process::id()));
+        std::fs::create_dir_all(&folder).because(|| format!("cannot make {}", folder.display()))?;
+        let mounted = Self(folder);
+        Command::new("mount")
+            .args(["-t", kinds, "-o", "ro,nosuid,nodev,noexec"])
+            .arg(device.node())
+            .arg(&mounted.0)
+            .run()
+            .await?;
+        Ok(mounted)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn names(&self) -> std::io::Result<Vec<String>> {
+        self.0.read_dir()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+}
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        let _ = umount(&self.0);
+        let _ = std::fs::remove_dir(&self.0);
+    }
+}

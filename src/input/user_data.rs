@@ -1,0 +1,108 @@
+//! User data: cloud-config, scripts or a nodeboot config, alone or as the parts of a MIME message.
+
+use mailparse::{MailHeaderMap, ParsedMail};
+use serde_json::Value;
+
+use super::cloud_config::{self, PLACE};
+use super::decode;
+use crate::config::machine::{Machine, Script, Stage};
+use crate::config::{Problems, yaml};
+use crate::secret::Secret;
+
+const MOST_PARTS: usize = 200;
+
+#[derive(Default)]
+struct Parts {
+    cloud_configs: Vec<String>,
+    scripts: Vec<Script>,
+    node: Option<Secret>,
+}
+
+/// Entries with a problem are left out, and the rest stands.
+pub fn read(bytes: &[u8], problems: &mut Problems) -> Machine {
+    let mut parts = Parts::default();
+    if !bytes.trim_ascii().is_empty()
+        && let Some(text) = problems.take(PLACE, decode::text(bytes.into()))
+    {
+        let head = text[..text.floor_char_boundary(4096)].to_lowercase();
+        match head.contains("mime-version:") && !head.trim_start().starts_with('#') {
+            true => parts.add_message(text.trim_start(), problems),
+            false => parts.add("text/plain", text, problems),
+        }
+    }
+    let mut machine = cloud_config::machine::read(&parts.cloud_configs, problems);
+    // As cloud-init has it, boot hooks go before `bootcmd`, and scripts before `runcmd`.
+    machine.scripts.splice(..0, parts.scripts);
+    Machine { node: parts.node, ..machine }
+}
+
+impl Parts {
+    fn add_message(&mut self, text: &str, problems: &mut Problems) {
+        // The parser recurses into each nested part.
+        if text.to_lowercase().matches("content-type:").count() > MOST_PARTS {
+            return problems.error(PLACE, format!("has more than {MOST_PARTS} MIME parts"));
+        }
+        let parsed = mailparse::parse_mail(text.as_bytes()).map_err(|_| "is not a valid MIME message");
+        let Some(message) = problems.take(PLACE, parsed) else { return };
+        if message.ctype.params.get("boundary").is_some_and(|boundary| !text.contains(&format!("--{boundary}--"))) {
+            return problems.error(PLACE, "lacks its closing MIME boundary, so it is cut off");
+        }
+        let leaves = message.parts().filter(|part| !part.ctype.mimetype.starts_with("multipart/"));
+        for (part, number) in leaves.zip(1..) {
+            if part.headers.get_first_value("Merge-Type").is_some() {
+                problems.warn(PLACE, "`Merge-Type` is ignored: a later part's key replaces an earlier one's");
+            }
+            if let Some(text) = problems.take(format!("{PLACE}, part {number}"), body(part)) {
+                self.add(&part.ctype.mimetype, text, problems);
+            }
+        }
+    }
+
+    fn add(&mut self, kind: &str, text: String, problems: &mut Problems) {
+        let start = text.trim_start().lines().next().unwrap_or_default().trim().to_lowercase();
+        let is_sniffed = kind == "text/plain" || kind == "text/x-not-multipart" || kind.contains("gzip");
+        let has_key = |key: &str| yaml::parse_lenient::<Value>(&text).is_ok_and(|document| document.get(key).is_some());
+        let is_node = !start.starts_with("#!") && text.contains("nodeboot/v");
+        match (kind, is_sniffed) {
+            _ if is_node
+                && (has_key("apiVersion") || text.lines().any(|line| line.starts_with("apiVersion: nodeboot/"))) =>
+            {
+                self.node = Some(Secret::new(text));
+            }
+            ("text/cloud-config", _) => self.cloud_configs.push(text),
+            (_, true) if start.split_whitespace().next() == Some("#cloud-config") => self.cloud_configs.push(text),
+            ("text/cloud-boothook", _) => self.add_script(&text, Stage::Network, true),
+            (_, true) if start == "#cloud-boothook" => self.add_script(&text, Stage::Network, true),
+            ("text/x-shellscript-per-boot", _) => self.add_script(&text, Stage::Final, true),
+            _ if kind.starts_with("text/x-shellscript") => self.add_script(&text, Stage::Final, false),
+            (_, true) if start.starts_with("#!") => self.add_script(&text, Stage::Final, false),
+            _ if text.trim().is_empty() => {}
+            (_, true) => {
+                let known = ["#include", "#cloud-config-", "#part-handler", "## template"];
+                match known.iter().find(|prefix| start.starts_with(*prefix)) {
+                    Some(prefix) => problems.warn(PLACE, format!("nodeboot does not act on a `{prefix}` part")),
+                    None => {
+                        problems.warn(PLACE, "starts with neither `#cloud-config` nor `#!`, so nothing is done with it")
+                    }
+                }
+            }
+            _ => problems.warn(PLACE, format!("nodeboot does not act on a part of type {kind}")),
+        }
+    }
+
+    fn add_script(&mut self, text: &str, stage: Stage, is_for_every_boot: bool) {
+        let text = text.trim_start().trim_start_matches("#cloud-boothook").trim_start();
+        let text = if text.starts_with("#!") { text.into() } else { format!("#!/bin/sh\n{text}") };
+        self.scripts.push(Script {
+            name: format!("script-{}", self.scripts.len() + 1),
+            text,
+            stage,
+            is_for_every_boot,
+        });
+    }
+}
+
+fn body(part: &ParsedMail<'_>) -> Result<String, String> {
+    let bytes = part.get_body_raw().map_err(|_| "its transfer encoding is broken")?;
+    if bytes.trim_ascii().is_empty() { Ok(String::new()) } else { decode::text(bytes) }
+}

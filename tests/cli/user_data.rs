@@ -1,0 +1,32 @@
+//! `--custom-data` alone, with no Kubernetes in it.
+
+use crate::nodeboot::Scratch;
+use crate::support::cluster::fixture;
+
+#[test]
+fn it_is_rendered_with_its_modes_and_owners() {
+    let scratch = Scratch::new();
+    scratch.write("files.yaml", fixture("cloud-config/files.yaml"));
+
+    let listing = scratch.run("render --custom-data files.yaml --out out").exits(0).stdout;
+
+    assert_eq!(scratch.read("out/srv/compared/gzip"), "hello\n");
+    assert_eq!([scratch.mode("out/srv/compared/b64"), scratch.mode("out/srv/compared/gz+b64")], [0o600, 0o755]);
+    assert_eq!(scratch.read("out/etc/hostname"), "compared\n");
+    assert!(listing.contains("0644 late:late  /srv/compared/deferred"), "{listing}");
+    assert!(scratch.run("plan --custom-data files.yaml").exits(0).stdout.contains("runcmd: run"));
+}
+
+#[test]
+fn every_problem_is_named() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "bad.yaml",
+        "#cloud-config\nchef: {}\nusers: [-x]\nruncmd: [{a: b}]\nwrite_files: [{path: /a, encoding: b64, content: '%'}]",
+    );
+    let output = scratch.run("validate --custom-data bad.yaml").exits(2);
+    output.reports("does not act on `chef`").reports("users[0]").reports("runcmd[0]").reports("/a: broken base64");
+
+    scratch.write("cut", "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\n#!/bin/sh\nrm -r /t");
+    scratch.run("validate --custom-data cut").exits(2).reports("cut off");
+}

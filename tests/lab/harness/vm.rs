@@ -1,0 +1,114 @@
+//! A QEMU machine on the lab's network, reached by SSH.
+
+use std::fs;
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+
+use tempfile::TempDir;
+
+use super::{Lab, Output, eventually, run_folder};
+
+/// It has the address of the first master, behind QEMU's own router.
+pub struct Vm<'a> {
+    lab: &'a Lab,
+    folder: TempDir,
+    port: u16,
+    uuid: String,
+    qemu: Option<Child>,
+}
+
+impl Lab {
+    pub fn vm(&self) -> Vm<'_> {
+        let uuid = format!("{:08x}-0000-4000-8000-000000000000", fastrand::u32(..));
+        let folder = TempDir::new_in(run_folder()).unwrap();
+        let vm = Vm { lab: self, folder, port: fastrand::u16(10_000..30_000), uuid, qemu: None };
+        vm.beside("ssh-keygen -q -t ed25519 -N '' -f key");
+        vm
+    }
+}
+
+impl Vm<'_> {
+    /// A command in the VM's folder, on the lab's switch.
+    fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new("nsenter");
+        command.arg(format!("--net={}", self.lab.namespace)).args(words).current_dir(&self.folder);
+        command
+    }
+
+    /// Runs a script there, to make or look at the VM's disks.
+    #[track_caller]
+    pub fn beside(&self, script: &str) -> String {
+        Output::of(&mut self.command(&["bash", "-euo", "pipefail", "-c", script])).exits(0).stdout.trim().into()
+    }
+
+    pub fn save(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.folder.path().join(name), content).unwrap();
+    }
+
+    pub fn public_key(&self) -> String {
+        self.beside("cat key.pub")
+    }
+
+    /// Makes `disc.iso`, in UDF or in ISO 9660 alone.
+    pub fn make_disc(&self, ovf: &str, is_udf: bool) {
+        self.save("ovf-env.xml", ovf);
+        self.beside(&format!("genisoimage -quiet {} -o disc.iso ovf-env.xml", if is_udf { "-udf" } else { "-r" }));
+    }
+
+    /// Cuts the power if it is on, starts with these further arguments, and waits for SSH.
+    pub fn start(&mut self, hardware: &str) {
+        self.cut_power();
+        let Self { port, uuid, .. } = self;
+        let line = format!(
+            "exec qemu-system-x86_64 -accel kvm -accel tcg -cpu max -smp 2 -m 3G -nodefaults -display none \
+             -serial file:console.log -uuid {uuid} -smbios type=3,asset=7783-7084-3265-9085-8269-3286-77 \
+             -netdev user,id=net,net=10.240.255.0/24,dhcpstart=10.240.255.5,hostfwd=tcp:127.0.0.1:{port}-:22 \
+             -device virtio-net,netdev=net -device virtio-rng {hardware} 2>qemu.log"
+        );
+        self.qemu = Some(self.command(&["setpriv", "--pdeathsig", "KILL", "sh", "-c", &line]).spawn().unwrap());
+        self.eventually("true");
+    }
+
+    pub fn cut_power(&mut self) {
+        if let Some(mut qemu) = self.qemu.take() {
+            qemu.kill().unwrap();
+            qemu.wait().unwrap();
+        }
+    }
+
+    /// Runs a bash script as root, through the admin's key and sudo.
+    pub fn run(&self, script: &str) -> Output {
+        let ssh = format!(
+            "timeout 900 ssh -F none -i key -p {} -o StrictHostKeyChecking=no -o UserKnownHostsFile=known_hosts \
+             -o BatchMode=yes -o ConnectTimeout=10 -o LogLevel=error labadmin@127.0.0.1 sudo bash -euo pipefail",
+            self.port
+        );
+        let mut command = self.command(&ssh.split_whitespace().collect::<Vec<_>>());
+        let mut ssh = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let _ = ssh.stdin.take().unwrap().write_all(format!("{{ {script}\n}} </dev/null").as_bytes());
+        Output::new(script.chars().take(300).collect(), &ssh.wait_with_output().unwrap())
+    }
+
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        self.run(script).exits(0).stdout.trim().into()
+    }
+
+    #[track_caller]
+    pub fn eventually(&self, script: &str) -> String {
+        eventually(|| match self.run(script) {
+            output if output.code == Some(0) => Ok(output.stdout.trim().to_owned()),
+            output => Err(output.to_string()),
+        })
+    }
+}
+
+impl Drop for Vm<'_> {
+    fn drop(&mut self) {
+        self.cut_power();
+        if std::thread::panicking() {
+            let logs = Output::of(&mut self.command(&["tail", "-n", "60", "qemu.log", "console.log"]));
+            eprintln!("---- logs of the VM ----\n{}", logs.stdout);
+        }
+    }
+}

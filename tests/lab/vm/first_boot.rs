@@ -1,0 +1,89 @@
+//! An image with no cloud-init comes up as on Azure, and becomes a master.
+
+use crate::harness::azure::{Platform, ovf};
+use crate::harness::vm::Vm;
+use crate::harness::{Lab, binary, vm_image};
+use crate::support::input::Input;
+
+const UNITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/units");
+const DISC: &str = "-drive file=disc.iso,media=cdrom,if=ide";
+
+/// A root partition that is smaller than its disk, a resource disk as Azure leaves it, and blank data disks.
+pub fn make_disks(vm: &Vm<'_>, platform: &Platform) {
+    vm.save("nodeboot", binary());
+    vm.beside(&format!(
+        r#"cp -al {image}/root root
+        install nodeboot root/usr/local/bin/
+        cp {UNITS}/* root/etc/systemd/system/
+        systemctl --quiet --root root enable nodeboot-final
+        echo 'BOOT_FLAGS={flags}' >root/etc/default/nodeboot
+        truncate -s 6G os; truncate -s 1G etcd nvme; truncate -s 100M resource; truncate -s 99M ntfs
+        echo ,3G | sfdisk -q os; mkfs.ext4 -q -L root -E offset=1048576 -d root os 3G
+        echo ,,7 | sfdisk -q resource; mkntfs -qFQ -L 'Temporary Storage' ntfs 2>/dev/null
+        dd if=ntfs of=resource bs=1M seek=1 conv=notrunc,sparse status=none
+        cp root/boot/vmlinuz-* kernel; cp root/boot/initrd.img-* initrd; rm -r root"#,
+        image = vm_image(),
+        flags = platform.flags()
+    ));
+}
+
+/// The SCSI disks get their letters in the order given.
+pub fn hardware(scsi: [&str; 2]) -> String {
+    let disk = |name: &str| {
+        let serial = if name == "etcd" { "scsi-lun0" } else { name };
+        format!("-drive file={name},format=raw,if=none,id={name} -device scsi-hd,drive={name},serial={serial}")
+    };
+    format!(
+        "-kernel kernel -initrd initrd -append 'root=LABEL=root console=ttyS0 net.ifnames=0 quiet' \
+         -drive file=os,format=raw,if=virtio -device virtio-scsi {} {} \
+         -drive file=nvme,format=raw,if=none,id=nvme -device nvme,drive=nvme,serial=nvme-lun1",
+        disk(scsi[0]),
+        disk(scsi[1])
+    )
+}
+
+pub fn boot_master<'a>(lab: &'a Lab, platform: &Platform, input: &Input) -> Vm<'a> {
+    let mut vm = lab.vm();
+    make_disks(&vm, platform);
+    vm.make_disc(&ovf(&input.hostname, Some(&vm.public_key()), input.custom_data()), true);
+    vm.start(&format!("{} {DISC}", hardware(["resource", "etcd"])));
+    vm
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_vm_is_provisioned_becomes_a_master_and_keeps_its_disks_in_another_order() {
+    const ONCE: &str = "cat /var/log/runcmd-runs /etc/ssh/*.pub /etc/fstab; findmnt -no UUID /var/lib/etcddisk";
+    const ETCD_DEVICE: &str = "findmnt -no SOURCE /var/lib/etcddisk";
+    let lab = Lab::new();
+    let platform = lab.platform();
+    let mut input = lab.master(0);
+    input.runcmd.drain(..3);
+    input.sections = input.sections.replace(
+        "mounts:\n",
+        "  - {device: /dev/disk/azure/data/by-lun/1, filesystem: xfs, label: fast}\nmounts:\n  - [LABEL=fast, /fast]\n",
+    );
+    let mut vm = boot_master(&lab, &platform, &input);
+
+    vm.sh("nodeboot status --wait; ! command -v cloud-init");
+    assert!(platform.reports()[0].contains("<State>Ready<"));
+    assert_eq!(vm.sh("hostname; sshd -T | grep ^passwordauth"), "lab-master-0\npasswordauthentication no");
+    assert_eq!(vm.sh("stat -fc %T /sys/fs/cgroup; findmnt -no FSTYPE /mnt"), "cgroup2fs\next4");
+    assert_eq!(vm.sh("findmnt -no SOURCE /fast"), "/dev/nvme0n1");
+    vm.sh("(($(findmnt -bno SIZE /) > 5 << 30)); touch /mnt/kept");
+
+    vm.sh(&format!("{} --deadline 10m --wait ready", input.command_line()));
+    let (once, device) = (vm.sh(ONCE), vm.sh(ETCD_DEVICE));
+    assert!(once.starts_with("ran\n") && !once.contains("ran\nran"), "{once}");
+
+    vm.sh("sync");
+    vm.start(&hardware(["etcd", "resource"]));
+    vm.sh("nodeboot status --wait; test -e /mnt/kept; findmnt /fast");
+    vm.eventually(
+        "systemctl is-active etcd kubelet; sudo -iu labadmin kubectl get node lab-master-0 -o json |
+        jq -e --arg id $(cat /proc/sys/kernel/random/boot_id) '.status.nodeInfo.bootID == $id'",
+    );
+    assert_ne!(vm.sh(ETCD_DEVICE), device, "the disks kept their letters");
+    assert_eq!(vm.sh(ONCE), once);
+    assert_eq!(platform.reports().len(), 1);
+}

@@ -1,0 +1,3 @@
+//! What needs a real kernel, udev and a power switch: `make test-vm`.
+
+mod first_boot;
