@@ -9,6 +9,10 @@ macro_rules! exit_codes {
             &[$(Explanation { code: $number, alias: $alias, meaning: $meaning, advice: $advice }),*];
 
         impl ExitCode {
+            pub fn numbered(number: u8) -> Option<Self> {
+                match number { $($number => Some(Self::$variant),)* _ => None }
+            }
+
             pub fn advice(self) -> &'static str {
                 match self { $(Self::$variant => $advice),* }
             }
@@ -27,6 +31,7 @@ pub struct Explanation {
 
 exit_codes! {
     Success = 0, "", "Success.", "Nothing to do.";
+    Fault = 1, "", "`doctor` found a fault, or one is left after `repair`.", "Run the command that it names for the first one.";
     Input = 2, "", "Bad usage or input. Nothing was changed.",
         "Mend the problems listed; `nodeboot validate` checks an input offline.";
     UnitStop = 3, "ERR_SYSTEMCTL_STOP_FAIL", "A unit could not be stopped or disabled.",

@@ -14,6 +14,7 @@ mod exit;
 mod fetch;
 mod host;
 mod input;
+mod manner;
 mod notes;
 mod ops;
 mod phase;

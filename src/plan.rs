@@ -17,6 +17,9 @@ pub struct Step {
     pub code: ExitCode,
     /// It runs at the very end, however the run went.
     pub is_cleanup: bool,
+    /// Its check asks the runtime, etcd or the API server, and tells nothing while they are down.
+    pub asks_services: bool,
+    is_left_out: bool,
     /// What it needs in order to take effect, such as the registry of a manifest's images.
     pub hosts: Vec<Host>,
     pub resource: Box<dyn Resource>,
@@ -24,7 +27,7 @@ pub struct Step {
 
 impl Step {
     pub fn is_in(&self, selection: &Selection) -> bool {
-        self.serves.iter().chain([&self.phase]).any(|phase| selection.includes(*phase))
+        !self.is_left_out && self.serves.iter().chain([&self.phase]).any(|phase| selection.includes(*phase))
     }
 }
 
@@ -77,6 +80,11 @@ impl Added<'_> {
         self
     }
 
+    pub fn asks_services(self) -> Self {
+        self.draft.steps[self.index].asks_services = true;
+        self
+    }
+
     pub fn cleanup(self) {
         self.draft.steps[self.index].is_cleanup = true;
     }
@@ -90,6 +98,8 @@ impl Draft {
             name: name.into(),
             code: ExitCode::File,
             is_cleanup: false,
+            asks_services: false,
+            is_left_out: false,
             hosts: Vec::new(),
             resource: Box::new(resource),
         };
@@ -99,6 +109,12 @@ impl Draft {
 
     pub fn order(&mut self, earlier: Point, later: Point) {
         self.edges.push((earlier, later));
+    }
+
+    /// Has `step` wait for all that `gate` waits for so far, and `gate` for it.
+    pub fn make_last_before(&mut self, step: Point, gate: Point) {
+        self.edges.iter_mut().filter(|(_, later)| *later == gate).for_each(|(_, later)| *later = step);
+        self.order(step, gate);
     }
 
     pub fn steps_of(&self, phase: Phase) -> Vec<Point> {
@@ -172,6 +188,12 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// For each step, and then each gate, the points that wait for it.
     followers: Vec<Vec<usize>>,
+}
+
+impl Plan {
+    pub fn leave_out(&mut self, is_unwanted: impl Fn(&Step) -> bool) {
+        self.steps.iter_mut().for_each(|step| step.is_left_out |= is_unwanted(step));
+    }
 }
 
 /// Hands out the steps whose needs are met.

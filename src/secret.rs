@@ -4,6 +4,7 @@ use std::fmt;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -104,6 +105,13 @@ impl Url {
         self.0.path().rsplit('/').next().unwrap_or_default()
     }
 
+    /// With a piece of its path replaced.
+    pub fn with(&self, from: &str, to: &str) -> Self {
+        let mut url = self.0.clone();
+        url.set_path(&self.0.path().replace(from, to));
+        Self(url)
+    }
+
     /// Appends to the path and keeps the query.
     pub fn with_suffix(&self, suffix: &str) -> Self {
         let mut url = self.0.clone();
@@ -166,6 +174,22 @@ impl<'de> Deserialize<'de> for Url {
     }
 }
 
+/// A long run of base64, or the value of a name such as `CLIENT_SECRET=`.
+fn scrub_word(word: &str) -> String {
+    const ENDINGS: [&str; 6] = ["secret", "password", "token", "_key", "_keys", "sig"];
+    let (text, end) = word.split_at(word.trim_end_matches([' ', '&', '?', '\n']).len());
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || c == '+' || c == '/';
+    let named = text
+        .match_indices('=')
+        .map(|(at, _)| &text[..at])
+        .find(|name| ENDINGS.iter().any(|end| name.to_lowercase().ends_with(end)));
+    match named.filter(|name| name.len() + 1 < text.len()) {
+        _ if text.split(|c| !is_base64(c)).any(|run| run.len() >= 200) => format!("{REDACTED}{end}"),
+        Some(name) => format!("{name}={REDACTED}{end}"),
+        None => word.into(),
+    }
+}
+
 /// Blanks known secrets in text that we did not write, such as a child's output or a journal line.
 #[derive(Clone, Default)]
 pub struct Redactor {
@@ -182,15 +206,18 @@ impl Redactor {
             return;
         }
         let json = Value::from(secret).to_string();
-        // Cut at a whole group, the base64 form also matches when more text followed the secret.
-        let whole_groups = &secret.as_bytes()[..secret.len() / 3 * 3];
+        let in_url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        self.forms.extend([secret.to_owned(), json[1..json.len() - 1].to_owned(), BASE64_STANDARD.encode(secret)]);
         self.forms.extend([
-            secret.to_owned(),
-            json[1..json.len() - 1].to_owned(),
-            BASE64_STANDARD.encode(secret),
-            BASE64_STANDARD.encode(whole_groups),
-            url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+            in_url.replace('+', "%20"),
+            utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string(),
+            in_url,
         ]);
+        // Inside longer base64, a secret may begin at any place in a group of three bytes.
+        let whole_groups = (0..3).map(|start| secret.as_bytes()[start..].as_chunks::<3>().0.as_flattened());
+        self.forms.extend(
+            whole_groups.filter(|groups| groups.len() >= Self::SHORTEST).map(|groups| BASE64_STANDARD.encode(groups)),
+        );
         if secret.contains("PRIVATE KEY-----") {
             let body = secret.lines().filter(|line| line.len() >= 40 && !line.starts_with("-----"));
             self.forms.extend(body.map(str::to_owned));
@@ -205,6 +232,21 @@ impl Redactor {
 
     pub fn finds(&self, text: &str) -> bool {
         self.forms.iter().any(|form| text.contains(form))
+    }
+
+    /// Also blanks what merely looks secret, for text that others wrote and that leaves the node.
+    pub fn scrub(&self, text: &str) -> String {
+        let mut is_in_key = false;
+        let line = |line: &str| {
+            let is_key = is_in_key || line.contains("PRIVATE KEY-----");
+            is_in_key = is_key && line.rfind("-----END") <= line.rfind("-----BEGIN");
+            if is_key {
+                format!("{REDACTED}\n")
+            } else {
+                line.split_inclusive([' ', '&', '?', '\n']).map(scrub_word).collect()
+            }
+        };
+        self.clean(text).split_inclusive('\n').map(line).collect()
     }
 
     pub fn clean(&self, text: &str) -> String {
@@ -222,6 +264,16 @@ mod tests {
         let url: Url = "https://me:pw@host:8443/a/b.tgz?sig=abc".parse().unwrap();
         assert_eq!(url.to_string(), "https://<redacted>@host:8443/a/b.tgz?<redacted>");
         assert_eq!(url.with_suffix(".sha1").expose().as_str(), "https://me:pw@host:8443/a/b.tgz.sha1?sig=abc");
+    }
+
+    #[test]
+    fn what_looks_secret_is_scrubbed_and_the_rest_stays() {
+        let blob = "QUJD".repeat(60);
+        let log = format!(
+            "+ A_SECRET=abc B=1\nurl?a=1&sig=xyz done\n-----BEGIN PRIVATE KEY-----\nMIIE\n-----END PRIVATE KEY-----\necho {blob}\nend"
+        );
+        let scrubbed = Redactor::default().scrub(&log).replace(REDACTED, "*");
+        assert_eq!(scrubbed, "+ A_SECRET=* B=1\nurl?a=1&sig=* done\n*\n*\n*\necho *\nend");
     }
 
     #[test]

@@ -36,6 +36,28 @@ pub struct Member {
     pub name: String,
     #[serde(rename = "peerURLs")]
     pub peer_urls: Vec<String>,
+    #[serde(rename = "clientURLs")]
+    pub client_urls: Vec<String>,
+}
+
+impl Member {
+    /// One that has never started has no name.
+    pub fn title(&self) -> &str {
+        if self.name.is_empty() { self.peer_urls.first().map_or("", String::as_str) } else { &self.name }
+    }
+
+    /// It serves clients on its own machine alone.
+    pub fn is_private(&self) -> bool {
+        self.client_urls.first().is_some_and(|url| url.contains("//127.0.0.1"))
+    }
+}
+
+pub struct MemberStatus {
+    pub version: String,
+    pub cluster_id: String,
+    revision: String,
+    /// In bytes.
+    pub size: u64,
 }
 
 fn encode(bytes: impl AsRef<[u8]>) -> String {
@@ -49,7 +71,27 @@ fn below(folder: &str) -> Value {
 
 impl Endpoint {
     pub fn connect(&self) -> Result<Etcd> {
-        Ok(Etcd { url: self.url.trim_end_matches('/').into(), client: self.tls.direct_client(Duration::from_secs(5))? })
+        self.connect_for(Duration::from_secs(5))
+    }
+
+    /// The status of each of these members, asked all at once with this endpoint's keys.
+    pub async fn ask_each(&self, members: &[Member], timeout: Duration) -> Vec<Option<MemberStatus>> {
+        let ask = |member: &Member| {
+            let etcd = member
+                .client_urls
+                .first()
+                .and_then(|url| Self { url: url.clone(), ..self.clone() }.connect_for(timeout).ok());
+            tokio::spawn(async { etcd?.status().await.ok() })
+        };
+        let mut answers = Vec::new();
+        for task in members.iter().map(ask).collect::<Vec<_>>() {
+            answers.push(task.await.ok().flatten());
+        }
+        answers
+    }
+
+    pub fn connect_for(&self, timeout: Duration) -> Result<Etcd> {
+        Ok(Etcd { url: self.url.trim_end_matches('/').into(), client: self.tls.direct_client(timeout)? })
     }
 }
 
@@ -70,6 +112,10 @@ impl Etcd {
         call.await.map_err(|error| error.within(format!("etcd at {}", self.url)).transient())
     }
 
+    pub async fn require_quorum(&self) -> Result<()> {
+        self.list("/nodeboot-health").await.map(drop)
+    }
+
     /// A linearizable read, so it succeeds only where there is a quorum.
     pub async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
         let reply = self.call("kv/range", &below(folder)).await?;
@@ -86,6 +132,45 @@ impl Etcd {
     pub async fn members(&self) -> Result<Vec<Member>> {
         let members = self.call("cluster/member/list", &json!({})).await?["members"].take();
         serde_json::from_value(members).because(|| "etcd's member list")
+    }
+
+    /// It needs no quorum.
+    pub async fn status(&self) -> Result<MemberStatus> {
+        let reply = self.call("maintenance/status", &json!({})).await?;
+        let text = |field: &Value| field.as_str().unwrap_or_default().to_owned();
+        Ok(MemberStatus {
+            version: text(&reply["version"]),
+            cluster_id: text(&reply["header"]["cluster_id"]),
+            revision: text(&reply["header"]["revision"]),
+            size: text(&reply["dbSize"]).parse().unwrap_or_default(),
+        })
+    }
+
+    /// Each is an alarm's name and its member's id.
+    pub async fn alarms(&self) -> Result<Vec<(String, String)>> {
+        let reply = self.call("maintenance/alarm", &json!({"action": "GET"})).await?;
+        let alarm = |entry: &Value| Some((entry["alarm"].as_str()?.into(), entry["memberID"].as_str()?.into()));
+        Ok(reply["alarms"].as_array().into_iter().flatten().filter_map(alarm).collect())
+    }
+
+    /// Drops the history, gives this member's free pages back, and lifts the alarm that a full database raised.
+    pub async fn reclaim_space(&self) -> Result<()> {
+        // This fails if there is no history to drop.
+        let _ = self.call("kv/compaction", &json!({"revision": self.status().await?.revision, "physical": true})).await;
+        self.call("maintenance/defragment", &json!({})).await?;
+        for (alarm, member) in self.alarms().await?.into_iter().filter(|(alarm, _)| alarm == "NOSPACE") {
+            self.call("maintenance/alarm", &json!({"action": "DEACTIVATE", "alarm": alarm, "memberID": member}))
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn add_member(&self, urls: &[String]) -> Result<()> {
+        self.call("cluster/member/add", &json!({"peerURLs": urls})).await.map(drop)
+    }
+
+    pub async fn remove_member(&self, member: &Member) -> Result<()> {
+        self.call("cluster/member/remove", &json!({"ID": member.id})).await.map(drop)
     }
 
     pub async fn set_peer_urls(&self, member: &Member, urls: &[String]) -> Result<()> {

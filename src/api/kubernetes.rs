@@ -1,11 +1,11 @@
 //! The few questions that a node asks the API server and its own kubelet.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use reqwest::{Client, Response, StatusCode};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
+use crate::error::{Because, Error, Result};
 use crate::fetch::http::{self, Tls};
 use crate::secret::Secret;
 
@@ -51,6 +51,13 @@ impl Server {
     pub async fn accepts_token(&self, token: Option<&Secret>) -> Result<bool> {
         let request = self.client.get(format!("{}/version", self.url)).bearer_auth(token.map_or("", Secret::expose));
         Ok(http::send(request).await.map_err(|error| self.failure(error))?.status() != StatusCode::UNAUTHORIZED)
+    }
+
+    /// Its clock, to the second.
+    pub async fn time(&self) -> Result<SystemTime> {
+        let response = self.get("/version").await?;
+        httpdate::parse_http_date(http::header_text(&response, "date").unwrap_or_default())
+            .because(|| "its reply has no date")
     }
 
     pub async fn object(&self, path: &str) -> Result<Value> {

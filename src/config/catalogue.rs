@@ -5,10 +5,12 @@ use std::ops::RangeInclusive;
 use serde::Serialize;
 
 use super::{ImageBase, NodeConfig, Pairs, Version};
+use crate::host::facts::architecture;
 
 const TABLE: &str = include_str!("../../assets/catalogue.txt");
 const REMOVED: &str = include_str!("../../assets/removed.txt");
 
+pub const GITHUB: &str = "https://github.com";
 pub const MINORS: RangeInclusive<u32> = 6..=35;
 pub const OLDEST_PROVISIONED: u32 = 14;
 /// What `config init` takes when it is given none.
@@ -73,6 +75,20 @@ impl Components {
 
     pub fn image(&self, component: &str) -> &str {
         self.images.value(component).unwrap_or_default()
+    }
+
+    pub fn cni_plugins_url(&self) -> String {
+        let (release, arch) = (self.default("cni-plugins"), architecture());
+        format!(
+            "{GITHUB}/containernetworking/plugins/releases/download/v{release}/cni-plugins-linux-{arch}-v{release}.tgz"
+        )
+    }
+
+    pub fn azure_cni_url(&self) -> String {
+        let (release, arch) = (self.default("azure-cni"), architecture());
+        format!(
+            "{GITHUB}/Azure/azure-container-networking/releases/download/v{release}/azure-vnet-cni-linux-{arch}-v{release}.tgz"
+        )
     }
 
     pub fn default(&self, name: &str) -> &str {

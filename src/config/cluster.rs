@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,10 @@ pub struct Kubernetes {
     pub images: Pairs,
     /// For every component.
     pub feature_gates: BTreeMap<String, bool>,
+    /// Lets a master in service go back a minor version, or skip one.
+    pub allow_any_version: bool,
+    /// `artifacts.kubernetes` is a server tarball, whose images are imported.
+    pub saved_images: bool,
 }
 
 impl Kubernetes {
@@ -56,6 +61,8 @@ pub struct Cluster {
     pub masters: Vec<Master>,
     /// The client URL of an etcd that runs elsewhere.
     pub external_etcd: Option<String>,
+    /// A master accepts them all. A program with no certificate uses its own.
+    pub tokens: Vec<StaticToken>,
 }
 
 impl Cluster {
@@ -68,7 +75,11 @@ impl Cluster {
         format!("{}-admin", self.name())
     }
 
-    /// The token's public id and its secret.
+    pub fn token_of(&self, client: Client) -> Option<&Secret> {
+        self.tokens.iter().find(|entry| entry.used_by == Some(client)).map(|entry| &entry.token)
+    }
+
+    /// The bootstrap token's public id and its secret.
     pub fn token_parts(&self) -> Option<(&str, &str)> {
         let is_part =
             |part: &str, length| part.len() == length && part.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9'));
@@ -132,12 +143,12 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     /// Each static pod's name, its field here, and its overrides.
-    pub fn pods(&self) -> [(&'static str, &'static str, &Pairs); 4] {
+    pub fn pods(&self) -> [(&'static str, &'static str, &Overrides); 4] {
         [
-            ("kube-apiserver", "apiServer", &self.api_server.flags),
-            ("kube-controller-manager", "controllerManager", &self.controller_manager.flags),
-            ("kube-scheduler", "scheduler", &self.scheduler.flags),
-            ("cloud-controller-manager", "cloudControllerManager", &self.cloud_controller_manager.flags),
+            ("kube-apiserver", "apiServer", &self.api_server),
+            ("kube-controller-manager", "controllerManager", &self.controller_manager),
+            ("kube-scheduler", "scheduler", &self.scheduler),
+            ("cloud-controller-manager", "cloudControllerManager", &self.cloud_controller_manager),
         ]
     }
 }
@@ -147,6 +158,8 @@ impl ControlPlane {
 pub struct Overrides {
     /// Laid over the component's own, without the leading dashes.
     pub flags: Pairs,
+    /// Paths of the node that a built-in pod may read, beside those that its flags name.
+    pub mounts: Vec<PathBuf>,
 }
 
 /// Log-in to the API server with Azure AD.
@@ -157,4 +170,23 @@ pub struct AzureAd {
     pub server_app_id: String,
     /// Its members become cluster admins.
     pub admin_group_id: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct StaticToken {
+    pub user: String,
+    pub token: Secret,
+    pub used_by: Option<Client>,
+}
+
+/// A program on a node that logs in to the API server.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Client {
+    Admin,
+    ControllerManager,
+    Kubelet,
+    KubeProxy,
+    Scheduler,
 }

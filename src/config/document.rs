@@ -7,7 +7,11 @@ use super::{Addon, NodeConfig, Problems, yaml};
 use crate::secret::{REDACTED, Redactor, unwrap_marked};
 
 /// Maps whose keys may hold dots.
-const FREE_KEYS: [&str; 8] = [
+const FREE_KEYS: [&str; 12] = [
+    "kubernetes.images",
+    "kubelet.config.evictionHard",
+    "kubelet.config.evictionSoft",
+    "kubelet.config.evictionSoftGracePeriod",
     "addons",
     "runtime.registryMirrors",
     "kubelet.flags",
@@ -53,6 +57,7 @@ pub fn redactor(config: &NodeConfig) -> Redactor {
     });
     config.cluster.token_parts().into_iter().for_each(|(_, secret)| redactor.learn(secret));
     learn_passwords(&config.runtime.config.clone().into(), &mut redactor);
+    config.azure.iter().for_each(|azure| learn_passwords(&azure.provider.clone().into(), &mut redactor));
     let urls = config.kubelet.environment.values().filter_map(|value| url::Url::parse(value).ok());
     urls.for_each(|url| redactor.learn_url(&url));
     let options = config.mounts.iter().flat_map(|mount| &mount.options).flat_map(|options| options.split(','));
@@ -61,13 +66,17 @@ pub fn redactor(config: &NodeConfig) -> Redactor {
     redactor
 }
 
-/// containerd's config may hold a registry's credentials.
-fn learn_passwords(value: &Value, redactor: &mut Redactor) {
+/// Finds credentials by their names, in containerd's config or azure.json.
+pub fn learn_passwords(value: &Value, redactor: &mut Redactor) {
+    const ENDINGS: [&str; 6] = ["key-data", "password", "secret", "token", "auth", "authorization"];
     for (name, field) in value.as_object().into_iter().flatten() {
-        match field.as_str() {
-            Some(text) if ["password", "auth", "identitytoken"].contains(&name.as_str()) => redactor.learn(text),
-            _ => learn_passwords(field, redactor),
-        }
+        let texts =
+            field.as_array().map_or(std::slice::from_ref(field), Vec::as_slice).iter().filter_map(Value::as_str);
+        texts
+            .filter(|_| ENDINGS.iter().any(|end| name.to_lowercase().ends_with(end)))
+            .for_each(|text| redactor.learn(text));
+        learn_passwords(field, redactor);
+        field.as_array().into_iter().flatten().for_each(|item| learn_passwords(item, redactor));
     }
 }
 

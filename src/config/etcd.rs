@@ -26,6 +26,15 @@ impl Etcd {
         self.flags.value("data-dir").unwrap_or(paths::ETCD_DISK).into()
     }
 
+    /// Where a member that has ever run has its write-ahead log.
+    pub fn log(&self) -> PathBuf {
+        self.data_dir().join("member/wal")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.data_dir().join("member/snap/db")
+    }
+
     /// Each member's name and peer URL.
     pub fn members(&self) -> Vec<(&str, &str)> {
         self.flags
@@ -38,7 +47,7 @@ impl Etcd {
 
     pub fn address(&self) -> Option<IpAddr> {
         let url = url::Url::parse(self.first_of("initial-advertise-peer-urls")?).ok()?;
-        url.host_str()?.trim_matches(['[', ']']).parse().ok()
+        url.host_str()?.trim_matches(['[', ']']).parse().ok().filter(|address: &IpAddr| !address.is_loopback())
     }
 
     /// Where this member is reached from its own machine.

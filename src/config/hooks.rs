@@ -37,6 +37,8 @@ pub enum When {
     /// Until this script has succeeded on this VM.
     #[default]
     Once,
+    /// Until it has succeeded since the machine started.
+    Boot,
     /// In every run.
     Always,
 }

@@ -4,9 +4,11 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
 
-use super::{NodeConfig, Problems, defaults, kubeconfig, paths, yaml};
+use super::{NodeConfig, Problems, defaults, gce, kubeconfig, paths, yaml};
 use crate::host::root::Root;
 use crate::pki::{Certificate, KeyPair};
 use crate::secret::Secret;
@@ -40,7 +42,9 @@ pub fn keep_certificates(
             (*cert, *key) = (given.cert, given.key);
         }
         // Nothing on an agent reads it, so a rotation leaves it behind.
-        (cert, None) => *cert = cert.take().filter(|cert| cert.is_issued_by(&set.ca) || !set.has_other_ca),
+        (cert, None) => {
+            *cert = cert.take().filter(|cert| !cert.has_expired() && (cert.is_issued_by(&set.ca) || !set.has_other_ca))
+        }
         _ => {}
     }
     let admin = if is_built_in { Some(paths::ADMIN_KUBECONFIG.into()) } else { admin_kubeconfig.map(Path::to_owned) };
@@ -65,6 +69,30 @@ pub fn keep_certificates(
     let mut etcds = pki.etcd_ca.as_mut().map(|given| Set::under("etcd-ca", given, root));
     etcds.as_mut().unwrap_or(&mut set).choose_files(pairs, root);
     [set].into_iter().chain(etcds).for_each(|set| set.report(problems));
+}
+
+/// A GCE master's disk outlives its VM, and the certificates on it win over those in kube-env.
+pub fn keep_gce_certificates(config: &mut NodeConfig, root: &Root, problems: &mut Problems) {
+    let file = |name: &str| {
+        [gce::MASTER_MOUNT, ""].iter().find_map(|disk| read(root, format!("{disk}{}/{name}", gce::KEPT).as_ref()))
+    };
+    let pair = |cert, key| KeyPair::usable(&file(cert)?, &file(key)?);
+    let ca = file("ca.crt").and_then(|pem| Certificate::try_from(String::from_utf8(pem).ok()?).ok());
+    let (Some(gce), Some(ca), Some(server)) = (&mut config.gce, ca, pair("server.cert", "server.key")) else { return };
+    let pki = &mut config.pki;
+    if pki.api_server_cert.as_ref() == Some(&server.cert) || !server.cert.is_issued_by(&ca) {
+        return;
+    }
+    if pki.service_account_key == pki.api_server_key {
+        pki.service_account_key = Some(server.key.clone());
+    }
+    let kubecfg = pair("kubecfg.crt", "kubecfg.key").or(gce.kubecfg.clone());
+    if pki.api_server_client == gce.kubecfg {
+        pki.api_server_client.clone_from(&kubecfg);
+    }
+    (gce.kubecfg, config.cluster.ca) = (kubecfg, Some(ca));
+    (pki.api_server_cert, pki.api_server_key) = (Some(server.cert), Some(server.key));
+    problems.warn(gce::KEPT, format!("keeping the certificates that are there; {OVERRIDE}"));
 }
 
 /// A CA, and what was found of the certificates under it.
@@ -154,6 +182,20 @@ pub fn keep_encryption_key(config: &mut NodeConfig, root: &Root, problems: &mut 
 pub fn keep_cloud_secret(document: &mut Value, root: &Root, problems: &mut Problems) {
     let installed = read(root, paths::AZURE_JSON.as_ref()).and_then(|bytes| serde_json::from_slice(&bytes).ok());
     let installed: Value = installed.unwrap_or_default();
+    let pfx =
+        read(root, paths::CLIENT_PFX.as_ref()).filter(|pfx| !pfx.is_empty()).map(|pfx| BASE64_STANDARD.encode(pfx));
+    let certificate = pfx
+        .zip(installed["aadClientCertPassword"].as_str())
+        .map(|(pfx, password)| json!({"pfx": pfx, "password": password}));
+    // Under the same password, other bytes are taken for damage.
+    if let Some((given, kept)) = document
+        .pointer_mut("/azure/clientCertificate")
+        .zip(certificate)
+        .filter(|(given, kept)| given["password"] != kept["password"])
+    {
+        *given = kept;
+        problems.warn(paths::CLIENT_PFX, format!("is another certificate than the input's, and is kept; {OVERRIDE}"));
+    }
     let pair = |from: &Value, fields: [&str; 2]| fields.map(|name| from[name].as_str().unwrap_or_default().to_owned());
     let kept = pair(&installed, ["aadClientId", "aadClientSecret"]);
     let given = pair(&document["azure"], ["clientId", "clientSecret"]);

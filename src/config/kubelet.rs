@@ -22,6 +22,14 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
+    /// `None` if its health port is off.
+    pub fn health_url(&self) -> Option<String> {
+        let port = self.setting("healthz-port", "healthzPort").unwrap_or("10248".into());
+        let host = self.setting("healthz-bind-address", "healthzBindAddress");
+        let host = host.as_deref().filter(|host| !["0.0.0.0", "::", ""].contains(host)).unwrap_or("127.0.0.1");
+        (port != "0").then(|| format!("http://{host}:{port}"))
+    }
+
     /// A value that can be given by a flag or by a field of the config file.
     pub fn setting(&self, flag: &str, field: &str) -> Option<String> {
         let text = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);

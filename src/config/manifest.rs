@@ -23,7 +23,7 @@ pub fn flags(config: &NodeConfig, pod: &str) -> Pairs {
     let words = ["command", "args"].into_iter().filter_map(|list| container[list].as_array()).flatten();
     let mut flags: Pairs = words.filter_map(|word| flag(word.as_str()?)).collect();
     let overrides = config.control_plane.pods().into_iter().filter(|(name, ..)| *name == pod);
-    flags.extend(overrides.flat_map(|(_, _, flags)| flags.0.clone()));
+    flags.extend(overrides.flat_map(|(_, _, own)| own.flags.0.clone()));
     flags
 }
 

@@ -7,6 +7,7 @@ pub mod defaults;
 pub mod document;
 mod etcd;
 mod files;
+pub mod gce;
 mod hooks;
 pub mod installed;
 pub mod kubeconfig;
@@ -28,7 +29,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 pub use azure::{Azure, ClientCertificate};
-pub use cluster::{Cluster, ControlPlane, ImageBase, Kubernetes, Master, Pki};
+pub use cluster::{Client, Cluster, ControlPlane, ImageBase, Kubernetes, Master, Overrides, Pki, StaticToken};
 pub use etcd::Etcd;
 pub use files::{Content, FileSpec, Mode, Owner};
 pub use hooks::{Hook, OnFailure, When};
@@ -36,7 +37,7 @@ pub use kubelet::Kubelet;
 pub use network::{
     AzureCniMode, Cidrs, KubeProxy, Network, NetworkPlugin, NetworkPolicy, Proxy, ProxyMode, SearchDomain,
 };
-pub use problems::Problems;
+pub use problems::{Problem, Problems};
 pub use scalars::{Pairs, Span, Version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -62,6 +63,7 @@ pub struct NodeConfig {
     /// By name: a manifest to apply once the API server is up, or `false` to leave a built-in one out.
     pub addons: BTreeMap<String, Addon>,
     pub azure: Option<Azure>,
+    pub gce: Option<gce::Gce>,
     pub proxy: Proxy,
     pub network: Network,
     pub runtime: Runtime,
@@ -89,9 +91,22 @@ impl NodeConfig {
         self.manifests == Manifests::BuiltIn
     }
 
-    /// Whether the kubelet gets its own certificate with the bootstrap token.
-    pub fn joins_by_token(&self) -> bool {
-        self.is_built_in() && self.pki.client.is_none()
+    /// Whether the kubelet asks for a certificate of its own, with the bootstrap token or a shared certificate.
+    pub fn asks_for_certificate(&self) -> bool {
+        let has_none = self.pki.client.is_none() && self.cluster.token_of(Client::Kubelet).is_none();
+        self.is_built_in() && (has_none || self.kubelet.flags.contains_key("bootstrap-kubeconfig"))
+    }
+
+    /// GCE's provider is in Kubernetes' own programs, and turned on, until 1.29.
+    pub fn has_gce_provider(&self) -> bool {
+        self.gce.is_some()
+            && self.kubelet.flags.value("cloud-provider") != Some("external")
+            && self.kubernetes.version.as_ref().is_some_and(|version| !version.is_at_least(1, 29))
+    }
+
+    /// Whether this master's programs reach the API server by the machine's address. GCE's certificate lacks it.
+    pub fn uses_own_server(&self) -> bool {
+        self.is_built_in() && self.is_master() && self.gce.is_none()
     }
 
     /// Built-in manifests run the cloud's controllers in pods of their own from 1.21 on.
@@ -99,8 +114,10 @@ impl NodeConfig {
         self.azure.is_some() && self.kubernetes.version.as_ref().is_some_and(|version| version.is_at_least(1, 21))
     }
 
-    pub fn has_etcd_mount(&self) -> bool {
-        self.mount_points().any(|path| path.as_os_str() == paths::ETCD_DISK)
+    /// The mount that holds etcd's data, unless that is on the OS disk.
+    pub fn etcd_mount(&self) -> Option<&std::path::PathBuf> {
+        let data = self.etcd.as_ref()?.data_dir();
+        self.mount_points().filter(|path| data.starts_with(path)).max_by_key(|path| path.components().count())
     }
 
     pub fn mount_points(&self) -> impl Iterator<Item = &std::path::PathBuf> {

@@ -23,6 +23,10 @@ pub struct Network {
     pub dns_service_ip: Option<IpAddr>,
     /// By default cluster.local.
     pub dns_domain: Option<String>,
+    /// Of CoreDNS. By default 2.
+    pub dns_replicas: Option<u32>,
+    /// Pods keep their addresses towards it. By default the pod range, and 10.0.0.0/8 with Azure CNI.
+    pub non_masquerade_cidr: Option<Cidrs>,
     pub azure_cni: AzureCni,
     /// Kept across reboots by the host's network manager.
     pub mtu: Option<u32>,

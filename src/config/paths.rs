@@ -17,13 +17,17 @@ pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 pub const BOOTSTRAP_KUBECONFIG: &str = "/var/lib/kubelet/bootstrap-kubeconfig";
 /// The kubelet keeps the certificate that it asked for, and its key, here.
 pub const KUBELET_OWN_PAIR: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+pub const KUBE_PROXY_KUBECONFIG: &str = "/var/lib/kube-proxy/kubeconfig";
 pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const DOCKER_CONFIG: &str = "/etc/docker/daemon.json";
 pub const KUBELET_SCRIPT: &str = "/opt/azure/containers/kubelet.sh";
 pub const ACR_PROVIDER: &str = "/var/lib/kubelet/credential-provider/azure-acr-credential-provider";
+pub const ACR_PROVIDER_CONFIG: &str = "/var/lib/kubelet/credential-provider-config.yaml";
 pub const ETCD_DISK: &str = "/var/lib/etcddisk";
 
+/// While it exists, etcd does not start on an empty disk.
+pub const ETCD_HAS_HAD_DATA: &str = "/etc/kubernetes/etcd-has-had-data";
 pub const ENCRYPTION_KEY_PLACEHOLDER: &str = "<etcdEncryptionSecret>";
 
 pub fn cert(name: &str) -> PathBuf {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::document::overlay;
 use super::{CgroupDriver, NodeConfig, RuntimeName, paths};
+use crate::host::facts::REGISTRY_HOSTS;
 
-pub const REGISTRY_HOSTS: &str = "/etc/containerd/certs.d";
 pub const CNI_TEMPLATE: &str = "/etc/containerd/kubenet_template.conf";
 const DRIVER_OPTION: &str = "native.cgroupdriver=";
 
@@ -48,8 +48,19 @@ impl RuntimeFile {
         Self { name: runtime.name, document }
     }
 
-    pub fn built_in(config: &NodeConfig, pause: &str) -> Self {
+    /// A file that the input gives is laid over it.
+    pub fn built_in(config: &NodeConfig, pause: &str, given: Option<Self>) -> Self {
         let mut file = Self::empty(config);
+        if let Some((version, given)) = file.document.get_mut("version").zip(given.as_ref()) {
+            *version = given.version().into();
+        }
+        file = file.with_defaults(config, pause);
+        given.into_iter().for_each(|given| overlay(&mut file.document, given.document));
+        file
+    }
+
+    fn with_defaults(self, config: &NodeConfig, pause: &str) -> Self {
+        let mut file = self;
         if file.name == RuntimeName::Docker {
             file.document = json!({"live-restore": true, "log-driver": "json-file", "log-opts": {"max-size": "50m", "max-file": "5"}});
             return file;

@@ -25,6 +25,11 @@ impl Version {
         (self.major, self.minor) >= (major, minor)
     }
 
+    /// It is of the same minor version as `earlier`, or of the next.
+    pub fn can_follow(&self, earlier: &Self) -> bool {
+        self.major == earlier.major && matches!(self.minor.checked_sub(earlier.minor), Some(0 | 1))
+    }
+
     pub fn numbers(&self) -> (u32, u32, u32) {
         (self.major, self.minor, self.patch)
     }

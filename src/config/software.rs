@@ -130,4 +130,10 @@ pub struct Packages {
     pub sources_list: Option<String>,
     pub periodic_upgrades: bool,
     pub upgrade_on_first_boot: bool,
+    /// After that upgrade, with `needrestart`.
+    pub restart_services: bool,
+    /// Even if a package asks for it.
+    pub never_reboot: bool,
+    /// A `deb` line that holds one of these texts is commented out.
+    pub retired_sources: Vec<String>,
 }

@@ -1,7 +1,8 @@
 //! The one place that knows the YAML crate. Its errors never quote the input, which holds secrets.
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Options, Tagged, options};
 
@@ -46,9 +47,62 @@ pub fn parse_lenient<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 }
 
 /// As our own config is read: `no` and `0644` stay text, and a repeated key is an error.
+fn strict() -> Options {
+    options! { with_snippet: false, strict_booleans: true, leading_zero_numbers_as_strings: true }
+}
+
 pub fn parse(text: &str) -> Result<Value, String> {
-    let strict = options! { with_snippet: false, strict_booleans: true, leading_zero_numbers_as_strings: true };
-    serde_saphyr::from_str_with_options(text, strict).map_err(|error| describe(&error))
+    serde_saphyr::from_str_with_options(text, strict()).map_err(|error| describe(&error))
+}
+
+/// In the maps with these names, a number stays as it was typed: `1.10` is not `1.1`, nor `0x10` 16.
+pub fn parse_keeping_text(text: &str, maps: &[&str]) -> Result<Value, String> {
+    let mut value = parse(text)?;
+    let second_reading = Retyped { value: &mut value, maps, is_text: false };
+    serde_saphyr::with_deserializer_from_str_with_options(text, strict(), |reader| second_reading.deserialize(reader))
+        .map_err(|error| describe(&error))?;
+    Ok(value)
+}
+
+struct Retyped<'a> {
+    value: &'a mut Value,
+    maps: &'a [&'a str],
+    is_text: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Retyped<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<(), D::Error> {
+        match self.value {
+            Value::Object(_) => reader.deserialize_map(self),
+            Value::Number(number) if self.is_text => {
+                let typed = String::deserialize(reader)?;
+                if typed != number.to_string() {
+                    *self.value = typed.into();
+                }
+                Ok(())
+            }
+            _ => IgnoredAny::deserialize(reader).map(drop),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Retyped<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
+        while let Some(name) = map.next_key::<String>()? {
+            let is_text = self.is_text || self.maps.contains(&name.as_str());
+            let value = self.value.get_mut(name);
+            map.next_value_seed(Retyped { value: value.unwrap_or(&mut Value::Null), maps: self.maps, is_text })?;
+        }
+        Ok(())
+    }
 }
 
 pub fn documents(text: &str) -> Result<Vec<Value>, String> {

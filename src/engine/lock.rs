@@ -42,6 +42,10 @@ impl Lock {
         }
     }
 
+    pub fn is_taken_by_another(root: &Root) -> bool {
+        Self::is_taken(root) && root.text(PATH) != Some(std::process::id().to_string())
+    }
+
     pub fn is_taken(root: &Root) -> bool {
         root.is_locked(PATH)
     }

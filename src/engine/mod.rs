@@ -17,8 +17,8 @@ use self::record::{Failure, Outcome, Record, StepOutcome, StepRecord};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::host::root::Root;
+use crate::manner::Manner;
 use crate::notes::{Note, Notes};
-use crate::phase::Selection;
 use crate::plan::{Frontier, Plan, Step};
 use crate::resource::{Context, Shared, Status};
 use crate::secret::Redactor;
@@ -35,19 +35,9 @@ pub trait Observer: Send + Sync {
     fn finished(&self, _step: &StepRecord) {}
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum OnFailure {
-    Stop,
-    /// The step is recorded as failed, and those after it still run.
-    GoOn,
-}
-
 pub struct Engine<'a> {
     pub root: Root,
-    /// Check every step and apply none.
-    pub is_preview: bool,
-    pub on_failure: OnFailure,
-    pub selection: &'a Selection,
+    pub manner: Manner,
     pub secrets: &'a Redactor,
     pub observer: &'a dyn Observer,
 }
@@ -74,14 +64,10 @@ async fn perform(step: &Step, cx: &Context, is_preview: bool) -> Result<Done> {
 impl Engine<'_> {
     /// Fills in `record`. The first failure, the deadline or a signal ends the run.
     pub async fn run(&self, plan: Plan, limit: &mut Limit, record: &mut Record) {
-        let untouched = |step: &Step| StepRecord {
-            phase: step.phase,
-            name: step.name.clone(),
-            outcome: if step.is_in(self.selection) { StepOutcome::NotReached } else { StepOutcome::Skipped },
-            summary: None,
-            diff: None,
-            start_ms: 0,
-            duration_ms: 0,
+        let untouched = |step: &Step| {
+            let outcome =
+                if step.is_in(&self.manner.selection) { StepOutcome::NotReached } else { StepOutcome::Skipped };
+            StepRecord::new(step.phase, &step.name, outcome)
         };
         record.steps = plan.steps.iter().map(untouched).collect();
         self.observer.begun(record.count(StepOutcome::NotReached));
@@ -90,14 +76,19 @@ impl Engine<'_> {
             engine: self,
             started: limit.started,
             last_notes: vec![None; plan.steps.len()],
+            released_by: vec![None; plan.steps.len()],
+            last_finished: None,
             plan: Arc::new(plan),
-            shared: Shared::new(self.selection.clone()),
+            shared: Shared::new(self.manner.clone()),
             tasks: JoinSet::new(),
             sender,
             notes,
             record,
         };
         run.steps(limit).await;
+        for index in std::iter::successors(run.last_finished, |index| run.released_by[*index]) {
+            run.record.steps[index].critical = true;
+        }
         run.clean_up().await;
 
         record.duration_ms = limit.started.elapsed().as_millis() as u64;
@@ -120,6 +111,9 @@ struct Run<'a> {
     sender: mpsc::UnboundedSender<(usize, Note)>,
     notes: mpsc::UnboundedReceiver<(usize, Note)>,
     last_notes: Vec<Option<Note>>,
+    /// For each step, the one whose end let it start.
+    released_by: Vec<Option<usize>>,
+    last_finished: Option<usize>,
     record: &'a mut Record,
 }
 
@@ -173,10 +167,11 @@ impl Run<'_> {
         // It stays so unless it finishes.
         (self.record.steps[index].outcome, self.record.steps[index].start_ms) =
             (StepOutcome::Cancelled, self.elapsed_ms());
+        self.released_by[index] = self.last_finished;
         let sender = self.sender.clone();
         let notes = Notes::new(move |note| drop(sender.send((index, note))));
         let cx = Context { root: self.engine.root.clone(), notes, shared: self.shared.clone() };
-        let (plan, is_preview) = (self.plan.clone(), self.engine.is_preview);
+        let (plan, is_preview) = (self.plan.clone(), self.engine.manner.is_preview);
         self.tasks.spawn(async move { (index, perform(&plan.steps[index], &cx, is_preview).await) });
     }
 
@@ -222,7 +217,7 @@ impl Run<'_> {
         let done = result.unwrap_or_else(|error| {
             let (cause, evidence) = (clean(error.cause), error.evidence.map(clean));
             let error = Error { cause: cause.clone(), evidence, code: error.code.or(Some(step.code)), ..error };
-            if self.engine.on_failure == OnFailure::Stop || error.code == Some(ExitCode::Interrupted) {
+            if !self.engine.manner.goes_on || error.code == Some(ExitCode::Interrupted) {
                 self.record.failure.get_or_insert(Failure {
                     phase: Some(step.phase),
                     step: Some(step.name.clone()),
@@ -231,9 +226,10 @@ impl Run<'_> {
             }
             Done { outcome: StepOutcome::Failed, summary: Some(cause), diff: None }
         });
-        if self.engine.is_preview && done.outcome != StepOutcome::Unchanged {
+        if self.engine.manner.is_preview && done.outcome != StepOutcome::Unchanged {
             self.record.hosts.extend(step.hosts.iter().cloned().chain(step.resource.hosts(&self.engine.root)));
         }
+        self.last_finished = Some(index);
         let now = self.elapsed_ms();
         let entry = &mut self.record.steps[index];
         (entry.outcome, entry.summary, entry.diff) = (done.outcome, done.summary.map(clean), done.diff.map(clean));

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::exit::ExitCode;
 use crate::host::root::Root;
 use crate::host::state;
 use crate::phase::Phase;
@@ -61,6 +62,9 @@ pub struct StepRecord {
     /// Only in a preview.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// The run would have ended sooner had this step.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub critical: bool,
     pub start_ms: u64,
     pub duration_ms: u64,
 }
@@ -76,6 +80,21 @@ pub enum StepOutcome {
     Failed,
     Cancelled,
     NotReached,
+}
+
+impl StepRecord {
+    pub fn new(phase: Phase, name: &str, outcome: StepOutcome) -> Self {
+        Self {
+            phase,
+            name: name.into(),
+            outcome,
+            summary: None,
+            diff: None,
+            critical: false,
+            start_ms: 0,
+            duration_ms: 0,
+        }
+    }
 }
 
 impl Record {
@@ -115,5 +134,12 @@ impl From<crate::error::Error> for Failure {
         let code = error.code.unwrap_or(crate::exit::ExitCode::File);
         let remedy = error.remedy.unwrap_or_else(|| code.advice().into());
         Self { phase: None, step: None, cause: error.cause, evidence: error.evidence, remedy, exit_code: code as u8 }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(Failure { step, cause, evidence, remedy, exit_code, .. }: Failure) -> Self {
+        let error = Self { code: ExitCode::numbered(exit_code), ..Self::new(cause).evidence(evidence).remedy(remedy) };
+        step.into_iter().fold(error, Self::within)
     }
 }

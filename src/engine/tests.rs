@@ -6,7 +6,7 @@ use tokio::sync::Barrier;
 
 use super::*;
 use crate::notes::Backoff;
-use crate::phase::Phase;
+use crate::phase::{Phase, Selection};
 use crate::plan::{Draft, Point};
 use crate::resource::Resource;
 
@@ -44,12 +44,10 @@ impl Observer for Deaf {}
 async fn run(draft: Draft, deadline: Duration, is_preview: bool) -> Record {
     let mut secrets = Redactor::default();
     secrets.learn("hunter2");
-    let selection = &Selection { skip: vec![Phase::Trust], ..Selection::default() };
+    let selection = Selection { skip: vec![Phase::Trust], ..Selection::default() };
     let engine = Engine {
         root: Root::new("/nonexistent"),
-        is_preview,
-        on_failure: if is_preview { OnFailure::GoOn } else { OnFailure::Stop },
-        selection,
+        manner: Manner { selection, is_preview, goes_on: is_preview, ..Manner::default() },
         secrets: &secrets,
         observer: &Deaf,
     };

@@ -8,6 +8,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::error::{Because, Error, Result};
 use crate::pki::{self, Certificate, KeyPair};
+use crate::secret::Secret;
 
 const LARGEST_REPLY: usize = 4 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
@@ -18,6 +19,8 @@ pub struct Tls {
     pub system_roots: bool,
     pub roots: Vec<Certificate>,
     pub identity: Option<KeyPair>,
+    /// For a client that has no certificate.
+    pub token: Option<Secret>,
     /// With none, the proxy variables of our own environment apply.
     pub proxies: Vec<reqwest::Proxy>,
 }
@@ -25,10 +28,6 @@ pub struct Tls {
 impl Tls {
     pub fn system() -> Self {
         Self { system_roots: true, ..Self::default() }
-    }
-
-    pub fn cluster(ca: &Certificate, identity: &KeyPair) -> Self {
-        Self { roots: vec![ca.clone()], identity: Some(identity.clone()), ..Self::default() }
     }
 
     /// A client for the outside world. It gives up on a silent peer.
@@ -69,7 +68,12 @@ impl Tls {
             }
             None => config.with_no_client_auth(),
         };
+        let login = self
+            .token
+            .iter()
+            .map(|token| format!("Bearer {}", token.expose()).parse().map(|value| (header::AUTHORIZATION, value)));
         Ok(Client::builder()
+            .default_headers(login.collect::<Result<_, _>>().because(|| "cannot use the token")?)
             .tls_backend_preconfigured(config)
             .user_agent(concat!("nodeboot/", env!("CARGO_PKG_VERSION"))))
     }

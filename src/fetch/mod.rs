@@ -5,4 +5,5 @@ pub mod cache;
 pub mod digest;
 pub mod download;
 pub mod http;
+mod image_archive;
 pub mod registry;

@@ -1,6 +1,7 @@
 //! Takes files out of an image in an OCI or Docker registry, with every digest verified.
 
 use std::fmt;
+use std::fs::File;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::archive::{Selection, Unpacked, Unpacker};
 use super::digest::{Algorithm, Digest};
 use super::download::{Download, Downloaded};
-use super::{cache, http};
+use super::{cache, http, image_archive};
 use crate::error::{Error, Result};
 use crate::host::facts::architecture;
 use crate::host::root::Root;
@@ -57,6 +58,13 @@ impl std::str::FromStr for Image {
 }
 
 impl Image {
+    /// As a runtime stores it.
+    pub fn name(&self) -> String {
+        let registry = if self.is_on_docker_hub() { "docker.io" } else { &self.registry };
+        let version = self.digest.as_ref().map_or(format!(":{}", self.tag), |digest| format!("@{digest}"));
+        format!("{registry}/{}{version}", self.repository)
+    }
+
     pub fn is_on_docker_hub(&self) -> bool {
         self.registry == DOCKER_HUB
     }
@@ -104,6 +112,9 @@ struct Manifest {
     manifests: Vec<Descriptor>,
     #[serde(default)]
     layers: Vec<Descriptor>,
+    config: Option<Descriptor>,
+    #[serde(skip)]
+    text: Vec<u8>,
 }
 
 #[derive(Deserialize)]
@@ -127,36 +138,63 @@ pub struct Pull<'a> {
 }
 
 impl Pull<'_> {
+    /// The image's digest, and this architecture's manifest with its own.
+    async fn resolve(&self) -> Result<(Digest, (Digest, Manifest))> {
+        let (digest, manifest) = self.manifest(self.image.digest.as_ref()).await?;
+        if !manifest.layers.is_empty() {
+            return Ok((digest.clone(), (digest, manifest)));
+        }
+        let is_ours = |platform: &Platform| platform.os == "linux" && platform.architecture == architecture();
+        let ours = manifest.manifests.iter().find(|entry| entry.platform.as_ref().is_some_and(is_ours));
+        let ours = ours.ok_or_else(|| Error::new(format!("{} has no linux/{} form", self.image, architecture())))?;
+        Ok((digest, self.manifest(Some(&ours.digest)).await?))
+    }
+
+    async fn blob(
+        &self,
+        root: &Root,
+        image: &Digest,
+        blob: &Digest,
+        mut accept: impl FnMut(&mut File) -> Result<()>,
+    ) -> Result<()> {
+        // A token lasts minutes, and the layer before may have taken longer.
+        let authorization = self.retry(|| async { Ok(self.get(&self.manifest_url(Some(image))?).await?.1) }).await?;
+        let download = Download {
+            client: self.client,
+            notes: self.notes,
+            mirrors: &[self.url(&format!("blobs/{blob}"))?],
+            digest: Some(blob),
+            require_digest: true,
+            authorization: authorization.as_ref(),
+        };
+        let fetched = cache::get(root, &download, None, |file| accept(file).map_err(Error::permanent)).await;
+        fetched.map(drop).map_err(|error| error.within(self.image))
+    }
+
     /// Returns the selected files with the digest of the image.
     pub async fn files(&self, root: &Root, selection: &Selection) -> Result<Downloaded<Vec<Unpacked>>> {
-        let (digest, mut manifest) = self.manifest(self.image.digest.as_ref()).await?;
-        if manifest.layers.is_empty() {
-            let is_ours = |platform: &Platform| platform.os == "linux" && platform.architecture == architecture();
-            let ours = manifest.manifests.iter().find(|entry| entry.platform.as_ref().is_some_and(is_ours));
-            let ours =
-                ours.ok_or_else(|| Error::new(format!("{} has no linux/{} form", self.image, architecture())))?;
-            manifest = self.manifest(Some(&ours.digest)).await?.1;
-        }
+        let (digest, (_, manifest)) = self.resolve().await?;
         let mut unpacker = Unpacker::new(root, selection);
         for layer in manifest.layers.iter().rev() {
-            // A token lasts minutes, and the layer before may have taken longer.
-            let authorization =
-                self.retry(|| async { Ok(self.get(&self.manifest_url(Some(&digest))?).await?.1) }).await?;
-            let download = Download {
-                client: self.client,
-                notes: self.notes,
-                mirrors: &[self.url(&format!("blobs/{}", layer.digest))?],
-                digest: Some(&layer.digest),
-                require_digest: true,
-                authorization: authorization.as_ref(),
-            };
-            let layer = cache::get(root, &download, None, |file| unpacker.read(file).map_err(Error::permanent));
-            layer.await.map_err(|error| error.within(self.image))?;
+            self.blob(root, &digest, &layer.digest, |file| unpacker.read(file)).await?;
             if unpacker.is_satisfied() {
                 break;
             }
         }
         Ok(Downloaded { digest, accepted: unpacker.finish().map_err(|error| error.within(self.image))? })
+    }
+
+    /// Writes the whole image to `out`, and returns its digest.
+    pub async fn archive(&self, root: &Root, out: File) -> Result<Digest> {
+        let (digest, (own_digest, manifest)) = self.resolve().await?;
+        let mut writer = image_archive::Writer::new(out);
+        for Descriptor { digest: blob, .. } in manifest.config.iter().chain(&manifest.layers) {
+            self.blob(root, &digest, blob, |file| {
+                writer.blob(blob, file.metadata().map_or(0, |file| file.len()), file)
+            })
+            .await?;
+        }
+        writer.finish(&self.image.name(), &own_digest, &manifest.text).map(|()| digest)
     }
 
     async fn retry<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
@@ -184,7 +222,7 @@ impl Pull<'_> {
                 return Err(Error::new(format!("its manifest is {digest}; expected {expected}")));
             }
             let manifest = serde_json::from_slice(&bytes).map_err(|_| Error::new("its manifest cannot be read"))?;
-            Ok((digest, manifest))
+            Ok((digest, Manifest { text: bytes, ..manifest }))
         })
         .await
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::path::PathBuf;
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
@@ -18,12 +19,15 @@ pub fn is_present() -> bool {
     process::find("apt-get").is_some()
 }
 
-/// The addresses in apt's source lists, of either format.
-pub fn sources(root: &Root) -> Vec<Url> {
+/// apt's source lists, of either format.
+pub fn lists(root: &Root) -> Vec<PathBuf> {
     let lists = root.list("/etc/apt/sources.list.d").into_iter();
     let lists = lists.filter(|path| path.extension().is_some_and(|kind| kind == "list" || kind == "sources"));
-    let text =
-        lists.chain(["/etc/apt/sources.list".into()]).filter_map(|path| root.text(path)).collect::<Vec<_>>().join("\n");
+    lists.chain(["/etc/apt/sources.list".into()]).collect()
+}
+
+pub fn sources(root: &Root) -> Vec<Url> {
+    let text = lists(root).iter().filter_map(|path| root.text(path)).collect::<Vec<_>>().join("\n");
     let lines = text.lines().filter(|line| line.starts_with("deb ") || line.starts_with("URIs:"));
     lines.flat_map(str::split_whitespace).filter_map(|word| word.parse().ok()).collect()
 }

@@ -3,12 +3,18 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use super::root::Root;
+use super::state;
 use crate::pki::Certificate;
 
 pub const PROVISIONED_MARKER: &str = "/opt/azure/containers/provision.complete";
 pub const REBOOT_MARKER: &str = "/var/run/reboot-required";
 pub const PROXY_ENVIRONMENT: &str = "/etc/default/nodeboot-proxy";
+pub const REGISTRY_HOSTS: &str = "/etc/containerd/certs.d";
+/// The first line of a file that nodeboot may later remove.
+pub const OWN_FILE: &str = "# Written by nodeboot.";
 pub const RESOLVED_UPSTREAM: &str = "/run/systemd/resolve/resolv.conf";
 
 #[derive(Clone, Debug, Default)]
@@ -36,6 +42,11 @@ pub struct Facts {
     pub admin_home: Option<PathBuf>,
     /// Provisioning, ours or the scripts', has run to its end here before.
     pub provisioned: bool,
+    /// What the saved config says of this node.
+    pub saved_as_master: bool,
+    pub saved_version: Option<String>,
+    /// The mirror settings that nodeboot has written for containerd.
+    pub own_mirror_files: Vec<PathBuf>,
     pub has_cloud_init: bool,
     pub has_chrony: bool,
     pub has_timesyncd: bool,
@@ -45,6 +56,10 @@ pub struct Facts {
     pub has_bpf_mount: bool,
     pub has_resolved: bool,
     pub has_acr_provider: bool,
+    pub disk_links: Vec<PathBuf>,
+    pub apt_lists: Vec<PathBuf>,
+    /// nodeboot came from its `.deb` or `.rpm`.
+    pub has_own_package: bool,
     pub kernel: String,
     pub has_sgx: bool,
     pub baked_gpu_packages: Vec<PathBuf>,
@@ -71,8 +86,15 @@ impl Facts {
         let bundle = root.text("/var/lib/waagent/Certificates.pem").unwrap_or_default();
         let is_nvidia_package =
             |path: &PathBuf| path.to_str().is_some_and(|path| path.contains("nvidia") && path.ends_with(".deb"));
+        let saved = state::load::<Value>(root, state::CONFIG).ok().flatten().unwrap_or_default();
+        let mirrors = root.list(REGISTRY_HOSTS).into_iter().map(|folder| folder.join("hosts.toml"));
         Self {
             is_the_node: true,
+            saved_as_master: saved["role"] == "master",
+            saved_version: saved["kubernetes"]["version"].as_str().map(str::to_owned),
+            own_mirror_files: mirrors
+                .filter(|path| root.text(path).is_some_and(|text| text.starts_with(OWN_FILE)))
+                .collect(),
             os: os(root),
             provisioned: is_provisioned(root),
             has_chrony: root.exists("/usr/sbin/chronyd"),
@@ -86,6 +108,9 @@ impl Facts {
             has_bpf_mount: root.text("/proc/self/mounts").is_some_and(|mounts| mounts.contains(" /sys/fs/bpf bpf ")),
             has_cloud_init: super::cloud_init::is_present(root),
             has_resolved: root.exists(RESOLVED_UPSTREAM),
+            disk_links: root.list("/dev/disk/by-id"),
+            apt_lists: super::apt::lists(root),
+            has_own_package: root.exists("/usr/lib/systemd/system/nodeboot-final.service"),
             kernel: root.text("/proc/sys/kernel/osrelease").unwrap_or_default(),
             has_sgx: root.exists("/dev/sgx") || root.exists("/dev/sgx_enclave"),
             baked_gpu_packages: root.list("/root/aptcache").into_iter().filter(is_nvidia_package).collect(),
@@ -99,7 +124,11 @@ impl Facts {
 
 /// A captured image may hold the marker, but not the node's key.
 pub fn is_provisioned(root: &Root) -> bool {
-    let credentials = ["/etc/kubernetes/certs/client.key", "/var/lib/kubelet/bootstrap-kubeconfig"];
+    let credentials = [
+        "/etc/kubernetes/certs/client.key",
+        "/etc/kubernetes/certs/kubeletserver.key",
+        "/var/lib/kubelet/bootstrap-kubeconfig",
+    ];
     root.exists(PROVISIONED_MARKER) && credentials.iter().any(|path| root.exists(path))
 }
 

@@ -75,6 +75,10 @@ pub struct Mounted {
 /// Everything that is mounted, oldest first.
 pub fn mounted(root: &Root) -> Result<Vec<Mounted>> {
     let table = root.text("/proc/self/mountinfo").ok_or_else(|| Error::new("cannot read /proc/self/mountinfo"))?;
+    Ok(parse_mounts(&table))
+}
+
+pub fn parse_mounts(table: &str) -> Vec<Mounted> {
     let parse = |line: &str| {
         let (mount, filesystem) = line.split_once(" - ")?;
         let mut fields = mount.split(' ').skip(2).map(unescape);
@@ -85,7 +89,7 @@ pub fn mounted(root: &Root) -> Result<Vec<Mounted>> {
             source: unescape(filesystem.split(' ').nth(1)?),
         })
     };
-    Ok(table.lines().filter_map(parse).collect())
+    table.lines().filter_map(parse).collect()
 }
 
 #[cfg(test)]

@@ -2,13 +2,17 @@
 
 pub mod accounts;
 pub mod apt;
+pub mod backups;
 pub mod block;
+pub mod chroot;
 pub mod cloud_init;
 pub mod disc;
+pub mod etcd_data;
 pub mod facts;
 pub mod fstab;
 pub mod gpt;
 pub mod nss;
+pub mod pods;
 pub mod process;
 pub mod root;
 pub mod state;

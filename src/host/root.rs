@@ -103,11 +103,15 @@ impl Root {
 
     /// The end of a log, however long it is.
     pub fn tail(&self, path: &Path) -> String {
-        const LENGTH: u64 = 64 << 10;
+        const LENGTH: u64 = 256 << 10;
         let mut bytes = Vec::new();
         let _ = File::open(self.join(path)).and_then(|mut log| {
-            log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(LENGTH)))?;
-            log.take(LENGTH).read_to_end(&mut bytes)
+            let start = log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(LENGTH)))?;
+            log.take(LENGTH).read_to_end(&mut bytes)?;
+            // Half a line may be half a secret, which could not be recognised.
+            let cut = bytes.iter().position(|byte| *byte == b'\n').map_or(bytes.len(), |end| end + 1);
+            bytes.drain(..if start > 0 { cut } else { 0 });
+            Ok(())
         });
         String::from_utf8_lossy(&bytes).into_owned()
     }
@@ -119,6 +123,21 @@ impl Root {
         let mut paths: Vec<_> = entries.map(|entry| folder.join(entry.file_name())).collect();
         paths.sort();
         paths
+    }
+
+    /// The regular files at any depth of a system folder. Links and other file systems are not followed.
+    pub fn files_below(&self, folder: &Path) -> Vec<PathBuf> {
+        let device = self.join(folder).metadata().map(|folder| folder.dev()).ok();
+        let (mut files, mut ahead) = (Vec::new(), self.list(folder));
+        while let Some(path) = ahead.pop() {
+            match self.join(&path).symlink_metadata() {
+                Ok(entry) if entry.is_file() => files.push(path),
+                Ok(entry) if entry.is_dir() && Some(entry.dev()) == device => ahead.extend(self.list(&path)),
+                _ => {}
+            }
+        }
+        files.sort();
+        files
     }
 
     /// Opens a file or folder; `None` if there is none.
@@ -157,6 +176,10 @@ impl Root {
     pub fn stage(&self, path: &Path, attributes: Attributes) -> Result<Staged> {
         let stage = || {
             let pending = Pending::beside(path, self.walk(path, Walk::Create)?);
+            let old = fstatat(&pending.place.folder, &*pending.place.name, AtFlags::AT_SYMLINK_NOFOLLOW);
+            if old.is_ok_and(|old| [nix::libc::S_IFBLK, nix::libc::S_IFCHR].contains(&(old.st_mode & S_IFMT))) {
+                return Err(io::Error::other("it is a device"));
+            }
             let flags = OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
             let file =
                 File::from(openat(&pending.place.folder, &*pending.hidden, flags, Mode::S_IRUSR | Mode::S_IWUSR)?);
@@ -199,6 +222,32 @@ impl Root {
         make().because(|| format!("cannot make the folder {}", path.display()))
     }
 
+    /// Within one file system.
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        let rename = || {
+            let (from, to) = (self.walk(from, Walk::Read)?, self.walk(to, Walk::Read)?);
+            renameat(&from.folder, &*from.name, &to.folder, &*to.name)?;
+            to.folder.sync_all()
+        };
+        rename().because(|| format!("cannot move {} to {}", from.display(), to.display()))
+    }
+
+    /// A file, a link or a whole system folder. It refuses to delete through a mount.
+    pub fn remove(&self, path: &Path) -> Result<()> {
+        let (real, failure) = (self.join(path), || format!("cannot remove {}", path.display()));
+        let Ok(entry) = real.symlink_metadata() else { return Ok(()) };
+        if !entry.is_dir() {
+            return std::fs::remove_file(real).because(failure);
+        }
+        let real = real.canonicalize().because(failure)?;
+        let mounts = std::fs::read_to_string("/proc/thread-self/mountinfo").because(failure)?;
+        if let Some(mount) = super::fstab::parse_mounts(&mounts).into_iter().find(|mount| mount.path.starts_with(&real))
+        {
+            return Err(Error::new(format!("{}: {} is a mount", failure(), mount.path.display())));
+        }
+        std::fs::remove_dir_all(real).because(failure)
+    }
+
     pub fn symlink(&self, path: &Path, target: &Path) -> Result<()> {
         let link = || {
             let pending = Pending::beside(path, self.walk(path, Walk::CreateLink)?);
@@ -219,7 +268,12 @@ impl Root {
                 continue;
             }
             let (folder, is_last) = (folders.last().unwrap_or(&root), ahead.is_empty());
-            if is_trusted_link(folder, &name) && !(is_last && walk == Walk::CreateLink) {
+            // A link to /dev/null is how a unit is masked. It is the link that gives way, never the device.
+            let is_mask = || {
+                walk == Walk::Create
+                    && readlinkat(folder, &*name).is_ok_and(|target| Path::new(&target).ends_with("dev/null"))
+            };
+            if is_trusted_link(folder, &name) && !(is_last && (walk == Walk::CreateLink || is_mask())) {
                 links += 1;
                 if links > MOST_LINKS {
                     return Err(Errno::ELOOP.into());

@@ -1,7 +1,6 @@
 //! What nodeboot stores on a node: JSON documents that name their format version.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,8 +18,11 @@ pub fn path(name: &str) -> PathBuf {
 }
 
 pub fn load<T: DeserializeOwned>(root: &Root, name: &str) -> Result<Option<T>> {
-    let path = path(name);
-    let Some(bytes) = root.read(&path)? else { return Ok(None) };
+    load_at(root, &path(name))
+}
+
+pub fn load_at<T: DeserializeOwned>(root: &Root, path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = root.read(path)? else { return Ok(None) };
     let damaged = || format!("{} is damaged", path.display());
     let mut document: Value = serde_json::from_slice(&bytes).because(damaged)?;
     match document.as_object_mut().and_then(|fields| fields.shift_remove("formatVersion")?.as_u64()) {
@@ -31,8 +33,7 @@ pub fn load<T: DeserializeOwned>(root: &Root, name: &str) -> Result<Option<T>> {
     }
 }
 
-/// Stores a document, unless the same one is there.
-pub fn save(root: &Root, name: &str, value: &impl Serialize) -> Result<()> {
+pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Versioned<T> {
@@ -40,21 +41,18 @@ pub fn save(root: &Root, name: &str, value: &impl Serialize) -> Result<()> {
         #[serde(flatten)]
         value: T,
     }
-    let path = path(name);
-    let document = Versioned { format_version: FORMAT_VERSION, value };
-    let bytes = serde_json::to_vec_pretty(&document).because(|| format!("cannot encode {}", path.display()))?;
+    serde_json::to_vec_pretty(&Versioned { format_version: FORMAT_VERSION, value })
+        .because(|| "cannot encode a document")
+}
+
+/// Stores a document, unless the same one is there.
+pub fn save(root: &Root, name: &str, value: &impl Serialize) -> Result<()> {
+    let (path, bytes) = (path(name), encode(value)?);
     if root.read(&path)?.as_ref() == Some(&bytes) {
         return Ok(());
     }
     prepare(root)?;
     root.write(&path, Attributes::mode(0o600), &bytes)
-}
-
-/// Keeps what `file` held before the run that began at `run` replaced it.
-pub fn back_up(root: &Root, run: SystemTime, file: &Path, content: &[u8]) -> Result<()> {
-    prepare(root)?;
-    let copy = format!("backups/v{FORMAT_VERSION}/{}{}", humantime::format_rfc3339_millis(run), file.display());
-    root.write(&path(&copy), Attributes::mode(0o600), content)
 }
 
 /// Makes the folder, which only root may enter.

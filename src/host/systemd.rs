@@ -92,6 +92,11 @@ impl Watch {
         Self { unit: unit.into(), since: SystemTime::now(), first_restarts: std::sync::OnceLock::new() }
     }
 
+    /// For a failure that has already happened.
+    pub fn recent(unit: &str) -> Self {
+        Self { since: SystemTime::UNIX_EPOCH, ..Self::new(unit) }
+    }
+
     /// The unit's state, or a lasting error that quotes its fatal line.
     pub async fn look(&self) -> Result<Unit> {
         let unit = show(&self.unit).await?;
@@ -105,7 +110,11 @@ impl Watch {
     }
 
     pub async fn explain(&self, error: Error) -> Error {
-        error.evidence(fatal_line(&self.journal().await, &self.unit))
+        error.evidence(self.fatal_line().await)
+    }
+
+    pub async fn fatal_line(&self) -> Option<String> {
+        fatal_line(&self.journal().await, &self.unit)
     }
 
     /// What the unit has logged since shortly before the watch began.

@@ -8,6 +8,9 @@ use super::{read_text, read_verbatim};
 use crate::config::{Problems, document, yaml};
 use crate::secret::REDACTED;
 
+/// The maps whose values are text, whatever they look like.
+const PAIRS: [&str; 5] = ["labels", "flags", "environment", "sysctls", "images"];
+
 /// A `{file: ...}` or `{env: ...}` that has been replaced by its text.
 pub struct Reference {
     /// Where it stood, as a JSON pointer.
@@ -24,6 +27,7 @@ pub fn overlay(base: &mut Value, file: Option<&Path>, settings: &[String], probl
     }) {
         resolver.folder = path.parent().unwrap_or(Path::new("")).into();
         resolver.resolve(&mut top, "");
+        name_idle_nulls(base, &top, "", resolver.problems);
         document::overlay(base, top);
     }
     for setting in settings {
@@ -34,8 +38,19 @@ pub fn overlay(base: &mut Value, file: Option<&Path>, settings: &[String], probl
     resolver.found
 }
 
+/// `name:` with no value looks like an empty label or a flag taken away, and is neither.
+fn name_idle_nulls(base: &Value, top: &Value, place: &str, problems: &mut Problems) {
+    for (name, field) in top.as_object().into_iter().flatten() {
+        let is_in_pairs = PAIRS.iter().any(|map| place.ends_with(&format!("{map}.")));
+        if is_in_pairs && field.is_null() && base[name].is_null() {
+            problems.warn(format!("{place}{name}"), "has no value, so it does nothing; write \"\" for an empty one");
+        }
+        name_idle_nulls(&base[name], field, &format!("{place}{name}."), problems);
+    }
+}
+
 pub fn parse_config(text: &str) -> Result<Value, String> {
-    let mut parsed = yaml::parse(text)?;
+    let mut parsed = yaml::parse_keeping_text(text, &PAIRS)?;
     let fields = parsed.as_object_mut().filter(|fields| fields.contains_key("apiVersion"));
     let fields = fields.ok_or("is not a nodeboot config, which starts with `apiVersion: nodeboot/v1`")?;
     // The first is for editors, and the second is in a saved config.
@@ -55,15 +70,14 @@ impl Resolver<'_> {
         // In these, `env` and `file` are names like any other.
         let is_free_map = ["/labels", "/flags", "/environment", "/config"].iter().any(|name| pointer.ends_with(name));
         let (source, text) = match (only("file"), only("env")) {
-            _ if is_free_map => return,
-            (Some(name), _) => {
+            (Some(name), _) if !is_free_map => {
                 let path = std::path::absolute(self.folder.join(name)).unwrap_or_default();
                 (
                     json!({"file": path.to_string_lossy()}),
                     file_text(&path, pointer).map_err(|error| format!("{name} {error}")),
                 )
             }
-            (_, Some(name)) => {
+            (_, Some(name)) if !is_free_map => {
                 (value.clone(), std::env::var(name).map_err(|_| format!("the variable {name} is not set")))
             }
             _ => return children(value).for_each(|(name, child)| self.resolve(child, &format!("{pointer}/{name}"))),

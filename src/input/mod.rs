@@ -5,23 +5,30 @@ mod config_file;
 mod cse;
 pub mod custom_data;
 mod decode;
+mod flags;
+pub mod kube_env;
 pub mod nocloud;
 pub mod ovf;
+mod reader;
 mod sed;
 mod shell;
 pub mod user_data;
 
 use std::path::{Path, PathBuf};
 
-pub use config_file::{Reference, overlay, parse_config, restore_hidden};
-
 use crate::config::{NodeConfig, Problems};
+use crate::host::root::Root;
+
+pub use config_file::{Reference, overlay, parse_config, restore_hidden};
+pub use cse::installed::Found;
 
 /// Where the CustomScript variables are.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Variables {
     Environment,
     Command(PathBuf),
+    /// In the files of a node that the scripts built.
+    Installed(Found),
 }
 
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
@@ -44,14 +51,17 @@ pub fn aks_engine(
     hostname: &str,
     problems: &mut Problems,
 ) -> NodeConfig {
+    let custom_data = custom_data.and_then(|text| cloud_config::read(text, problems));
     let variables = match variables {
+        Variables::Installed(found) => {
+            return cse::installed::import(&Root::system(), found, custom_data, hostname, problems);
+        }
         Variables::Environment => Some(cse::Variables::from_environment()),
         Variables::Command(path) => {
             let text = problems.take(path.display(), read_text(path));
             text.and_then(|text| cse::Variables::from_command(&text, &path.display().to_string(), problems))
         }
     };
-    let custom_data = custom_data.and_then(|text| cloud_config::read(text, problems));
     match variables {
         Some(variables) => cse::import(variables, custom_data, hostname, problems),
         None => NodeConfig::default(),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Refusal;
 use super::load::{self, Inputs, Target};
-use crate::config::{Master, NodeConfig, Problems, Version, document, kubeconfig, yaml};
+use crate::config::{Master, NodeConfig, Problems, Version, defaults, document, kubeconfig, yaml};
 use crate::error::{Because, Error, Result};
 use crate::host::root::{Attributes, Root};
 use crate::input;
@@ -158,9 +158,7 @@ fn folders(
     let mut folders = Vec::new();
     for master in masters {
         let (mut folder, mut node) = (Folder::default(), shared.clone());
-        let has_new_name = config.kubernetes.version.as_ref().is_some_and(|version| version.is_at_least(1, 24));
-        let taint =
-            format!("node-role.kubernetes.io/{}:NoSchedule", if has_new_name { "control-plane" } else { "master" });
+        let taint = config.kubernetes.version.as_ref().map(defaults::master_taint);
         let own = json!({
             "role": "master",
             "node": {"hostname": master.name, "ip": master.ip},
@@ -234,6 +232,9 @@ pub fn init(request: &Request) -> Result<Cluster, Refusal> {
     }
     warnings.sort();
     warnings.dedup();
+    if config.cluster.external_etcd.is_some() {
+        warnings.push("on each master, replace etcd-ca.crt and etcdclient.* by those of the external etcd".into());
+    }
     if request.masters.is_empty() {
         warnings.push(format!("no --master is given, so the master must have the address {FIRST_ADDRESS}"));
     }

@@ -3,28 +3,55 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Refusal;
+use super::gce::Place;
 use crate::config::machine::Machine;
-use crate::config::{NodeConfig, Problems, WaitFor, defaults, document, installed, paths, validate};
+use crate::config::{NodeConfig, Problem, Problems, WaitFor, defaults, document, installed, paths, validate};
 use crate::error::{Error, Result};
 use crate::host::facts::{self, Facts};
 use crate::host::root::Root;
 use crate::host::{accounts, process, state};
+use crate::input::kube_env::{self, Metadata};
 use crate::input::{self, Reference, Variables, custom_data, user_data};
+use crate::notes::Notes;
 use crate::phases;
+use crate::pki::Certificate;
 use crate::plan::Plan;
+use crate::resource::artifact::image::Manifest;
 use crate::secret::{REDACTED, Redactor, Secret};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Inputs {
+    pub kube_env: Option<Place>,
+    /// What [`Inputs::gathered`] found there.
+    pub metadata: Option<Metadata>,
+    /// Settings of our own, laid over all else.
+    pub overlay: Value,
     pub variables: Option<Variables>,
     pub custom_data: Option<PathBuf>,
     pub config: Option<PathBuf>,
     pub settings: Vec<String>,
     pub hostname: Option<String>,
     pub node_ip: Option<IpAddr>,
+}
+
+impl Inputs {
+    /// With what has to be fetched.
+    pub async fn gathered(mut self, notes: &Notes) -> Result<Self> {
+        if let Some(place) = &self.kube_env {
+            self.metadata = Some(super::gce::metadata(place, notes).await?);
+        }
+        Ok(self)
+    }
+
+    /// `--config` and `--set`, as far as they can be read by themselves.
+    pub fn settings_alone(&self) -> NodeConfig {
+        let (mut document, mut problems) = (json!({}), Problems::default());
+        input::overlay(&mut document, self.config.as_deref(), &self.settings, &mut problems);
+        document::read(document, &mut problems)
+    }
 }
 
 /// Whom a plan is for.
@@ -35,7 +62,15 @@ pub enum Target {
     ThisMachine {
         replace_pki: bool,
         wait: Option<WaitFor>,
+        /// No check of the input stands in the way. Such a node may need mending most.
+        is_lenient: bool,
     },
+}
+
+impl Target {
+    pub fn lenient(wait: Option<WaitFor>) -> Self {
+        Self::ThisMachine { replace_pki: false, wait, is_lenient: true }
+    }
 }
 
 pub struct Loaded {
@@ -49,12 +84,28 @@ pub struct Loaded {
     pub facts: Facts,
     pub secrets: Redactor,
     pub problems: Problems,
+    /// The errors that a lenient reading passed over.
+    pub overlooked: Vec<Problem>,
     pub plan: Plan,
 }
 
 impl Loaded {
     pub fn warnings(&self) -> Vec<String> {
         self.problems.warnings.iter().map(ToString::to_string).collect()
+    }
+
+    /// The CA files that following this config would replace by another CA's, or put the wrong certificates under.
+    pub fn other_cas(&self, root: &Root) -> Vec<PathBuf> {
+        let has_strays = self.overlooked.iter().any(|problem| problem.place == paths::CERTS);
+        let differs = |(name, wanted): (&str, &Option<Certificate>)| {
+            let (path, wanted) = (paths::cert(name), wanted.as_ref()?);
+            let installed = Certificate::try_from(root.text(&path)?).ok()?;
+            (!installed.has_key_of(wanted) || (has_strays && name == "ca")).then_some(path)
+        };
+        [("ca", &self.config.cluster.ca), ("etcd-ca", &self.config.pki.etcd_ca)]
+            .into_iter()
+            .filter_map(differs)
+            .collect()
     }
 
     pub fn require_node(self) -> Result<Self> {
@@ -79,6 +130,11 @@ impl Loaded {
     }
 }
 
+/// The saved config, for `doctor` and whatever mends a node.
+pub fn saved_node(wait: Option<WaitFor>) -> Result<Loaded, Refusal> {
+    load(&Inputs::default(), Target::lenient(wait))
+}
+
 pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
     let root = Root::system();
     let mut problems = Problems::default();
@@ -93,7 +149,7 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
             return without_kubernetes(inputs, &machine, facts, problems);
         }
     }
-    let (mut given, references) = read(inputs, node.as_ref(), target, &root, &mut problems)?;
+    let (mut given, references) = read(inputs, node.as_ref(), Some(target), &root, &mut problems)?;
     facts.hostname = given.node.hostname.clone().unwrap_or_else(facts::hostname);
     facts.address = facts::primary_address(&root);
     if let Target::ThisMachine { replace_pki, .. } = target {
@@ -102,6 +158,7 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
         facts.has_acr_provider = process::find(paths::ACR_PROVIDER).is_some();
         installed::keep_encryption_key(&mut given, &root, &mut problems);
         if !replace_pki {
+            installed::keep_gce_certificates(&mut given, &root, &mut problems);
             let kubeconfig = admin.map(|name| paths::admin_kubeconfig(&name, facts.admin_home.as_deref()));
             let etcd = defaults::complete(&given, &facts).etcd.unwrap_or_default();
             installed::keep_certificates(&mut given, etcd.peer_name(), &root, kubeconfig.as_deref(), &mut problems);
@@ -115,6 +172,10 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
 
     let secrets = document::redactor(&config);
     let wait = if let Target::ThisMachine { wait: Some(wait), .. } = target { wait } else { config.wait };
+    let is_lenient = matches!(target, Target::ThisMachine { is_lenient: true, .. })
+        && config.cluster.ca.is_some()
+        && config.kubernetes.version.is_some();
+    let mut overlooked = if is_lenient { std::mem::take(&mut problems.errors) } else { Vec::new() };
     let plan = problems.errors.is_empty().then(|| phases::plan(&given, &config, wait, &facts, &secrets));
     let plan = plan.and_then(|plan| {
         problems
@@ -124,11 +185,24 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
         .errors
         .iter_mut()
         .chain(&mut problems.warnings)
+        .chain(&mut overlooked)
         .for_each(|problem| problem.message = secrets.clean(problem.message.trim_end()));
     match plan {
-        Some(plan) => Ok(Loaded { given, config, is_node: true, references, facts, secrets, problems, plan }),
-        None => Err(Refusal::Problems(problems)),
+        Some(plan) => {
+            Ok(Loaded { given, config, is_node: true, overlooked, references, facts, secrets, problems, plan })
+        }
+        None => {
+            problems.errors.extend(overlooked);
+            Err(Refusal::Problems(problems))
+        }
     }
+}
+
+/// With no input, the defaults. Nothing need be complete.
+pub fn for_image(inputs: &Inputs) -> Result<NodeConfig, Refusal> {
+    let mut problems = Problems::default();
+    let (config, _) = read(inputs, None, None, &Root::system(), &mut problems)?;
+    if problems.errors.is_empty() { Ok(config) } else { Err(Refusal::Problems(problems)) }
 }
 
 fn without_kubernetes(
@@ -145,24 +219,30 @@ fn without_kubernetes(
     }
     let plan = phases::machine::plan(machine, &facts, None)?.plan;
     let (given, config, references, secrets) = Default::default();
-    Ok(Loaded { given, config, is_node: false, references, facts, secrets, problems, plan })
+    Ok(Loaded { given, config, is_node: false, overlooked: Vec::new(), references, facts, secrets, problems, plan })
 }
 
-/// `node` is a config that came as the custom data.
+/// `node` is a config that came as the custom data. An image has no `target`.
 fn read(
     inputs: &Inputs,
     node: Option<&Secret>,
-    target: Target,
+    target: Option<Target>,
     root: &Root,
     problems: &mut Problems,
 ) -> Result<(NodeConfig, Vec<Reference>)> {
+    let hostname = inputs.hostname.clone().unwrap_or_else(facts::hostname);
     let mut document = match (&inputs.variables, &inputs.custom_data, &inputs.config) {
+        _ if let Some(metadata) = &inputs.metadata => {
+            match kube_env::import(metadata, inputs.settings_alone().kubernetes.version, &hostname, problems) {
+                config if config == NodeConfig::default() => return Ok((config, Vec::new())),
+                config => document::with_secrets(&config),
+            }
+        }
         (Some(variables), custom_data, _) => {
             let text = match custom_data {
                 Some(path) => problems.take(path.display(), input::read_text(path)),
                 None => problems.take("custom data", custom_data::find(root)),
             };
-            let hostname = inputs.hostname.clone().unwrap_or_else(facts::hostname);
             document::with_secrets(&input::aks_engine(variables, text.as_deref(), &hostname, problems))
         }
         (None, Some(_), _) => {
@@ -170,9 +250,10 @@ fn read(
             problems.take("custom data", parsed).unwrap_or_default()
         }
         (None, None, Some(_)) => Value::Null,
+        (None, None, None) if target.is_none() => json!({}),
         (None, None, None) => saved(root)?,
     };
-    if matches!(target, Target::ThisMachine { replace_pki: false, .. }) && facts::is_provisioned(root) {
+    if matches!(target, Some(Target::ThisMachine { replace_pki: false, .. })) && facts::is_provisioned(root) {
         installed::keep_cloud_secret(&mut document, root, problems);
     }
     let references = input::overlay(&mut document, inputs.config.as_deref(), &inputs.settings, problems);
@@ -183,18 +264,25 @@ fn read(
         let shown = document::without_secrets(&document::read(whole.clone(), &mut Problems::default()));
         input::restore_hidden(&mut document, &shown, &whole);
     }
+    if !inputs.overlay.is_null() {
+        document::overlay(&mut document, inputs.overlay.clone());
+    }
     let mut config = if document.is_null() { NodeConfig::default() } else { document::read(document, problems) };
     if config != NodeConfig::default() {
         config.node.hostname = inputs.hostname.clone().or(config.node.hostname);
         config.node.ip = inputs.node_ip.or(config.node.ip);
+        if config.kubernetes.version.is_none() && matches!(target, Some(Target::ThisMachine { .. })) {
+            config.kubernetes.version = Manifest::load(root).and_then(Manifest::only_version);
+        }
     }
     Ok((config, references))
 }
 
 fn saved(root: &Root) -> Result<Value> {
     let none = || {
-        Error::input("no input is given, and no earlier `apply` has saved a config here")
-            .remedy("Give --config FILE, --cse-env, or --cse-command FILE with --custom-data FILE.")
+        Error::input("no input is given, and no earlier `apply` has saved a config here").remedy(
+            "Give an input, such as --config FILE. `nodeboot adopt` takes over a node that aks-engine's scripts built.",
+        )
     };
     state::load(root, state::CONFIG).map_err(|error| error.code(crate::exit::ExitCode::Input))?.ok_or_else(none)
 }

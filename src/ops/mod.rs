@@ -1,17 +1,31 @@
 //! What the commands do. Each returns a typed result and prints nothing.
 
 pub mod acr;
+pub mod adopt;
 pub mod arm;
+pub mod bake;
 pub mod boot;
+pub mod certs;
+pub mod doctor;
+pub mod etcd;
 pub mod fetch;
+pub mod gce;
 pub mod init;
 pub mod load;
+pub mod logs;
 pub mod render;
+pub mod repair;
+pub mod reset;
 pub mod run;
+mod secrets;
+pub mod session;
 pub mod status;
 
 use crate::config::Problems;
 use crate::error::Error;
+
+/// Asks the operator whether to do what the text says. An error means no.
+pub type Confirm<'a> = &'a dyn Fn(&str) -> crate::error::Result<()>;
 
 pub enum Refusal {
     Problems(Problems),
@@ -21,5 +35,16 @@ pub enum Refusal {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         Self::Error(error)
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Problems(problems) => {
+                f.write_str(&problems.errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))
+            }
+            Self::Error(error) => error.fmt(f),
+        }
     }
 }

@@ -53,8 +53,8 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     }
     let later = match plan.wait {
         WaitFor::None | WaitFor::Kubelet => Postponement::always(),
-        WaitFor::Registered => Postponement::if_reboot_is_pending(),
-        WaitFor::Ready => Postponement::never(),
+        WaitFor::Registered if !config.packages.never_reboot => Postponement::if_reboot_is_pending(),
+        WaitFor::Registered | WaitFor::Ready => Postponement::never(),
     };
     for (name, text) in built_in_addons::manifests(plan)? {
         let (file, hosts) =
@@ -96,12 +96,12 @@ pub fn with_api(plan: &mut Builder<'_>, later: &Postponement) -> Result<()> {
     }
     let (kubectl, node) = (kubectl(plan), plan.node_name());
     for (name, text) in built_in_addons::manifests(plan)? {
-        let apply = later.allow(Addon::new(plan.api()?, &kubectl, &node, &name, &text));
-        plan.step(Phase::ControlPlane, format!("add-on {name}"), apply, between).code(ExitCode::Addons);
+        let apply = later.allow(Addon::new(plan.api()?, &kubectl, plan.version, &node, &name, &text));
+        plan.step(Phase::ControlPlane, format!("add-on {name}"), apply, between).asks_services().code(ExitCode::Addons);
     }
     if config.is_built_in() {
         let role = later.allow(RoleLabel { api: plan.api()?, kubectl, node });
-        plan.step(Phase::ControlPlane, "role label", role, between).code(ExitCode::KubernetesRunning);
+        plan.step(Phase::ControlPlane, "role label", role, between).asks_services().code(ExitCode::KubernetesRunning);
     }
     Ok(())
 }

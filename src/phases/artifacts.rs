@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Builder, gate, runtime_source, url};
+use super::{Builder, gate, runtime_source, saved_images, url};
 use crate::config::{Etcd, NetworkPlugin, Source, Version};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
@@ -26,6 +26,7 @@ pub fn install(
     code: ExitCode,
     [begin, fetched, end]: [Point; 3],
 ) {
+    let artifact = if plan.is_baking { artifact.for_image() } else { artifact };
     let name = artifact.name.clone();
     let is_pulled = artifact.source.urls.is_empty();
     let (fetch, install) = artifact.into_steps(&plan.downloads);
@@ -49,8 +50,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let reference = ["loopback", "bridge", "host-local", "portmap"];
     artifacts.push((cni("cni-plugins", &config.artifacts.cni_plugins, &reference), ExitCode::CniDownload));
     if config.network.plugin == NetworkPlugin::Azure {
-        let members = ["azure-vnet", "azure-vnet-ipam", AZURE_CNI_CONFIG];
-        artifacts.push((cni("azure-cni", &config.artifacts.azure_cni, &members), ExitCode::CniDownload));
+        artifacts.push((azure_cni(&config.artifacts.azure_cni), ExitCode::CniDownload));
     }
     artifacts.into_iter().for_each(|(artifact, code)| install(plan, Phase::Artifacts, artifact, code, USUAL_TIMES));
     Ok(())
@@ -59,6 +59,11 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
 /// `given`, or with `default` as its one address if it names none.
 pub fn or_default(given: &Source, default: &str) -> Result<Source> {
     Ok(if given.is_named() { given.clone() } else { Source { urls: vec![url(default)?], ..given.clone() } })
+}
+
+/// Fills in each `{version}` of a mirror's address.
+fn for_version(source: Source, version: &Version) -> Source {
+    Source { urls: source.urls.iter().map(|url| url.with("%7Bversion%7D", &version.to_string())).collect(), ..source }
 }
 
 pub fn has_version(program: impl AsRef<Path>, version: String) -> Done {
@@ -74,7 +79,7 @@ fn kubernetes(plan: &Builder<'_>) -> Result<Artifact> {
     let (version, arch) = (plan.version, architecture());
     let default =
         format!("https://packages.aks.azure.com/kubernetes/v{version}/binaries/kubernetes-node-linux-{arch}.tar.gz");
-    let source = or_default(&plan.config.artifacts.kubernetes, &default)?;
+    let source = for_version(or_default(&plan.config.artifacts.kubernetes, &default)?, version);
     // Until 1.17 the image held one binary that acts as whatever it is called.
     let member = |name: &str| Member {
         names: if source.urls.is_empty() {
@@ -85,12 +90,17 @@ fn kubernetes(plan: &Builder<'_>) -> Result<Artifact> {
         to: plan.kubernetes_binary(name),
         is_required: true,
     };
-    let members = vec![member("kubelet"), member("kubectl")];
+    let images = saved_images::archives(plan).into_iter().map(|(name, to)| Member {
+        names: vec![format!("{name}.tar")],
+        to,
+        is_required: true,
+    });
+    let members: Vec<_> = [member("kubelet"), member("kubectl")].into_iter().chain(images).collect();
     Ok(Artifact {
         name: "kubernetes".into(),
         already: Done::All(vec![are_there(&members), has_version(&members[0].to, version.release())]),
         shape: Shape::Archive(Selection { members, rest: None }),
-        baked: Baked::Suffixed(format!("-{version}")),
+        baked: Baked::Version(version.to_string()),
         source,
     })
 }
@@ -118,13 +128,13 @@ fn etcd(plan: &Builder<'_>, etcd: &Etcd) -> Result<Artifact> {
         names: vec![name.into(), format!("{name}-{}", version.release())],
         ..Member::named(name, &folder)
     };
-    let members = vec![member("etcd"), member("etcdctl")];
+    let members = vec![member("etcd"), member("etcdctl"), member("etcdutl").optional()];
     Ok(Artifact {
         name: "etcd".into(),
-        source,
+        source: for_version(source, &version),
         already: has_version(&members[0].to, etcd.version.as_ref().map(Version::release).unwrap_or_default()),
         shape: Shape::Archive(Selection { members, rest: None }),
-        baked: Baked::Nothing,
+        baked: Baked::Version(version.to_string()),
     })
 }
 
@@ -147,6 +157,10 @@ fn containerd(plan: &Builder<'_>, source: Source) -> Artifact {
 fn baked_in(folder: &str, source: &Source) -> Baked {
     let name = source.urls.first().map(|url| url.file_name()).filter(|name| !name.is_empty());
     name.map_or(Baked::Nothing, |name| Baked::Download(Path::new(folder).join(name)))
+}
+
+pub fn azure_cni(source: &Source) -> Artifact {
+    cni("azure-cni", source, &["azure-vnet", "azure-vnet-ipam", AZURE_CNI_CONFIG])
 }
 
 /// The archive must hold `needed`. Whatever else it holds is installed too.

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Builder;
-use super::control_plane::{cloud_access, command, host_paths, variables};
-use crate::config::{Addon, NetworkPlugin, Pairs, ProxyMode, paths};
+use super::control_plane::cloud_access;
+use super::static_pod::{command, host_paths, variables};
+use super::{Builder, kube_proxy};
+use crate::config::{Addon, Pairs, paths};
 use crate::error::Result;
 
 /// Each `{{name}}` stands for a whole value, and JSON is YAML.
@@ -21,7 +22,10 @@ fn filled(template: &str, values: &Value) -> String {
 
 /// Nodes keep their own routes to each other's pods where there is no cloud to do it.
 pub fn has_node_routes(plan: &Builder<'_>) -> bool {
-    plan.config.is_built_in() && plan.config.network.is_bridged() && plan.config.azure.is_none()
+    plan.config.is_built_in()
+        && plan.config.network.is_bridged()
+        && plan.config.azure.is_none()
+        && !plan.config.has_gce_provider()
 }
 
 pub fn manifests(plan: &Builder<'_>) -> Result<BTreeMap<String, String>> {
@@ -53,7 +57,7 @@ fn built_in(plan: &Builder<'_>) -> Result<[(&'static str, Option<String>); 6]> {
     let (host, port) = (server.hostname(), server.expose().port().unwrap_or(443).to_string());
     Ok([
         ("joining", joining),
-        ("kube-proxy", Some(kube_proxy(plan, host, &port))),
+        ("kube-proxy", (!kube_proxy::is_static(config)).then(|| daemon_set(plan, host, &port))),
         ("coredns", Some(coredns(plan))),
         ("cloud-node-manager", config.has_external_cloud().then(|| cloud_node_manager(plan, host, &port))),
         ("node-routes", has_node_routes(plan).then(|| include_str!("../../assets/addons/node-routes.yaml").into())),
@@ -61,22 +65,8 @@ fn built_in(plan: &Builder<'_>) -> Result<[(&'static str, Option<String>); 6]> {
     ])
 }
 
-fn kube_proxy(plan: &Builder<'_>, host: &str, port: &str) -> String {
-    let config = plan.config;
-    let mut flags = config.kube_proxy.flags.clone();
-    flags.suggest("hostname-override", "$(NODE_NAME)");
-    let mode = match config.kube_proxy.mode {
-        ProxyMode::Iptables => "iptables",
-        ProxyMode::Ipvs => "ipvs",
-        ProxyMode::Nftables => "nftables",
-    };
-    flags.suggest("proxy-mode", mode);
-    if config.network.plugin != NetworkPlugin::Azure || config.network.pod_cidr.is_some() {
-        flags.suggest("cluster-cidr", config.network.pods());
-    }
-    let gates = config.kubernetes.gates_over(&flags);
-    flags.extend(gates.map(|gates| ("feature-gates".into(), gates)));
-    let (image, command) = command(plan, "kube-proxy", &flags);
+fn daemon_set(plan: &Builder<'_>, host: &str, port: &str) -> String {
+    let (image, command) = kube_proxy::command(plan, &[("hostname-override", "$(NODE_NAME)")]);
     let values = json!({"image": image, "command": command, "host": host, "port": port});
     filled(include_str!("../../assets/addons/kube-proxy.yaml"), &values)
 }
@@ -90,7 +80,7 @@ fn coredns(plan: &Builder<'_>) -> String {
         false => (corefile.replace("    ready\n", ""), json!({"path": "/health", "port": 8080})),
     };
     let image = plan.components.image("coredns");
-    let values = json!({"image": image, "corefile": corefile, "readiness": readiness, "address": network.dns_ip()});
+    let values = json!({"image": image, "corefile": corefile, "readiness": readiness, "address": network.dns_ip(), "replicas": network.dns_replicas.unwrap_or(2)});
     filled(include_str!("../../assets/addons/coredns.yaml"), &values)
 }
 

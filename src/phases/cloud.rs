@@ -1,20 +1,13 @@
-//! azure.json, and the kubelet's log-in to Azure's container registries.
-
-use std::path::Path;
+//! azure.json, and what else a node needs to talk to Azure.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
-use super::{Builder, artifacts, gate, own_file, trust, url};
-use crate::config::{Azure, paths, yaml};
+use super::{Builder, acr, gate, trust, url};
+use crate::config::{Azure, paths};
 use crate::error::{Error, Result};
-use crate::exit::ExitCode;
-use crate::host::facts::architecture;
 use crate::phase::Phase;
-use crate::resource::artifact::{Artifact, Baked, Shape};
-use crate::resource::command::Done;
-use crate::resource::entry::Link;
 use crate::resource::file::{File, Wanted};
 use crate::resource::health::Reachable;
 use crate::resource::wait::Wait;
@@ -41,7 +34,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         };
         plan.draft.add(Phase::Cloud, "Azure Stack's ARM", Wait::until("it has been tried", probe)).after(gate::TRUSTED);
     }
-    credential_provider(plan, azure)
+    acr::add(plan, azure)
 }
 
 fn provider_config(azure: &Azure) -> File {
@@ -78,60 +71,4 @@ fn provider_config(azure: &Azure) -> File {
         Ok(Wanted::Content(if new == old { existing.into() } else { format!("{:#}\n", Value::Object(new)).into() }))
     };
     File::composed(paths::AZURE_JSON, compose).private()
-}
-
-/// A kubelet with these flags does not start without the config and the program, which aks-engine has on its image.
-fn credential_provider(plan: &mut Builder<'_>, azure: &Azure) -> Result<()> {
-    let flags = &plan.config.kubelet.flags;
-    let (Some(config), Some(folder)) =
-        (flags.value("image-credential-provider-config"), flags.value("image-credential-provider-bin-dir"))
-    else {
-        return Ok(());
-    };
-    let official = Path::new(paths::ACR_PROVIDER);
-    if plan.draft.owns(config.as_ref()) || official.parent() != Some(folder.as_ref()) {
-        return Ok(());
-    }
-    // A registry takes a service principal's secret as a password, which nodeboot can hand over itself.
-    let has_password = azure.client_secret.is_some() && !azure.managed_identity;
-    let source = &plan.config.artifacts.acr_provider;
-    let (name, args) = if has_password && !plan.facts.has_acr_provider && !source.is_named() {
-        plan.place(Phase::Cloud, Link { path: Path::new(folder).join("nodeboot"), target: own_file("nodeboot") });
-        ("nodeboot", vec!["internal", "acr-credentials", paths::AZURE_JSON])
-    } else {
-        let release = plan.components.default("acr-credential-provider");
-        let releases = "https://github.com/kubernetes-sigs/cloud-provider-azure/releases/download";
-        let artifact = Artifact {
-            name: "acr-credential-provider".into(),
-            source: artifacts::or_default(
-                source,
-                &format!("{releases}/v{release}/azure-acr-credential-provider-linux-{}", architecture()),
-            )?,
-            shape: Shape::Single { to: official.into(), magic: b"\x7fELF" },
-            baked: Baked::Nothing,
-            already: Done::Found(paths::ACR_PROVIDER),
-        };
-        artifacts::install(plan, Phase::Artifacts, artifact, ExitCode::CniDownload, artifacts::USUAL_TIMES);
-        ("azure-acr-credential-provider", vec![paths::AZURE_JSON])
-    };
-    let on_stack = azure
-        .environment
-        .as_ref()
-        .filter(|_| azure.is_stack())
-        .map(|stack| format!("*.azsacr.{}", stack.storage_endpoint_suffix));
-    let registries: Vec<_> =
-        ["io", "cn", "de", "us"].map(|domain| format!("*.azurecr.{domain}")).into_iter().chain(on_stack).collect();
-    let text = yaml::write(&json!({
-        "apiVersion": "kubelet.config.k8s.io/v1",
-        "kind": "CredentialProviderConfig",
-        "providers": [{
-            "name": name,
-            "args": args,
-            "apiVersion": "credentialprovider.kubelet.k8s.io/v1",
-            "matchImages": registries,
-            "defaultCacheDuration": "10m",
-        }],
-    }))?;
-    plan.place(Phase::Cloud, File::new(config, text));
-    Ok(())
 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-
-use super::{Builder, etcd, hosts, proxy};
-use crate::config::{NetworkPlugin, Pairs, paths, yaml};
+use super::static_pod::{self, Pod};
+use super::{Builder, etcd, proxy, tokens};
+use crate::config::gce::{CLOUD_CONFIG, KEPT, kept_path};
+use crate::config::{NetworkPlugin, NodeConfig, Overrides, Pairs, paths};
 use crate::error::Result;
-use crate::fetch::digest::Algorithm;
 use crate::phase::Phase;
 use crate::resource::file::File;
 
@@ -31,38 +30,21 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     }
     let policy = config.control_plane.audit_policy.as_deref().unwrap_or(include_str!("../../assets/audit-policy.yaml"));
     plan.provide(Phase::ControlPlane, File::new(AUDIT_POLICY, policy));
-    // A static pod restarts only when its manifest changes, so each names a digest of what it reads.
-    let encryption = config.file(paths::ENCRYPTION_CONFIG).map(|file| file.text());
-    let keys = crate::config::document::with_secrets(config);
-    let inputs = json!([keys["pki"], keys["cluster"]["ca"], keys["azure"], policy, encryption]);
-    let inputs = Algorithm::Sha256.of(inputs.to_string().as_bytes()).hex;
-
     let defaults = [api_server(plan)?, controller_manager(plan), scheduler(), cloud_controller(plan)];
     for ((name, _, overrides), mut flags) in config.control_plane.pods().into_iter().zip(defaults) {
         let is_cloud = name == "cloud-controller-manager";
         if is_cloud && !config.has_external_cloud() {
             continue;
         }
-        flags.extend(overrides.0.clone());
+        flags.extend(overrides.flags.0.clone());
+        if name == "kube-apiserver" {
+            reconcile(&mut flags, &overrides.flags);
+        }
         let gates = config.kubernetes.gates_over(&flags).filter(|_| !is_cloud);
         flags.extend(gates.map(|gates| ("feature-gates".into(), gates)));
-        let (image, command) = command(plan, name, &flags);
-        let file =
-            plan.text_file(paths::manifest(name), yaml::write(&pod(plan, name, &image, command, &flags, &inputs))?);
-        if !plan.draft.owns(&paths::manifest(name)) {
-            let hosts = hosts::for_image(plan, &image);
-            plan.place(Phase::ControlPlane, file).needs(hosts);
-        }
+        static_pod::place(plan, Phase::ControlPlane, pod(plan, name, &flags, overrides))?;
     }
     Ok(())
-}
-
-/// The image and the command line. Microsoft's builds before 1.17 are all in one image.
-pub fn command(plan: &Builder<'_>, name: &str, flags: &Pairs) -> (String, Vec<String>) {
-    let image = plan.components.images.value(name).unwrap_or(plan.components.image("hyperkube"));
-    let is_hyperkube = image.rsplit('/').next().is_some_and(|last| last.starts_with("hyperkube"));
-    let words = is_hyperkube.then_some("/hyperkube").into_iter().chain([name]).map(String::from);
-    (image.into(), words.chain(flags.as_flags()).collect())
 }
 
 fn api_server(plan: &Builder<'_>) -> Result<Pairs> {
@@ -79,13 +61,8 @@ fn api_server(plan: &Builder<'_>) -> Result<Pairs> {
         ("audit-policy-file", AUDIT_POLICY.into()),
         ("authorization-mode", "Node,RBAC".into()),
         ("client-ca-file", cert("ca")),
-        ("enable-admission-plugins", "NodeRestriction".into()),
         ("enable-bootstrap-token-auth", "true".into()),
-        ("etcd-certfile", cert("etcdclient")),
-        ("etcd-keyfile", key("etcdclient")),
-        ("etcd-servers", etcd::endpoint(plan)?.url),
-        ("kubelet-client-certificate", cert("apiserver-client")),
-        ("kubelet-client-key", key("apiserver-client")),
+        ("etcd-servers", etcd::endpoint(plan.config)?.url),
         ("kubelet-preferred-address-types", "InternalIP,Hostname".into()),
         ("profiling", "false".into()),
         ("proxy-client-cert-file", cert("proxy")),
@@ -104,8 +81,23 @@ fn api_server(plan: &Builder<'_>) -> Result<Pairs> {
         ("tls-min-version", "VersionTLS12".into()),
         ("tls-private-key-file", key("apiserver")),
     ]);
+    for (pair, stem, [cert_flag, key_flag]) in [
+        (&config.pki.etcd_client, "etcdclient", ["etcd-certfile", "etcd-keyfile"]),
+        (&config.pki.api_server_client, "apiserver-client", ["kubelet-client-certificate", "kubelet-client-key"]),
+    ] {
+        if pair.is_some() {
+            flags.suggest(cert_flag, cert(stem));
+            flags.suggest(key_flag, key(stem));
+        }
+    }
+    if !config.cluster.tokens.is_empty() {
+        flags.suggest("token-auth-file", tokens::path(config).display());
+    }
+    if config.gce.as_ref().is_some_and(|gce| gce.basic_auth.is_some()) {
+        flags.suggest("basic-auth-file", kept_path(config, KEPT).join("basic_auth.csv").display());
+    }
     // An external etcd with no CA given has a certificate from a public one.
-    if config.etcd.is_some() || config.pki.etcd_ca.is_some() {
+    if config.pki.etcd_client.is_some() && (config.etcd.is_some() || config.pki.etcd_ca.is_some()) {
         flags.suggest("etcd-cafile", cert(config.pki.etcd_ca_name()));
     }
     if !plan.version.is_at_least(1, 20) {
@@ -123,14 +115,35 @@ fn api_server(plan: &Builder<'_>) -> Result<Pairs> {
         flags.suggest("oidc-username-claim", "oid");
         flags.suggest("oidc-groups-claim", "groups");
     }
-    if config.azure.is_some() && !config.has_external_cloud() {
-        flags.extend(cloud_flags().0);
+    if has_cloud_in_tree(config) {
+        flags.extend(cloud_flags(config).0);
     }
     Ok(flags)
 }
 
-fn cloud_flags() -> Pairs {
-    Pairs::from_iter([("cloud-provider", "azure"), ("cloud-config", paths::AZURE_JSON)])
+/// Keeps our own flags from clashing with the operator's, and theirs from dropping a protection by accident.
+fn reconcile(flags: &mut Pairs, overrides: &Pairs) {
+    const GUARD: &str = "NodeRestriction";
+    if overrides.contains_key("authorization-config") && !overrides.contains_key("authorization-mode") {
+        flags.remove("authorization-mode");
+    }
+    let is_off = flags.value("disable-admission-plugins").is_some_and(|plugins| plugins.contains(GUARD));
+    let others = flags.value("enable-admission-plugins").unwrap_or_default().split(',');
+    let others = others.filter(|plugin| !plugin.is_empty() && *plugin != GUARD);
+    let plugins = others.chain((!is_off).then_some(GUARD)).collect::<Vec<_>>().join(",");
+    flags.insert("enable-admission-plugins".into(), plugins);
+}
+
+fn has_cloud_in_tree(config: &NodeConfig) -> bool {
+    (config.azure.is_some() && !config.has_external_cloud()) || config.has_gce_provider()
+}
+
+fn cloud_flags(config: &NodeConfig) -> Pairs {
+    match &config.gce {
+        None => Pairs::from_iter([("cloud-provider", "azure"), ("cloud-config", paths::AZURE_JSON)]),
+        Some(gce) if gce.cloud_config.is_empty() => Pairs::from_iter([("cloud-provider", "gce")]),
+        Some(_) => Pairs::from_iter([("cloud-provider", "gce"), ("cloud-config", CLOUD_CONFIG)]),
+    }
 }
 
 fn client_flags(kubeconfig: PathBuf) -> Pairs {
@@ -156,7 +169,7 @@ fn routing(plan: &Builder<'_>, flags: &mut Pairs, has_cloud: bool) {
     flags.suggest("cluster-cidr", network.pods());
     flags.suggest("configure-cloud-routes", has_cloud && network.plugin == NetworkPlugin::Kubenet);
     if has_cloud {
-        flags.extend(cloud_flags().0);
+        flags.extend(cloud_flags(plan.config).0);
         flags.suggest("route-reconciliation-period", plan.components.default("route-reconciliation-period"));
     }
 }
@@ -164,10 +177,15 @@ fn routing(plan: &Builder<'_>, flags: &mut Pairs, has_cloud: bool) {
 fn controller_manager(plan: &Builder<'_>) -> Pairs {
     let config = plan.config;
     let mut flags = client_flags(paths::kubeconfig("controller-manager"));
-    routing(plan, &mut flags, config.azure.is_some() && !config.has_external_cloud());
+    routing(plan, &mut flags, has_cloud_in_tree(config));
+    if config.pki.ca_key.is_some() {
+        flags.suggest("cluster-signing-cert-file", cert("ca"));
+        flags.suggest("cluster-signing-key-file", key("ca"));
+    } else {
+        // Their defaults name files, and before 1.22 the signer fails without them.
+        flags.suggest("controllers", "*,tokencleaner,-csrsigning");
+    }
     for (flag, value) in [
-        ("cluster-signing-cert-file", cert("ca")),
-        ("cluster-signing-key-file", key("ca")),
         ("controllers", "*,tokencleaner".into()),
         ("root-ca-file", cert("ca")),
         ("service-account-private-key-file", key("service-account")),
@@ -208,24 +226,8 @@ pub fn cloud_access(plan: &Builder<'_>) -> (Vec<&'static str>, Pairs) {
     (files, environment)
 }
 
-/// A pod's `volumeMounts` and `volumes` for paths of the node, each with whether it may write there.
-pub fn host_paths(paths: &BTreeMap<PathBuf, bool>) -> (Vec<Value>, Vec<Value>) {
-    let entry = |(index, (path, is_writable)): (usize, (&PathBuf, &bool))| {
-        let name = format!("host-{index}");
-        (
-            json!({"name": name, "mountPath": path, "readOnly": !is_writable}),
-            json!({"name": name, "hostPath": {"path": path}}),
-        )
-    };
-    paths.iter().enumerate().map(entry).unzip()
-}
-
-pub fn variables(environment: &Pairs) -> Vec<Value> {
-    environment.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
-}
-
 /// A pod sees the files that its flags name, and no others.
-fn pod(plan: &Builder<'_>, name: &str, image: &str, command: Vec<String>, flags: &Pairs, inputs: &str) -> Value {
+fn pod(plan: &Builder<'_>, name: &'static str, flags: &Pairs, overrides: &Overrides) -> Pod {
     let is_api_server = name == "kube-apiserver";
     let mount = |(flag, value): (&String, &String)| match Path::new(value) {
         path if flag.ends_with("-path") || flag == "log-file" => (path.parent().unwrap_or(path).to_owned(), true),
@@ -237,40 +239,17 @@ fn pod(plan: &Builder<'_>, name: &str, image: &str, command: Vec<String>, flags:
         value.starts_with('/') && !flag.ends_with("prefix") && !flag.ends_with("paths")
     };
     let mut mounts: BTreeMap<_, _> = flags.iter().filter(names_file).map(mount).collect();
+    mounts.extend(overrides.mounts.iter().map(|path| (path.clone(), false)));
     let mut environment = Pairs::default();
-    if is_api_server || flags.contains_key("cloud-config") {
+    let has_cloud = flags.contains_key("cloud-provider");
+    if is_api_server || has_cloud {
         let (files, variables) = cloud_access(plan);
         mounts.extend(files.into_iter().map(|path| (path.into(), false)));
         environment = variables;
     }
-    if flags.contains_key("cloud-config") || flags.contains_key("oidc-issuer-url") {
+    if has_cloud || flags.contains_key("oidc-issuer-url") {
         environment.extend(proxy::variables(plan.config).0);
     }
-    let (mounts, volumes) = host_paths(&mounts);
-    json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {
-            "name": name,
-            "namespace": "kube-system",
-            "labels": {"component": name, "tier": "control-plane"},
-            "annotations": {"nodeboot/inputs": inputs},
-        },
-        "spec": {
-            "hostNetwork": true,
-            "priorityClassName": "system-node-critical",
-            // A kubelet does not look the class up for a static pod.
-            "priority": 2_000_001_000,
-            "securityContext": {"runAsUser": 0},
-            "containers": [{
-                "name": name,
-                "image": image,
-                "command": command,
-                "env": variables(&environment),
-                "resources": {"requests": {"cpu": if is_api_server { "250m" } else { "100m" }}},
-                "volumeMounts": mounts,
-            }],
-            "volumes": volumes,
-        },
-    })
+    let (image, command) = static_pod::command(plan, name, flags);
+    Pod { name, image, command, mounts, environment }
 }

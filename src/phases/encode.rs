@@ -27,6 +27,24 @@ pub fn environment_file<'a>(variables: impl IntoIterator<Item = (&'a str, &'a st
     variables.into_iter().map(line).collect()
 }
 
+pub fn csv_line(fields: &[&str]) -> String {
+    let field = |text: &&str| match text.contains([',', '"', '\n', '\r']) || text.starts_with(' ') {
+        true => format!("\"{}\"", text.replace('"', "\"\"")),
+        false => (*text).to_owned(),
+    };
+    fields.iter().map(field).collect::<Vec<_>>().join(",") + "\n"
+}
+
+/// As Go's gcfg reads it. A value that kube-env has quoted itself stays as it is.
+pub fn ini_section(name: &str, settings: &Pairs) -> String {
+    let line = |(key, value): (&String, &String)| {
+        let is_quoted = value.len() > 1 && value.starts_with('"') && value.ends_with('"') && !value.contains('\n');
+        let is_plain = is_quoted || !value.contains(['"', '\\', ';', '#', '\n']);
+        format!("{key} = {}\n", if is_plain { value.clone() } else { quoted(value, &['"', '\\']).replace('\n', "\\n") })
+    };
+    format!("[{name}]\n{}", settings.iter().map(line).collect::<String>())
+}
+
 /// Makes each `(key, line)` the only line of `text` that starts with that key.
 /// A new line goes to the top, ahead of any section that would change its meaning.
 pub fn with_lines(text: &str, settings: &[(&str, impl AsRef<str>)]) -> String {

@@ -1,28 +1,35 @@
 //! The local etcd member.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use super::{Builder, encode, gate, services};
 use crate::api::etcd::Endpoint;
-use crate::config::{Etcd, Owner, Version, paths};
+use crate::api::etcdctl::Access;
+use crate::config::paths::{self, ETCD_HAS_HAD_DATA};
+use crate::config::{Etcd, NodeConfig, Owner, Pairs, Version};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::fetch::http::Tls;
+use crate::host::facts::Facts;
 use crate::host::root::Root;
 use crate::phase::Phase;
 use crate::resource::entry::Folder;
-use crate::resource::etcd::VersionFits;
+use crate::resource::etcd::{Upgrade, VersionFits};
 use crate::resource::file::{File, Wanted};
 use crate::resource::health::{ETCD, Watchdog};
 use crate::resource::service::Service;
 use crate::resource::wait::Wait;
 
+pub const HAS_HAD_DATA_TEXT: &str = "While this file exists, etcd does not start on an empty disk.\n";
 const DEFAULTS: &str = "/etc/default/etcd";
-const HAS_HAD_DATA: &str = "/etc/kubernetes/etcd-has-had-data";
 
 /// The one named, or else the catalogue's, which is installed only where there is none.
 pub fn version(plan: &Builder<'_>, etcd: &Etcd) -> Result<Version> {
     etcd.version.clone().map_or_else(|| plan.components.default("etcd").to_owned().try_into(), Ok).map_err(Error::input)
+}
+
+pub fn environment(flags: &Pairs) -> String {
+    encode::environment_file([("DAEMON_ARGS", &*encode::flag_words(flags))])
 }
 
 pub fn watchdog() -> Watchdog {
@@ -30,17 +37,28 @@ pub fn watchdog() -> Watchdog {
 }
 
 /// This master's own member, or the etcd that runs elsewhere.
-pub fn endpoint(plan: &Builder<'_>) -> Result<Endpoint> {
-    let config = plan.config;
+pub fn endpoint(config: &NodeConfig) -> Result<Endpoint> {
     let url = config.etcd.as_ref().and_then(Etcd::client_url).or(config.cluster.external_etcd.as_deref());
-    let (url, identity) =
-        url.zip(config.pki.etcd_client.as_ref()).ok_or_else(|| Error::input("this node has no access to etcd"))?;
+    let url = url.ok_or_else(|| Error::input("this node has no access to etcd"))?.into();
+    let roots = config.pki.etcd_ca.iter().chain(&config.cluster.ca).take(1).cloned().collect();
     Ok(Endpoint {
-        url: url.into(),
+        url,
         tls: Tls {
             system_roots: config.etcd.is_none(),
-            ..Tls::cluster(config.pki.etcd_ca.as_ref().unwrap_or(plan.ca), identity)
+            roots,
+            identity: config.pki.etcd_client.clone(),
+            ..Tls::default()
         },
+    })
+}
+
+pub fn access(config: &NodeConfig, facts: &Facts) -> Result<Access> {
+    let files = [paths::cert(config.pki.etcd_ca_name()), paths::cert("etcdclient"), paths::key("etcdclient")];
+    let folder = if facts.os.is_immutable() { "/opt/bin" } else { "/usr/bin" };
+    Ok(Access {
+        endpoint: endpoint(config)?,
+        folder: folder.into(),
+        tls_files: config.pki.etcd_client.as_ref().map(|_| files),
     })
 }
 
@@ -48,17 +66,16 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let Some(etcd) = &plan.config.etcd else { return Ok(()) };
     let binary = plan.bin_folder("/usr/bin").join("etcd");
     // systemd starts etcd without asking us, so the unit makes the same test as `refuse_second_cluster`.
-    let may_be_empty = if is_listed_apart(etcd) { "false".into() } else { format!("test ! -e {HAS_HAD_DATA}") };
-    let guard = format!("ExecStartPre=/bin/sh -c 'test -d {} || {may_be_empty}'\n", log(etcd).display());
+    let may_be_empty = if is_listed_apart(etcd) { "false".into() } else { format!("test ! -e {ETCD_HAS_HAD_DATA}") };
+    let guard = format!("ExecStartPre=/bin/sh -c 'test -d {} || {may_be_empty}'\n", etcd.log().display());
     let unit = include_str!("../../units/etcd.service").replace("/usr/bin/etcd", &binary.to_string_lossy());
-    let unit = if plan.config.has_etcd_mount() { unit } else { without_mount(&unit) };
+    let unit = plan.config.etcd_mount().map_or_else(|| without_mount(&unit), |mount| with_mount(&unit, mount));
     let unit = if is_joining(etcd) { unit } else { unit.replace("ExecStart=", &format!("{guard}ExecStart=")) };
     plan.provide(Phase::Etcd, File::new(paths::unit(ETCD), unit));
-    plan.provide(
-        Phase::Etcd,
-        File::new(DEFAULTS, encode::environment_file([("DAEMON_ARGS", &*encode::flag_words(&etcd.flags))])),
-    );
-    etcdctl_defaults(plan, etcd);
+    plan.provide(Phase::Etcd, File::new(DEFAULTS, environment(&etcd.flags)));
+    if plan.config.pki.etcd_client.is_some() {
+        etcdctl_defaults(plan, etcd);
+    }
 
     let data = Folder { mode: 0o700, owner: Owner::user("etcd"), owns_content: true, ..Folder::new(etcd.data_dir()) };
     plan.place_between(Phase::Etcd, data, (gate::MOUNTED, gate::CONFIGURED))
@@ -66,16 +83,28 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         .code(ExitCode::EtcdConfig);
     refuse_second_cluster(plan, etcd);
     if let Some(wanted) = etcd.version.clone() {
-        let probe = Wait::until("it can read the data", VersionFits { binary: binary.clone(), log: log(etcd), wanted });
+        let probe = Wait::until("it can read the data", VersionFits { database: etcd.database(), wanted });
         plan.step(Phase::Preflight, "etcd version", probe, (gate::BEGUN, gate::PROBED)).code(ExitCode::EtcdConfig);
     }
-
+    // Only now is a new VM's disk there to read, and the binary there to ask.
+    let upgrade =
+        Upgrade { binary: binary.clone(), database: etcd.database(), access: access(plan.config, plan.facts)? };
+    plan.step(Phase::Etcd, "snapshot before an upgrade", upgrade, (gate::WRITTEN, gate::CONFIGURED))
+        .after(gate::MOUNTED)
+        .asks_services()
+        .code(ExitCode::EtcdConfig);
     let certificates = [plan.config.pki.etcd_ca_name(), "etcdserver", etcd.peer_name()].map(paths::cert);
     let keys = ["etcdserver", etcd.peer_name()].map(paths::key);
     let service = Service::new(ETCD).reads([binary, DEFAULTS.into()]).reads(certificates).reads(keys);
     services::start(plan, Phase::Etcd, service, (gate::ENABLED, gate::ETCD_STARTED)).code(ExitCode::EtcdStart);
     plan.draft.order(gate::ETCD_STARTED, gate::KUBELET_MAY_START);
     Ok(())
+}
+
+fn with_mount(unit: &str, mount: &Path) -> String {
+    let path = mount.to_string_lossy();
+    let mount_unit = path.trim_start_matches('/').replace('-', "\\x2d").replace('/', "-");
+    unit.replace("var-lib-etcddisk", &mount_unit).replace(paths::ETCD_DISK, &path)
 }
 
 /// For data on the OS disk.
@@ -102,11 +131,6 @@ fn etcdctl_defaults(plan: &mut Builder<'_>, etcd: &Etcd) {
     );
 }
 
-/// Where a member that has ever run has its write-ahead log.
-fn log(etcd: &Etcd) -> PathBuf {
-    etcd.data_dir().join("member/wal")
-}
-
 fn is_joining(etcd: &Etcd) -> bool {
     etcd.flags.value("initial-cluster-state") == Some("existing")
 }
@@ -117,23 +141,25 @@ fn is_listed_apart(etcd: &Etcd) -> bool {
 }
 
 fn refuse_second_cluster(plan: &mut Builder<'_>, etcd: &Etcd) {
-    const REJOIN: &str = "Attach this master's old etcd disk, or remove and add its member on another master and set etcd.flags to match.";
-    let data = log(etcd);
-    let witness = File::composed(HAS_HAD_DATA, move |root, _| match root.list(&data).is_empty() {
+    const REJOIN: &str =
+        "Attach this master's old etcd disk, or use `nodeboot etcd replace-member` or `nodeboot etcd restore`.";
+    let data = etcd.log();
+    let witness = File::composed(ETCD_HAS_HAD_DATA, move |root, _| match root.list(&data).is_empty() {
         true => Ok(Wanted::Nothing),
-        false => Ok(Wanted::Content(b"While this file exists, etcd does not start on an empty disk.\n".into())),
+        false => Ok(Wanted::Content(HAS_HAD_DATA_TEXT.into())),
     });
     plan.place_between(Phase::Etcd, witness, (gate::PROVEN, gate::TIDIED));
     if is_joining(etcd) {
         return;
     }
-    let (data, is_apart, listed, size) = (log(etcd), is_listed_apart(etcd), etcd.members().len(), etcd.cluster_size);
+    let (data, is_apart, listed, size) = (etcd.log(), is_listed_apart(etcd), etcd.members().len(), etcd.cluster_size);
     let probe = move |root: &Root| {
         let (reason, remedy) = match root.list(&data).is_empty() {
             true if is_apart => (format!("the input lists {listed} of the cluster's {size} members"), REJOIN.into()),
-            true if root.exists(HAS_HAD_DATA) => {
-                ("this master has been in service".into(), format!("{REJOIN} To start empty, delete {HAS_HAD_DATA}."))
-            }
+            true if root.exists(ETCD_HAS_HAD_DATA) => (
+                "this master has been in service".into(),
+                format!("{REJOIN} To start empty, delete {ETCD_HAS_HAD_DATA}."),
+            ),
             _ => return Ok(()),
         };
         Err(Error::new(format!("the etcd disk holds no data, and {reason}; starting would found a second cluster"))

@@ -12,6 +12,8 @@ use crate::resource::command::UserScript;
 use crate::resource::entry::{Concealed, Folder, OwnBinary};
 use crate::resource::file::File;
 
+pub const STAND_IN: &str = include_str!("../../assets/provision_source.sh");
+
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let config = plan.config;
     let early = (gate::CHECKED, gate::PACKAGED);
@@ -49,8 +51,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     plan.provide(Phase::Files, Folder::new(paths::MANIFESTS));
     plan.place(Phase::Files, OwnBinary(own_file("nodeboot")));
     if !config.is_built_in() {
-        let helpers =
-            File::seeded(paths::script("provision_source.sh"), include_str!("../../assets/provision_source.sh"));
+        let helpers = File::seeded(paths::script("provision_source.sh"), STAND_IN);
         plan.provide(Phase::Files, helpers.mode(0o744));
     }
     if config.network.search_domain.is_some() {
@@ -76,10 +77,10 @@ pub fn resource(plan: &Builder<'_>, spec: &FileSpec) -> Result<File> {
 /// Lays `controlPlane`'s flags and the feature gates over a manifest of the input's.
 fn with_overrides(plan: &Builder<'_>, spec: FileSpec) -> Result<FileSpec> {
     let pods = plan.config.control_plane.pods();
-    let Some((pod, _, flags)) = pods.iter().find(|(pod, ..)| spec.path == paths::manifest(pod)) else {
+    let Some((pod, _, overrides)) = pods.iter().find(|(pod, ..)| spec.path == paths::manifest(pod)) else {
         return Ok(spec);
     };
-    let mut flags = (*flags).clone();
+    let mut flags = overrides.flags.clone();
     let gates = plan.config.kubernetes.gates_over(&manifest::flags(plan.config, pod));
     flags.extend(gates.filter(|_| *pod != "cloud-controller-manager").map(|gates| ("feature-gates".into(), gates)));
     if flags.is_empty() {

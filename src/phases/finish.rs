@@ -11,7 +11,7 @@ use crate::resource::entry::Marker;
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let mut last = gate::TIDIED;
     // Never on a node that is in service, where the marker comes from routine upgrades.
-    if !plan.facts.provisioned {
+    if !plan.facts.provisioned && !plan.config.packages.never_reboot {
         // In a minute, for the extension is not resumed after a reboot and must report first.
         let shutdown = Command::new("shutdown").args(["-r", "+1"]);
         let reboot = Run::new("reboot in a minute", [shutdown], Done::when(|root| !root.exists(REBOOT_MARKER)));

@@ -13,7 +13,11 @@ pub fn for_image(plan: &Builder<'_>, image: &str) -> Vec<Host> {
     hosts.map(|host| Host::new(host, "images that the node lacks")).collect()
 }
 
+pub fn images_in(manifest: &str) -> Vec<String> {
+    let images = manifest.split("image: ").skip(1).filter_map(|rest| rest.split([' ', ',', '}', '\n']).next());
+    images.map(|image| image.trim_matches(['"', '\'']).to_owned()).collect()
+}
+
 pub fn for_manifest(plan: &Builder<'_>, text: &str) -> Vec<Host> {
-    let images = text.split("image: ").skip(1).filter_map(|rest| rest.split([' ', ',', '}', '\n']).next());
-    images.flat_map(|image| for_image(plan, image.trim_matches(['"', '\'']))).collect()
+    images_in(text).iter().flat_map(|image| for_image(plan, image)).collect()
 }

@@ -3,11 +3,13 @@
 use serde_json::{Value, json};
 
 use super::Builder;
-use crate::config::{Owner, kubeconfig, paths, yaml};
+use crate::config::{Client, Owner, kubeconfig, paths, yaml};
 use crate::error::Result;
 use crate::phase::Phase;
+use crate::pki::KeyPair;
 use crate::resource::entry::Folder;
 use crate::resource::file::{File, Wanted};
+use crate::secret::Secret;
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     if plan.config.is_built_in() {
@@ -19,16 +21,20 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
 fn components(plan: &mut Builder<'_>) -> Result<()> {
     let (config, pki, server) = (plan.config, &plan.config.pki, plan.server()?);
     let by_file = json!({"client-certificate": paths::cert("client"), "client-key": paths::key("client")});
-    let by_token = config.cluster.bootstrap_token.as_ref().map(|token| json!({"token": token.expose()}));
+    let by_token = |token: &Secret| json!({"token": token.expose()});
+    let token_of = |client| config.cluster.token_of(client).map(by_token);
+    let of = |pair: &Option<KeyPair>, client| pair.as_ref().map(kubeconfig::by_pair).or(token_of(client));
+    let kubelets = pki.client.as_ref().map(|_| by_file).or(token_of(Client::Kubelet));
+    let first = if config.asks_for_certificate() { paths::BOOTSTRAP_KUBECONFIG } else { paths::KUBELET_KUBECONFIG };
     for (path, credentials) in [
-        (paths::KUBELET_KUBECONFIG.into(), pki.client.as_ref().map(|_| by_file)),
-        (paths::BOOTSTRAP_KUBECONFIG.into(), by_token.filter(|_| config.joins_by_token())),
-        (paths::ADMIN_KUBECONFIG.into(), pki.admin.as_ref().map(kubeconfig::by_pair)),
-        (paths::kubeconfig("controller-manager"), pki.controller_manager.as_ref().map(kubeconfig::by_pair)),
-        (paths::kubeconfig("scheduler"), pki.scheduler.as_ref().map(kubeconfig::by_pair)),
+        (first.into(), kubelets.or(config.cluster.bootstrap_token.as_ref().map(by_token))),
+        (paths::ADMIN_KUBECONFIG.into(), of(&pki.admin, Client::Admin)),
+        (paths::kubeconfig("controller-manager"), of(&pki.controller_manager, Client::ControllerManager)),
+        (paths::kubeconfig("scheduler"), of(&pki.scheduler, Client::Scheduler)),
+        (paths::KUBE_PROXY_KUBECONFIG.into(), token_of(Client::KubeProxy)),
     ] {
         let Some(credentials) = credentials else { continue };
-        let text = yaml::write(&kubeconfig::document(&config.cluster, &server, plan.ca, credentials))?;
+        let text = yaml::write(&kubeconfig::document(&config.cluster, &server, plan.ca()?, credentials))?;
         plan.provide(Phase::Kubeconfig, File::new(path, text).private().backed_up());
     }
     Ok(())
@@ -38,7 +44,7 @@ fn admin_user(plan: &mut Builder<'_>) -> Result<()> {
     let config = plan.config;
     let (Some(user), Some(pair)) = (&config.node.admin_user, &config.pki.admin) else { return Ok(()) };
     let server = config.cluster.admin_server.clone().map_or_else(|| plan.server(), Ok)?;
-    let ours = kubeconfig::document(&config.cluster, &server, plan.ca, kubeconfig::by_pair(pair));
+    let ours = kubeconfig::document(&config.cluster, &server, plan.ca()?, kubeconfig::by_pair(pair));
 
     // One entry of each of these lists is ours. The admin's own contexts and clusters are kept.
     const LISTS: [&str; 2] = ["clusters", "users"];

@@ -56,14 +56,14 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     plan.place(Phase::Kubelet, script.confidential().mode(0o700)).after(helpers);
 
     // A kubelet that joins by token writes its own kubeconfig.
-    let named = FILE_FLAGS.iter().filter(|flag| **flag != "kubeconfig" || !plan.config.joins_by_token());
+    let named = FILE_FLAGS.iter().filter(|flag| **flag != "kubeconfig" || !plan.config.asks_for_certificate());
     let named = named.filter_map(|flag| kubelet.flags.value(flag)).filter(|path| path.starts_with('/'));
     let service = Service::new(KUBELET)
         .reads([binary, prelude])
         .reads(["ca", "client", "kubeletserver"].into_iter().flat_map(|name| [paths::cert(name), paths::key(name)]))
         .reads([paths::KUBELET_DEFAULTS, paths::KUBELET_SCRIPT, PROXY_ENVIRONMENT])
         .reads(named)
-        .waits_for_reboot(!plan.config.is_master());
+        .waits_for_reboot(plan.holds_kubelet());
     let mut needed = runtime::pause_image(plan).map(|image| hosts::for_image(plan, &image)).unwrap_or_default();
     needed.push(Host::new(super::url(&plan.server()?)?.host(), "the API server"));
     let proxies = [&plan.config.proxy.http, &plan.config.proxy.https].into_iter().flatten();

@@ -1,5 +1,6 @@
 //! Phases: pure functions from a config and facts to steps.
 
+mod acr;
 mod addons;
 mod artifacts;
 mod built_in_addons;
@@ -10,10 +11,13 @@ mod encode;
 mod etcd;
 mod files;
 mod finish;
+mod gce;
 mod hardening;
 mod hardware;
 mod hooks;
 mod hosts;
+pub mod image;
+mod kube_proxy;
 mod kubeconfig;
 mod kubelet;
 pub mod machine;
@@ -26,9 +30,17 @@ mod proxy;
 mod ready;
 mod runtime;
 mod runtime_source;
+mod saved_images;
 mod services;
+mod static_pod;
 mod system;
+mod tokens;
 mod trust;
+
+use crate::config::Client;
+
+pub use etcd::{HAS_HAD_DATA_TEXT, access as etcd_access, environment as etcd_environment};
+pub use trust::outside;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -107,17 +119,19 @@ struct Builder<'a> {
     facts: &'a Facts,
     secrets: &'a Redactor,
     version: &'a Version,
-    ca: &'a Certificate,
+
     components: Components,
     downloads: Arc<Downloads>,
     draft: Draft,
     units: Enabled,
+    /// Binaries go where an image keeps them.
+    is_baking: bool,
 }
 
 /// `given` is saved, and `config` is the same with its defaults.
 pub fn plan(given: &NodeConfig, config: &NodeConfig, wait: WaitFor, facts: &Facts, secrets: &Redactor) -> Result<Plan> {
     let mut builder = Builder { wait, ..Builder::new(config, facts, secrets)? };
-    preflight::save(&mut builder, given);
+
     // The input's files go first, so that a file of ours can give way to one of them.
     for phase in [
         preflight::add,
@@ -130,7 +144,9 @@ pub fn plan(given: &NodeConfig, config: &NodeConfig, wait: WaitFor, facts: &Fact
         artifacts::add,
         pki::add,
         kubeconfig::add,
+        tokens::add,
         cloud::add,
+        gce::add,
         system::add,
         hardening::add,
         network::add,
@@ -138,6 +154,8 @@ pub fn plan(given: &NodeConfig, config: &NodeConfig, wait: WaitFor, facts: &Fact
         etcd::add,
         kubelet::add,
         control_plane::add,
+        kube_proxy::add,
+        static_pod::restart_when_stale,
         addons::add,
         services::add,
         ready::add,
@@ -155,14 +173,15 @@ pub fn plan(given: &NodeConfig, config: &NodeConfig, wait: WaitFor, facts: &Fact
         .after(gate::CONFIGURED)
         .before(gate::ENABLED);
     hooks::add(&mut builder)?;
+    preflight::save(&mut builder, given);
     builder.draft.finish()
 }
 
 /// A part of the plan that is run by itself.
 #[derive(Clone, Copy)]
 pub enum Errand {
-    /// For aks-engine's `rotate-certs`.
-    FrontProxy { replace: bool },
+    /// For `certs renew`, and aks-engine's `rotate-certs`.
+    FrontProxy(Stance),
     /// What a run that did not wait for the API server left to do.
     Addons,
 }
@@ -170,19 +189,24 @@ pub enum Errand {
 pub fn errand(errand: Errand, config: &NodeConfig, facts: &Facts, secrets: &Redactor) -> Result<Plan> {
     let mut builder = Builder::new(config, facts, secrets)?;
     match errand {
-        Errand::FrontProxy { replace } => {
-            pki::front_proxy(&mut builder, if replace { Stance::Replace } else { Stance::Follow })?
-        }
+        Errand::FrontProxy(stance) => pki::front_proxy(&mut builder, stance)?,
         Errand::Addons => addons::with_api(&mut builder, &Postponement::never())?,
     }
     builder.draft.finish()
 }
 
+/// The API server as this node reaches it.
+pub fn api(config: &NodeConfig, facts: &Facts, secrets: &Redactor) -> Result<Api> {
+    Builder::new(config, facts, secrets)?.api()
+}
+
 impl<'a> Builder<'a> {
     fn new(config: &'a NodeConfig, facts: &'a Facts, secrets: &'a Redactor) -> Result<Self> {
-        let (Some(version), Some(ca)) = (&config.kubernetes.version, &config.cluster.ca) else {
-            return Err(Error::input("the config lacks the Kubernetes version or the CA"));
-        };
+        let version = config
+            .kubernetes
+            .version
+            .as_ref()
+            .ok_or_else(|| Error::input("the config lacks the Kubernetes version"))?;
         let components = Components::of(config, version);
         let downloads = Downloads::new(
             config.artifacts.clone(),
@@ -193,17 +217,18 @@ impl<'a> Builder<'a> {
         gate::IN_ORDER.windows(2).for_each(|pair| draft.order(pair[0], pair[1]));
         draft.order(gate::MOUNTED, gate::CONFIGURED);
         draft.order(gate::ENABLED, gate::ETCD_STARTED);
+        draft.order(saved_images::IMPORTED, gate::KUBELET_MAY_START);
         Ok(Self {
             config,
             wait: config.wait,
             facts,
             secrets,
             version,
-            ca,
             components,
             downloads,
             draft,
             units: Enabled::default(),
+            is_baking: false,
         })
     }
 
@@ -241,6 +266,11 @@ impl<'a> Builder<'a> {
         if self.secrets.finds(&text) { File::new(path, text).private() } else { File::new(path, text) }
     }
 
+    /// An image is baked without one.
+    fn ca(&self) -> Result<&'a Certificate> {
+        self.config.cluster.ca.as_ref().ok_or_else(|| Error::input("the config lacks the CA"))
+    }
+
     fn node_name(&self) -> String {
         self.config.node_name(&self.facts.hostname)
     }
@@ -261,15 +291,25 @@ impl<'a> Builder<'a> {
     /// The API server that this node's own programs use. Azure's load balancers do not send a node back to itself.
     fn server(&self) -> Result<String> {
         let own = || self.address().map(|address| format!("https://{}", SocketAddr::new(address, self.api_port())));
-        let is_own = self.config.is_built_in() && self.config.is_master();
-        self.config.cluster.server.clone().filter(|_| !is_own).map_or_else(own, Ok)
+
+        self.config.cluster.server.clone().filter(|_| !self.config.uses_own_server()).map_or_else(own, Ok)
     }
 
     /// The API server, as the admin on a master and as the kubelet elsewhere.
     fn api(&self) -> Result<Api> {
-        let pki = &self.config.pki;
-        let identity = pki.admin.as_ref().filter(|_| self.config.is_built_in()).or(pki.client.as_ref()).cloned();
-        let tls = Tls { roots: vec![self.ca.clone()], identity, ..Tls::default() };
+        let (pki, cluster) = (&self.config.pki, &self.config.cluster);
+        let admin = pki.admin.as_ref().filter(|_| self.config.is_built_in());
+        let (identity, token) = match (admin, cluster.token_of(Client::Admin)) {
+            (None, Some(token)) => (None, Some(token)),
+            (None, None) if self.config.asks_for_certificate() => (None, None),
+            (admin, _) => (admin.or(pki.client.as_ref()), cluster.token_of(Client::Kubelet)),
+        };
+        let tls = Tls {
+            roots: vec![self.ca()?.clone()],
+            identity: identity.cloned(),
+            token: token.cloned(),
+            ..Tls::default()
+        };
         Ok(Api { url: self.server()?, tls, yields_to_reboot: false })
     }
 
@@ -280,6 +320,11 @@ impl<'a> Builder<'a> {
 
     fn kubernetes_binary(&self, name: &str) -> PathBuf {
         self.bin_folder("/usr/local/bin").join(name)
+    }
+
+    /// An agent takes no work while a reboot is pending.
+    fn holds_kubelet(&self) -> bool {
+        !self.config.is_master() && !self.config.packages.never_reboot
     }
 
     fn uses_docker(&self) -> bool {

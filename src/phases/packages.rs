@@ -7,6 +7,7 @@ use crate::config::Source;
 use crate::error::Result;
 use crate::exit::ExitCode;
 use crate::host::apt;
+use crate::host::process::Command;
 use crate::host::root::Root;
 use crate::phase::Phase;
 use crate::plan::Point;
@@ -36,6 +37,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         return Ok(());
     }
     sources(plan);
+    retire_sources(plan);
     let groups = groups(plan)?;
     let (download, install) = package::steps(groups, &plan.downloads);
     plan.draft.order(gate::TRUSTED, DOWNLOADS_BEGIN);
@@ -71,6 +73,25 @@ fn sources(plan: &mut Builder<'_>) {
     }
 }
 
+fn retire_sources(plan: &mut Builder<'_>) {
+    let (retired, lists) = (&plan.config.packages.retired_sources, &plan.facts.apt_lists);
+    for path in lists.iter().filter(|_| !retired.is_empty()) {
+        let retired = retired.clone();
+        let edit = move |text: Option<&str>| {
+            let is_retired = |line: &str| line.starts_with("deb") && retired.iter().any(|part| line.contains(part));
+            Some(
+                text?
+                    .split_inclusive('\n')
+                    .map(|line| format!("{}{line}", if is_retired(line) { "#" } else { "" }))
+                    .collect(),
+            )
+        };
+        if !plan.draft.owns(path) {
+            plan.place_between(Phase::Packages, File::edited(path, edit), (gate::CHECKED, gate::TRUSTED));
+        }
+    }
+}
+
 fn groups(plan: &mut Builder<'_>) -> Result<Vec<Group>> {
     let config = plan.config;
     let tool = |package: &'static str, program: &'static str| {
@@ -94,8 +115,13 @@ fn groups(plan: &mut Builder<'_>) -> Result<Vec<Group>> {
             ExitCode::AptInstall,
         );
         groups.push(Group { is_optional: true, ..stock });
-        groups.extend(config.packages.upgrade_on_first_boot.then(|| tool("unattended-upgrades", "unattended-upgrade")));
     }
+    let upgrades = config.packages.upgrade_on_first_boot && !plan.facts.provisioned;
+    groups.extend(
+        (upgrades && (config.packages.stock_image || config.is_built_in()))
+            .then(|| tool("unattended-upgrades", "unattended-upgrade")),
+    );
+    groups.extend((upgrades && config.packages.restart_services).then(|| tool("needrestart", "needrestart")));
 
     let mut files = Vec::new();
     for (index, url) in config.runtime.package_urls.iter().enumerate() {
@@ -141,7 +167,13 @@ fn first_boot(plan: &mut Builder<'_>, install: Point) {
     }
     if packages.upgrade_on_first_boot {
         let name = "unattended-upgrade";
-        plan.step(Phase::Packages, name, upgrade(name, apt::tool(name), true), (install, gate::PACKAGED));
+        let upgraded =
+            plan.step(Phase::Packages, name, upgrade(name, apt::tool(name), true), (install, gate::PACKAGED)).point();
+        if packages.restart_services {
+            let (command, done) = (Command::new("needrestart").args(["-r", "a"]), Done::Once("needrestart".into()));
+            let restart = Maintenance { summary: "restart", refreshes_lists: false, is_optional: true, command, done };
+            plan.step(Phase::Packages, "services with upgraded libraries", restart, (upgraded, gate::PACKAGED));
+        }
     }
     if !system.auditd && plan.facts.os.id == "ubuntu" {
         let (command, done) = (apt::get(["purge", "auditd"]), Done::when(|root| !root.exists("/sbin/auditd")));

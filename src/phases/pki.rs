@@ -26,7 +26,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let pairs =
         pairs.map(|(name, pair, owner)| (name, pair.as_ref().map(|p| &p.cert), pair.as_ref().map(|p| &p.key), owner));
     let singles = [
-        ("ca", Some(plan.ca), pki.ca_key.as_ref(), "root"),
+        ("ca", Some(plan.ca()?), pki.ca_key.as_ref(), "root"),
         ("etcd-ca", pki.etcd_ca.as_ref(), None, "root"),
         ("service-account", None, pki.service_account_key.as_ref(), "root"),
         ("apiserver", pki.api_server_cert.as_ref(), pki.api_server_key.as_ref(), "root"),
@@ -77,7 +77,7 @@ pub fn self_signed(
 pub fn front_proxy(plan: &mut Builder<'_>, stance: Stance) -> Result<()> {
     let set = Late::new();
     let watchdog = plan.config.etcd.as_ref().map(|_| etcd::watchdog());
-    let agreement = Agreement { etcd: etcd::endpoint(plan)?, watchdog, stance, set: set.clone() };
+    let agreement = Agreement { etcd: etcd::endpoint(plan.config)?, watchdog, stance, set: set.clone() };
     let agreed = plan.draft.add(Phase::Pki, "front-proxy certificates", agreement);
     let agreed = agreed.code(ExitCode::EtcdRunning).after(gate::ETCD_STARTED).point();
     for file in [

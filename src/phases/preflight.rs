@@ -10,13 +10,14 @@ use crate::host::root::Root;
 use crate::host::{facts, state};
 use crate::notes::Backoff;
 use crate::phase::Phase;
+use crate::resource::skew::MinorFits;
 use crate::resource::stored::Stored;
 use crate::resource::surroundings::Surroundings;
 use crate::resource::wait::Wait;
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let valid_from =
-        plan.config.pki.client.iter().map(|pair| pair.cert.not_before).fold(plan.ca.not_before, SystemTime::max);
+        plan.config.pki.client.iter().map(|pair| pair.cert.not_before).fold(plan.ca()?.not_before, SystemTime::max);
     let probe = move |_: &Root| match SystemTime::now() {
         now if now >= valid_from => Ok(()),
         now => {
@@ -31,6 +32,11 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let clock = Wait { backoff, ..Wait::until("the certificates have begun", probe) };
     let between = (gate::BEGUN, gate::PROBED);
     plan.step(Phase::Preflight, "clock", clock, between).code(ExitCode::KubernetesRunning);
+    let may_differ = plan.facts.provisioned && plan.facts.saved_version != Some(plan.version.to_string());
+    if may_differ && plan.config.is_master() && !plan.config.kubernetes.allow_any_version {
+        let probe = MinorFits { kubelet: plan.kubernetes_binary("kubelet"), wanted: plan.version.clone() };
+        plan.step(Phase::Preflight, "Kubernetes version", Wait::until("it can read the data", probe), between);
+    }
     let peers = plan.config.etcd.iter().flat_map(Etcd::members);
     let surroundings = Surroundings {
         resolver: plan.config.kubelet.setting("resolv-conf", "resolvConf"),
@@ -60,8 +66,10 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Before any change, so that a plain `nodeboot apply` can finish a run that was killed.
+/// Before any change, so that a plain `nodeboot apply` can finish a run that was killed. A node in service
+/// keeps its config until every download is verified, so that `repair` never follows one that cannot be had.
 pub fn save(plan: &mut Builder<'_>, given: &NodeConfig) {
     let saved = Stored { name: state::CONFIG, document: document::with_secrets(given) };
-    plan.step(Phase::Preflight, "saved config", saved, (gate::PROBED, gate::CHECKED)).serves(Phase::all());
+    let step = plan.draft.add(Phase::Preflight, "saved config", saved).serves(Phase::all()).point();
+    plan.draft.make_last_before(step, if plan.facts.provisioned { gate::FETCHED } else { gate::CHECKED });
 }

@@ -16,10 +16,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     }
     let waits_for_cluster = plan.wait >= WaitFor::Registered
         && config.kubelet.setting("register-node", "registerNode").as_deref() != Some("false");
-    let port = config.kubelet.setting("healthz-port", "healthzPort").unwrap_or("10248".into());
-    let host = config.kubelet.setting("healthz-bind-address", "healthzBindAddress");
-    let host = host.as_deref().filter(|host| !["0.0.0.0", "::", ""].contains(host)).unwrap_or("127.0.0.1");
-    let url = (port != "0").then(|| format!("http://{host}:{port}"));
+    let url = config.kubelet.health_url();
     let kubelet = KubeletHealthy { url, is_last_probe: !waits_for_cluster, watchdog: Watchdog::kubelet() };
     let kubelet = plan.step(
         Phase::Ready,
@@ -31,15 +28,17 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     if let Some(member) = &config.etcd {
         let probe = Wait::until(
             "it answers a linearizable read",
-            EtcdAnswers { endpoint: etcd::endpoint(plan)?, watchdog: etcd::watchdog() },
+            EtcdAnswers { endpoint: etcd::endpoint(plan.config)?, watchdog: etcd::watchdog() },
         );
         let healthy = plan.step(Phase::Ready, "etcd health", probe, (gate::ETCD_STARTED, gate::API_READY));
         let healthy = healthy.code(ExitCode::EtcdRunning).point();
         local.push(healthy);
         let flag = |name| member.flags.value(name).unwrap_or_default();
         let urls = flag("initial-advertise-peer-urls").split(',').map(str::to_owned).collect();
-        let entry = PeerUrls { endpoint: etcd::endpoint(plan)?, name: flag("name").into(), urls };
-        plan.step(Phase::Etcd, "etcd peer URL", entry, (healthy, gate::PROVEN)).code(ExitCode::EtcdConfig);
+        let entry = PeerUrls { endpoint: etcd::endpoint(plan.config)?, name: flag("name").into(), urls };
+        plan.step(Phase::Etcd, "etcd peer URL", entry, (healthy, gate::PROVEN))
+            .asks_services()
+            .code(ExitCode::EtcdConfig);
     }
     if !waits_for_cluster {
         return Ok(());
@@ -47,7 +46,10 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
 
     // Someone who asks for Ready means it, even with a reboot ahead.
     let must_be_ready = plan.wait == WaitFor::Ready;
-    let api = Api { yields_to_reboot: !(must_be_ready && config.is_master()), ..plan.api()? };
+    let api = Api {
+        yields_to_reboot: !(config.packages.never_reboot || (must_be_ready && config.is_master())),
+        ..plan.api()?
+    };
     if config.is_master() {
         let path = if plan.version.is_at_least(1, 16) { "/readyz" } else { "/healthz" };
         let probe = Wait::until("it is ready", ApiServerReady::new(api.clone(), path));

@@ -5,18 +5,20 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::runtime_source::tarball;
-use super::{Builder, gate, services, trust};
+use super::{Builder, gate, saved_images, services, trust};
 use crate::config::paths;
-use crate::config::runtime_file::{REGISTRY_HOSTS, RuntimeFile};
+use crate::config::runtime_file::RuntimeFile;
 use crate::error::{Because, Error, Result};
 use crate::exit::ExitCode;
-use crate::host::facts::PROXY_ENVIRONMENT;
+use crate::host::facts::{OWN_FILE, PROXY_ENVIRONMENT, REGISTRY_HOSTS};
 use crate::host::process::Command;
 use crate::phase::Phase;
 use crate::plan::{Added, Point};
 use crate::resource::account::Account;
 use crate::resource::command::{Done, Run};
+use crate::resource::entry::Absent;
 use crate::resource::file::{File, Wanted};
+use crate::resource::image::ctr;
 use crate::resource::service::{Disabled, Service};
 use crate::secret::Url;
 
@@ -28,7 +30,11 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let mut service = service.reads(trust::files(plan));
     if plan.uses_docker() {
         docker_access(plan);
-        start(plan, service).code(ExitCode::DockerStart);
+        let started = start(plan, service).code(ExitCode::DockerStart).point();
+        saved_images::import(plan, started);
+        if plan.config.gce.is_some() {
+            remove_bridge(plan, (started, gate::KUBELET_MAY_START));
+        }
         return Ok(());
     }
     mirrors(plan)?;
@@ -40,10 +46,11 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         service = service.reads([plan.bin_folder("/usr/local/bin").join("containerd")]);
     }
     let started = start(plan, service).point();
+    saved_images::import(plan, started);
     pin_pause_image(plan, started);
 
-    if !plan.facts.provisioned && !plan.config.is_built_in() {
-        // aks-engine's image runs Docker too, whose bridge would hide a range of addresses.
+    if !plan.facts.provisioned && (!plan.config.is_built_in() || plan.config.gce.is_some()) {
+        // Those clouds' images run Docker too, whose bridge would hide a range of addresses.
         let docker = Disabled(&["docker.socket", "docker.service"]);
         let stopped = plan
             .draft
@@ -51,11 +58,15 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
             .code(ExitCode::UnitStop)
             .after(gate::PACKAGED)
             .point();
-        let delete = Command::new("ip").args(["link", "delete", "docker0", "type", "bridge"]);
-        let bridge = Run::new("remove", [delete], Done::when(|root| !root.exists("/sys/class/net/docker0")));
-        plan.step(Phase::Network, "docker0", bridge, (stopped, gate::CONFIGURED)).code(ExitCode::DockerBridge);
+        remove_bridge(plan, (stopped, gate::CONFIGURED));
     }
     Ok(())
+}
+
+fn remove_bridge(plan: &mut Builder<'_>, between: (Point, Point)) {
+    let delete = Command::new("ip").args(["link", "delete", "docker0", "type", "bridge"]);
+    let bridge = Run::new("remove", [delete], Done::when(|root| !root.exists("/sys/class/net/docker0")));
+    plan.step(Phase::Network, "docker0", bridge, between).code(ExitCode::DockerBridge);
 }
 
 pub fn unit(plan: &Builder<'_>) -> &'static str {
@@ -74,11 +85,11 @@ pub fn rewrites(plan: &Builder<'_>, path: &Path) -> bool {
 
 fn settings(plan: &Builder<'_>) -> Result<RuntimeFile> {
     let config = plan.config;
-    let own = || match config.is_built_in() {
-        true => RuntimeFile::built_in(config, plan.components.image("pause")),
-        false => RuntimeFile::empty(config),
+    let file = match RuntimeFile::given(config).map_err(Error::input)? {
+        given if config.is_built_in() => RuntimeFile::built_in(config, plan.components.image("pause"), given),
+        given => given.unwrap_or_else(|| RuntimeFile::empty(config)),
     };
-    Ok(RuntimeFile::given(config).map_err(Error::input)?.unwrap_or_else(own).with_overrides(config))
+    Ok(file.with_overrides(config))
 }
 
 fn config_file(plan: &mut Builder<'_>) -> Result<()> {
@@ -97,6 +108,10 @@ fn mirrors(plan: &mut Builder<'_>) -> Result<()> {
         let entry = |url: &Url| {
             let mut address = url.expose().clone();
             let mut settings = json!({"capabilities": ["pull", "resolve"]});
+            if address.path().starts_with("/v2/") && address.path() != "/v2/" {
+                // A project's path, as Harbor has them. containerd would add another /v2.
+                settings["override_path"] = true.into();
+            }
             if let Some(login) = url.basic_credentials() {
                 settings["header"] = json!({"Authorization": format!("Basic {}", login.expose())});
                 let _ = (address.set_username(""), address.set_password(None));
@@ -105,10 +120,12 @@ fn mirrors(plan: &mut Builder<'_>) -> Result<()> {
         };
         let hosts: serde_json::Map<_, _> = mirrors.iter().map(entry).collect();
         let text = toml::to_string(&json!({"host": hosts})).because(|| "cannot encode the mirrors")?;
-        let file = File::new(Path::new(REGISTRY_HOSTS).join(registry).join("hosts.toml"), text);
+        let file =
+            File::new(Path::new(REGISTRY_HOSTS).join(registry).join("hosts.toml"), format!("{OWN_FILE}\n{text}"));
         let has_login = mirrors.iter().any(|url| url.basic_credentials().is_some());
         plan.provide(Phase::Runtime, if has_login { file.private() } else { file });
     }
+    plan.facts.own_mirror_files.iter().for_each(|path| plan.provide(Phase::Runtime, Absent(path.clone())));
     Ok(())
 }
 
@@ -121,11 +138,11 @@ pub fn pause_image(plan: &Builder<'_>) -> Option<String> {
 fn pin_pause_image(plan: &mut Builder<'_>, started: Point) {
     const PIN: &str = "io.cri-containerd.pinned=pinned";
     let Some(image) = pause_image(plan) else { return };
-    let images = Command::new("ctr").args(["--namespace", "k8s.io", "images"]);
+    let images = ctr().arg("images");
     let unpinned = format!(r#"name=={},labels."io.cri-containerd.pinned"!=pinned"#, Value::from(image.as_str()));
     let is_pinned = Done::PrintsNothing(images.clone().args(["list", "--quiet", &unpinned]));
     let pin = Run::new("pin", [images.args(["label", &image, PIN])], is_pinned);
-    plan.step(Phase::Runtime, "pause image", pin, (started, gate::PROVEN)).code(ExitCode::ImagePull);
+    plan.step(Phase::Runtime, "pause image", pin, (started, gate::PROVEN)).asks_services().code(ExitCode::ImagePull);
 }
 
 fn start<'a>(plan: &'a mut Builder<'_>, service: Service) -> Added<'a> {

@@ -36,8 +36,12 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     for (unit, phase, is_wanted) in [
         ("docker-monitor.service", Phase::Runtime, true),
         ("kubelet-monitor.service", Phase::Kubelet, has_usual_health_port),
-        ("etcd-monitor.service", Phase::Etcd, config.etcd.is_some()),
-        ("apiserver-monitor.service", Phase::ControlPlane, config.is_master() && plan.api_port() == 443),
+        ("etcd-monitor.service", Phase::Etcd, config.pki.etcd_server.is_some()),
+        (
+            "apiserver-monitor.service",
+            Phase::ControlPlane,
+            config.is_master() && plan.api_port() == 443 && config.gce.is_none(),
+        ),
     ] {
         let is_given = config.file(paths::unit(unit)).is_some();
         if is_given || is_wanted {
@@ -47,7 +51,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
             start(
                 plan,
                 phase,
-                Service::new(unit).reads([program]).may_exit().waits_for_reboot(!config.is_master()),
+                Service::new(unit).reads([program]).may_exit().waits_for_reboot(plan.holds_kubelet()),
                 after_kubelet,
             );
         }

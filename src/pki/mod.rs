@@ -1,12 +1,14 @@
 //! X.509 certificates and keys: reading, checking and making them.
 
 mod issue;
+mod renew;
 
 use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
 pub use issue::{Authority, front_proxy, random_bytes, self_signed_server, signing_key};
 use rcgen::PublicKeyData;
+pub use renew::with_new_dates;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
@@ -21,6 +23,7 @@ pub struct Certificate {
     der: Vec<u8>,
     public_key: Vec<u8>,
     pub common_name: String,
+    pub issuer_name: String,
     /// DNS names and addresses.
     names: Vec<String>,
     pub is_authority: bool,
@@ -60,9 +63,11 @@ impl TryFrom<String> for Certificate {
         let (_, parsed) = X509Certificate::from_der(&der).map_err(|_| "is not a valid X.509 certificate")?;
         let time = |seconds: i64| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.try_into().unwrap_or(0));
         let common_name = parsed.subject().iter_common_name().next().and_then(|name| name.as_str().ok());
+        let issuer_name = parsed.issuer().iter_common_name().next().and_then(|name| name.as_str().ok());
         let names = parsed.subject_alternative_name().ok().flatten().into_iter();
         Ok(Self {
             common_name: common_name.unwrap_or_default().into(),
+            issuer_name: issuer_name.unwrap_or_default().into(),
             names: names.flat_map(|names| &names.value.general_names).filter_map(name_text).collect(),
             public_key: parsed.public_key().raw.to_vec(),
             // Version 1 roots have no extensions to say so.
@@ -102,6 +107,11 @@ impl Certificate {
         self.names.iter().any(|name| *name == host || Some(name) == wildcard.as_ref())
     }
 
+    /// It is the same, but perhaps for its dates.
+    pub fn has_key_of(&self, other: &Self) -> bool {
+        self.public_key == other.public_key
+    }
+
     pub fn has_expired(&self) -> bool {
         self.not_after < SystemTime::now()
     }
@@ -113,7 +123,7 @@ impl Certificate {
         anchored.is_some_and(|top| chain[..=top].windows(2).all(|pair| pair[0].is_signed_by(&pair[1])))
     }
 
-    fn is_signed_by(&self, signer: &Self) -> bool {
+    pub fn is_signed_by(&self, signer: &Self) -> bool {
         match (X509Certificate::from_der(&self.der), X509Certificate::from_der(&signer.der)) {
             (Ok((_, own)), Ok((_, signer))) => own.verify_signature(Some(signer.public_key())).is_ok(),
             _ => false,
@@ -159,11 +169,16 @@ impl KeyPair {
         Self::usable(cert.pem().as_bytes(), bundle.as_bytes())
     }
 
-    /// The pair that these texts make, if they are whole, belong together and have not expired.
+    /// The pair that these texts make, unless it has expired.
     pub fn usable(cert: &[u8], key: &[u8]) -> Option<Self> {
+        Self::matching(cert, key).filter(|pair| !pair.cert.has_expired())
+    }
+
+    /// The pair that these texts make, if they are whole and belong together.
+    pub fn matching(cert: &[u8], key: &[u8]) -> Option<Self> {
         let cert = Certificate::try_from(String::from_utf8(cert.to_vec()).ok()?).ok()?;
         let key = Secret::new(std::str::from_utf8(key).ok()?);
-        (cert.check_key(&key).is_ok() && !cert.has_expired()).then_some(Self { cert, key })
+        cert.check_key(&key).is_ok().then_some(Self { cert, key })
     }
 }
 

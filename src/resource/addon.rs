@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use super::health::Api;
 use super::{Context, Resource, Status};
 use crate::api::kubernetes::Server;
+use crate::config::Version;
 use crate::error::Result;
 use crate::fetch::digest::Algorithm;
 use crate::host::process::Command;
@@ -25,9 +26,11 @@ pub struct Addon {
 
 impl Addon {
     /// `kubectl` is ready to take a verb.
-    pub fn new(api: Api, kubectl: &Command, node: &str, name: &str, manifest: &str) -> Self {
+    pub fn new(api: Api, kubectl: &Command, version: &Version, node: &str, name: &str, manifest: &str) -> Self {
         let (annotation, digest) = (format!("{node}.nodeboot/{name}"), Algorithm::Sha256.of(manifest.as_bytes()).hex);
-        let apply = kubectl.clone().args(["apply", "-f", "-"]).stdin(manifest);
+        // The older way keeps a copy in an annotation, which a large object does not fit in.
+        let way = ["--server-side", "--force-conflicts"].into_iter().filter(|_| version.is_at_least(1, 22));
+        let apply = kubectl.clone().args(["apply", "-f", "-"]).args(way).stdin(manifest);
         let note = kubectl.clone().args(["annotate", "--overwrite", "namespace", "kube-system"]);
         Self { api, commands: [apply, note.arg(format!("{annotation}={digest}"))], annotation, digest }
     }

@@ -1,8 +1,9 @@
 //! Commands, with the test that says whether they are still needed.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,6 +17,8 @@ use crate::host::process::{self, Command};
 use crate::host::root::{Attributes, Root};
 use crate::host::{facts, state};
 use crate::notes::Backoff;
+
+const THIS_BOOT: &str = "/run/nodeboot/done";
 
 /// When there is nothing to do.
 pub enum Done {
@@ -32,6 +35,8 @@ pub enum Done {
     UnlessRewritten(PathBuf),
     /// For work that leaves no trace to check: it is on the ledger under this name.
     Once(String),
+    /// The same, until the machine restarts.
+    OncePerBoot(String),
     All(Vec<Done>),
 }
 
@@ -83,8 +88,7 @@ impl Done {
             Self::Prints(command, wanted) => command.run().await.is_ok_and(|output| mentions(&output, wanted)),
             Self::PrintsNothing(command) => command.run().await.unwrap_or_default().trim().is_empty(),
             Self::AtLeast(program, wanted) => {
-                let output = Command::new(program).arg("--version").run().await.unwrap_or_default();
-                let found = Version::first_in(&output).filter(|found| found.numbers() >= wanted.numbers());
+                let found = installed_version(program).await.filter(|found| found.numbers() >= wanted.numbers());
                 if let Some(later) = found.as_ref().filter(|found| found.numbers() > wanted.numbers()) {
                     cx.notes.warn(format!("keeping {program} {later}, though the input names {wanted}"));
                 }
@@ -93,6 +97,7 @@ impl Done {
             Self::Found(program) => process::find(program).is_some(),
             Self::UnlessRewritten(path) => cx.rewritten_since(path, Duration::ZERO).is_none(),
             Self::Once(name) => Ledger::has(&cx.root, name)?,
+            Self::OncePerBoot(name) => cx.root.exists(Path::new(THIS_BOOT).join(name)),
             Self::All(tests) => {
                 for test in tests {
                     if !Box::pin(test.holds(cx)).await? {
@@ -105,10 +110,20 @@ impl Done {
     }
 
     pub async fn record(&self, cx: &Context) -> Result<()> {
-        let Self::Once(name) = self else { return Ok(()) };
+        let name = match self {
+            Self::Once(name) => name,
+            Self::OncePerBoot(name) => {
+                return cx.root.write(&Path::new(THIS_BOOT).join(name), Attributes::mode(0o600), b"");
+            }
+            _ => return Ok(()),
+        };
         let _turn = cx.exclusive(Exclusive::Ledger).await;
         cx.write(|| Ledger::add(&cx.root, name)).await
     }
+}
+
+pub async fn installed_version(program: impl AsRef<OsStr>) -> Option<Version> {
+    Version::first_in(&Command::new(program).arg("--version").run().await.ok()?)
 }
 
 /// Whether `wanted` stands in `output` as more than a piece of a longer number.

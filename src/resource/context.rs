@@ -6,13 +6,17 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::{MutexGuard, RwLock, RwLockReadGuard, Semaphore};
 
+use crate::error::Result;
 use crate::host::root::Root;
-use crate::host::{blocking, systemd};
+use crate::host::systemd::{self, Unit};
+use crate::host::{backups, blocking};
+use crate::manner::Manner;
 use crate::notes::Notes;
-use crate::phase::Selection;
 
 /// Enough to overlap syncs, and few enough that threads do not grow with the number of files.
 const PARALLEL_WRITES: usize = 8;
+/// Holds the monotonic time at which the node was adopted. Files from before it restart nothing.
+pub const ADOPTED: &str = "/run/nodeboot/adopted";
 
 /// Things that only one step at a time may change.
 #[derive(Clone, Copy)]
@@ -20,24 +24,24 @@ pub enum Exclusive {
     Accounts,
     Apt,
     Fstab,
+    Images,
     Ledger,
 }
 
 /// What the steps of one run have in common.
 pub struct Shared {
-    pub selection: Selection,
-    pub started: SystemTime,
+    pub manner: Manner,
+
     rewritten: Mutex<Vec<(PathBuf, Duration)>>,
-    exclusive: [tokio::sync::Mutex<()>; 4],
+    exclusive: [tokio::sync::Mutex<()>; 5],
     delicate: RwLock<()>,
     writers: Semaphore,
 }
 
 impl Shared {
-    pub fn new(selection: Selection) -> Arc<Self> {
+    pub fn new(manner: Manner) -> Arc<Self> {
         Arc::new(Self {
-            selection,
-            started: SystemTime::now(),
+            manner,
             rewritten: Mutex::default(),
             exclusive: Default::default(),
             delicate: RwLock::default(),
@@ -75,6 +79,36 @@ impl Context {
     pub async fn write<T>(&self, work: impl FnOnce() -> T) -> T {
         let _turn = self.shared.writers.acquire().await;
         blocking(work)
+    }
+
+    pub async fn unit(&self, name: &str) -> Result<Unit> {
+        systemd::show(name).await
+    }
+
+    /// Keeps a copy of a file that is about to be replaced, if it is precious or this run keeps all.
+    pub async fn back_up(&self, path: &Path, is_precious: bool) -> Result<()> {
+        match is_precious || self.shared.manner.backs_up_all {
+            true => self.write(|| backups::keep(&self.root, self.shared.manner.started, path)).await,
+            false => Ok(()),
+        }
+    }
+
+    /// One of `inputs`, or of the files in them, that changed after a process started. The files' own times
+    /// show a restart that a killed run still owes, and what cloud-init wrote under a running service.
+    pub fn newer_input(&self, inputs: &[PathBuf], started: Duration) -> Option<PathBuf> {
+        if self.shared.manner.is_adopting {
+            return None;
+        }
+        let adopted = self.root.text(ADOPTED).and_then(|micros| micros.parse().ok()).map(Duration::from_micros);
+        let started = started.max(adopted.unwrap_or_default());
+        let is_newer = |path: &PathBuf| {
+            let file = self.root.join(path).metadata().ok().filter(std::fs::Metadata::is_file);
+            // A time in the future comes from a clock step and says nothing.
+            let age = file.and_then(|file| SystemTime::now().duration_since(file.modified().ok()?).ok());
+            age.is_some_and(|age| age < systemd::monotonic().saturating_sub(started))
+        };
+        let on_disk = |input: &Path| self.root.list(input).into_iter().chain([input.to_owned()]).find(is_newer);
+        inputs.iter().find_map(|input| self.rewritten_since(input, started).or_else(|| on_disk(input)))
     }
 
     /// A file at or below `path` that this run has rewritten since the monotonic time `since`.

@@ -86,6 +86,7 @@ impl Resource for Link {
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
+        cx.back_up(&self.path, false).await?;
         cx.root.symlink(&self.path, &self.target)
     }
 
@@ -104,6 +105,7 @@ impl Resource for Absent {
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
+        cx.back_up(&self.0, false).await?;
         std::fs::remove_file(cx.root.join(&self.0)).because(|| format!("cannot remove {}", self.0.display()))
     }
 

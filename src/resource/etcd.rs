@@ -1,36 +1,81 @@
 //! The local etcd member's version, and its entry in the cluster.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 
+use super::command::installed_version;
+use super::health::ETCD;
 use super::wait::Probe;
 use super::{Context, Resource, Status};
 use crate::api::etcd::{Endpoint, Member};
+use crate::api::etcdctl::{Access, snapshot_path};
 use crate::config::Version;
-use crate::error::{Error, Result};
-use crate::host::process::Command;
+use crate::error::{Because, Error, Result};
+use crate::host::etcd_data;
+use crate::host::root::{Attributes, Root};
 use crate::notes::Backoff;
 
+pub fn data_version(root: &Root, database: &Path) -> Option<Version> {
+    etcd_data::cluster_version(&root.join(database))?.try_into().ok()
+}
+
 /// etcd reads the data of its own minor version and of the one before.
+pub fn require_fit(wanted: &Version, data: Option<&Version>) -> Result<()> {
+    let Some(Version { major, minor, .. }) = data.filter(|data| !wanted.can_follow(data)) else { return Ok(()) };
+    Err(Error::new(format!("etcd {wanted} cannot take over the data of {major}.{minor}"))
+        .remedy(format!("Set etcd.version to a release of {major}.{minor} or {major}.{}.", minor + 1)))
+}
+
 pub struct VersionFits {
-    pub binary: PathBuf,
-    pub log: PathBuf,
+    pub database: PathBuf,
     pub wanted: Version,
 }
 
 #[async_trait]
 impl Probe for VersionFits {
     async fn look(&self, cx: &Context) -> Result<()> {
-        // On a new OS disk the image's binary says nothing about the data.
-        let has_run_here = cx.root.exists(&self.log) && cx.root.exists("/etc/default/etcd");
-        let output = Command::new(&self.binary).arg("--version").run().await.ok().filter(|_| has_run_here);
-        let Some(installed) = output.and_then(|output| Version::first_in(&output)) else { return Ok(()) };
-        match self.wanted.minor.checked_sub(installed.minor) {
-            Some(0 | 1) => Ok(()),
-            _ => Err(Error::new(format!("etcd {} cannot take over the data of {installed}", self.wanted))
-                .remedy(format!("Keep it with --set etcd.version={installed}, or go up one minor version at a time."))),
+        require_fit(&self.wanted, data_version(&cx.root, &self.database).as_ref())
+    }
+}
+
+/// A snapshot, before another version of etcd is started on the data.
+pub struct Upgrade {
+    pub binary: PathBuf,
+    pub database: PathBuf,
+    pub access: Access,
+}
+
+#[async_trait]
+impl Resource for Upgrade {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        let unit = cx.unit(ETCD).await?;
+        let started = unit.started.filter(|_| unit.is_active());
+        let is_same_binary =
+            started.is_some_and(|started| cx.newer_input(std::slice::from_ref(&self.binary), started).is_none());
+        let Some(data) = data_version(&cx.root, &self.database).filter(|_| !is_same_binary) else {
+            return Ok(Status::Current);
+        };
+        let Some(installed) = installed_version(&self.binary).await else { return Ok(Status::Current) };
+        require_fit(&installed, Some(&data))?;
+        let running = self.access.endpoint.connect()?.status().await.ok().map(|status| status.version);
+        Ok(Status::current_if(
+            running.map_or(installed.minor == data.minor, |running| running == installed.release()),
+            "take one",
+        ))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let version = installed_version(&self.binary).await.map(|version| version.release()).unwrap_or_default();
+        let path = snapshot_path(&format!("before-{version}"));
+        if self.access.endpoint.connect()?.status().await.is_ok() {
+            return self.access.snapshot(&cx.root, &path).await;
         }
+        // With no member to ask, the database itself is at rest.
+        let mut database =
+            std::fs::File::open(cx.root.join(&self.database)).because(|| "cannot open etcd's database")?;
+        let mut staged = cx.root.stage(&path, Attributes::mode(0o600))?;
+        cx.write(|| staged.copy(&mut database).and_then(|()| staged.commit())).await
     }
 }
 

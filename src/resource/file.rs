@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use super::{Change, Context, Late, Rendered, Resource, Status};
 use crate::config::{FileSpec, Owner};
 use crate::error::{Error, Result};
+use crate::host::accounts;
 use crate::host::root::{Attributes, Root};
-use crate::host::{accounts, state};
 use crate::secret::Redactor;
 
 pub enum Wanted {
@@ -74,8 +74,9 @@ impl File {
     }
 
     /// Written only where there is none.
-    pub fn seeded(path: impl Into<PathBuf>, content: &'static str) -> Self {
-        let keep = |_: &Root, existing: Option<&[u8]>| {
+    pub fn seeded(path: impl Into<PathBuf>, content: impl Into<String>) -> Self {
+        let content = content.into();
+        let keep = move |_: &Root, existing: Option<&[u8]>| {
             Ok(Wanted::Content(existing.filter(|bytes| !bytes.is_empty()).unwrap_or(content.as_bytes()).into()))
         };
         Self::composed(path, keep).foreign()
@@ -188,16 +189,17 @@ impl Resource for File {
             Wanted::Nothing => Ok(()),
             Wanted::Unknown => Err(Error::new("its content comes from a step that was left out of this run")
                 .remedy("Run `nodeboot apply` without --only and --skip.")),
-            Wanted::Content(new) if existing.as_ref() == Some(&new) => cx.root.set_attributes(&self.path, attributes),
+            Wanted::Content(new) if existing.as_ref() == Some(&new) => {
+                cx.back_up(&self.path, false).await?;
+                cx.root.set_attributes(&self.path, attributes)
+            }
             Wanted::Content(new) => {
                 let missing =
                     self.path.ancestors().skip(1).filter(|folder| self.owns_new_folders && !cx.root.exists(folder));
                 for folder in missing.collect::<Vec<_>>().into_iter().rev() {
                     cx.root.make_folder(folder, Attributes { mode: 0o755, ..attributes })?;
                 }
-                if let Some(old) = existing.filter(|old| self.is_backed_up && !old.is_empty()) {
-                    cx.write(|| state::back_up(&cx.root, cx.shared.started, &self.path, &old)).await?;
-                }
+                cx.back_up(&self.path, self.is_backed_up && existing.is_some_and(|old| !old.is_empty())).await?;
                 cx.write(|| cx.root.write(&self.path, attributes, &new)).await
             }
         }

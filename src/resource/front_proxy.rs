@@ -2,6 +2,8 @@
 //!
 //! Keys, values and the lock are those of aks-engine's script, so that masters built either way can mix.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 
 use super::health::Watchdog;
@@ -26,6 +28,8 @@ pub enum Stance {
     Follow,
     /// A new set, in the place of the agreed one.
     Replace,
+    /// The same, unless another master has already replaced the one that is installed here.
+    Renew,
 }
 
 /// Provides the set. Three file steps then write it.
@@ -37,9 +41,9 @@ pub struct Agreement {
     pub set: Late<FrontProxy>,
 }
 
-fn installed(root: &Root) -> Result<Option<FrontProxy>> {
-    let read = |path: std::path::PathBuf| root.read(&path).map(Option::unwrap_or_default);
-    Ok(FrontProxy::usable(&read(paths::cert("proxy-ca"))?, &read(paths::cert("proxy"))?, &read(paths::key("proxy"))?))
+pub fn installed(root: &Root) -> Option<FrontProxy> {
+    let read = |path: std::path::PathBuf| root.read(&path).ok().flatten();
+    FrontProxy::usable(&read(paths::cert("proxy-ca"))?, &read(paths::cert("proxy"))?, &read(paths::key("proxy"))?)
 }
 
 /// The script stores each file after one space and without its last line end.
@@ -61,11 +65,16 @@ fn from_entries(entries: &[Entry]) -> Option<FrontProxy> {
 }
 
 impl Agreement {
-    async fn agree(&self, proposal: &FrontProxy) -> Result<FrontProxy> {
+    fn replaces(&self, agreed: &FrontProxy, own: Option<&FrontProxy>) -> bool {
+        self.stance == Stance::Replace
+            || (self.stance == Stance::Renew && own.is_some_and(|own| own.ca.der() == agreed.ca.der()))
+    }
+
+    async fn agree(&self, proposal: &FrontProxy, own: Option<&FrontProxy>) -> Result<FrontProxy> {
         let etcd = self.etcd.connect()?;
         let seen = etcd.list(FOLDER).await?;
         match from_entries(&seen) {
-            Some(agreed) if self.stance != Stance::Replace => Ok(agreed),
+            Some(agreed) if !self.replaces(&agreed, own) => Ok(agreed),
             _ if etcd.put_if_unchanged(&to_entries(proposal), &seen, SCRIPTS_LOCK).await? => Ok(proposal.clone()),
             _ => Err(Error::new("another master is storing its front-proxy certificates").transient()),
         }
@@ -75,8 +84,9 @@ impl Agreement {
 #[async_trait]
 impl Resource for Agreement {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        if let Some(own) = installed(&cx.root)?.filter(|_| self.stance == Stance::Settle) {
-            let agreed = self.etcd.connect()?.list(FOLDER).await.map(|entries| from_entries(&entries));
+        if let Some(own) = installed(&cx.root).filter(|_| self.stance == Stance::Settle) {
+            let agreed =
+                self.etcd.connect_for(Duration::from_secs(2))?.list(FOLDER).await.map(|entries| from_entries(&entries));
             if let Some(set) = agreed.unwrap_or(Some(own)) {
                 self.set.set(set);
                 return Ok(Status::Current);
@@ -86,11 +96,13 @@ impl Resource for Agreement {
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
-        let proposal = installed(&cx.root)?
-            .filter(|_| self.stance != Stance::Replace)
+        let own = installed(&cx.root);
+        let proposal = own
+            .clone()
+            .filter(|_| matches!(self.stance, Stance::Settle | Stance::Follow))
             .map_or_else(|| blocking(pki::front_proxy), Ok)?;
         let attempt = || async {
-            match (self.agree(&proposal).await, &self.watchdog) {
+            match (self.agree(&proposal, own.as_ref()).await, &self.watchdog) {
                 (result, Some(watchdog)) => watchdog.judge(result).await,
                 (result, None) => result,
             }

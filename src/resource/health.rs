@@ -1,6 +1,5 @@
 //! Probes of real health. Each gives up early, with the fatal line, on a service that keeps exiting.
 
-use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -16,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::fetch::http::{self, Tls};
 use crate::host::facts::{self, is_about_to_reboot};
+use crate::host::pods;
 use crate::host::root::Root;
 use crate::host::systemd::{self, Watch, fatal_line};
 use crate::pki::KeyPair;
@@ -75,7 +75,7 @@ pub struct EtcdAnswers {
 #[async_trait]
 impl Probe for EtcdAnswers {
     async fn look(&self, _: &Context) -> Result<()> {
-        self.watchdog.judge(self.endpoint.connect()?.list("/nodeboot-health").await.map(drop)).await
+        self.watchdog.judge(self.endpoint.connect()?.require_quorum().await).await
     }
 }
 
@@ -120,11 +120,13 @@ pub struct Api {
 }
 
 impl Api {
-    fn connect(&self, cx: &Context) -> Result<Option<Server>> {
-        let is_dropped = self.yields_to_reboot && is_about_to_reboot(&cx.root);
-        let identity =
-            self.tls.identity.clone().or_else(|| KeyPair::in_bundle(&cx.root.text(paths::KUBELET_OWN_PAIR)?));
-        (!is_dropped).then(|| Server::new(&self.url, &Tls { identity, ..self.tls.clone() })).transpose()
+    pub fn connect(&self, root: &Root) -> Result<Server> {
+        let own = || KeyPair::in_bundle(&root.text(paths::KUBELET_OWN_PAIR).filter(|_| self.tls.token.is_none())?);
+        Server::new(&self.url, &Tls { identity: self.tls.identity.clone().or_else(own), ..self.tls.clone() })
+    }
+
+    fn connect_unless_dropped(&self, root: &Root) -> Result<Option<Server>> {
+        (!(self.yields_to_reboot && is_about_to_reboot(root))).then(|| self.connect(root)).transpose()
     }
 }
 
@@ -143,19 +145,9 @@ impl ApiServerReady {
         Self { api, path, watchdog, first_attempt: OnceLock::new(), journal_throttle, pull_failure: Mutex::default() }
     }
 
-    /// The kubelet names each of a container's logs after its count of restarts.
-    fn logs(root: &Root) -> Vec<(u32, PathBuf)> {
-        let pods = root.list("/var/log/pods").into_iter();
-        let pods = pods.filter(|pod| pod.to_string_lossy().contains("/kube-system_kube-apiserver-"));
-        let logs = pods.flat_map(|pod| root.list(pod.join("kube-apiserver")));
-        let mut logs: Vec<_> = logs.filter_map(|log| Some((log.file_stem()?.to_str()?.parse().ok()?, log))).collect();
-        logs.sort();
-        logs
-    }
-
     fn restart_loop(&self, root: &Root) -> Option<Error> {
         const RESTARTS: u32 = 3;
-        let logs = Self::logs(root);
+        let logs = pods::logs(root, "kube-apiserver");
         let attempt = logs.last().map_or(0, |(attempt, _)| *attempt);
         if attempt < self.first_attempt.get_or_init(|| attempt) + RESTARTS {
             return None;
@@ -181,11 +173,11 @@ impl ApiServerReady {
 #[async_trait]
 impl Probe for ApiServerReady {
     async fn look(&self, cx: &Context) -> Result<()> {
-        let Some(server) = self.api.connect(cx)? else { return Ok(()) };
+        let Some(server) = self.api.connect_unless_dropped(&cx.root)? else { return Ok(()) };
         match self.watchdog.judge(server.require_healthy(self.path).await).await {
             Err(error) if error.is_transient() => Err(match (self.restart_loop(&cx.root), self.pull_failure().await) {
                 (Some(lasting), _) => lasting,
-                (None, Some(line)) if Self::logs(&cx.root).is_empty() => {
+                (None, Some(line)) if pods::logs(&cx.root, "kube-apiserver").is_empty() => {
                     Error::new("the API server's images cannot be pulled")
                         .evidence(Some(line))
                         .code(ExitCode::ImagePull)
@@ -210,9 +202,11 @@ impl NodeRegistered {
     async fn why_no_certificate(&self, server: &Server) -> Error {
         let error = match server.accepts_token(self.token.as_ref()).await {
             Err(unreachable) => return unreachable,
-            Ok(true) => Error::new("the kubelet's request for a certificate has not been approved yet"),
-            Ok(false) => Error::new(format!("{} does not accept the bootstrap token", self.api.url))
-                .remedy("Give this node the cluster.bootstrapToken of the masters, whose own run must have ended."),
+            Ok(false) if self.token.is_some() => {
+                Error::new(format!("{} does not accept the bootstrap token", self.api.url))
+                    .remedy("Give this node the cluster.bootstrapToken of the masters, whose own run must have ended.")
+            }
+            Ok(_) => Error::new("the kubelet's request for a certificate has not been approved yet"),
         };
         error.transient()
     }
@@ -221,8 +215,8 @@ impl NodeRegistered {
 #[async_trait]
 impl Probe for NodeRegistered {
     async fn look(&self, cx: &Context) -> Result<()> {
-        let Some(server) = self.api.connect(cx)? else { return Ok(()) };
-        if self.api.tls.identity.is_none() && !cx.root.exists(paths::KUBELET_OWN_PAIR) {
+        let Some(server) = self.api.connect_unless_dropped(&cx.root)? else { return Ok(()) };
+        if self.api.tls.identity.is_none() && self.api.tls.token.is_none() && !cx.root.exists(paths::KUBELET_OWN_PAIR) {
             return self.watchdog.judge(Err(self.why_no_certificate(&server).await)).await;
         }
         let verdict = server.node(&self.name).await.and_then(|node| {

@@ -22,6 +22,7 @@ impl Hook {
     pub fn new(spec: config::Hook, environment: Pairs) -> Self {
         let done = match spec.when {
             When::Once => Done::once_for(&format!("hook {}", spec.name), spec.run.as_bytes()),
+            When::Boot => Done::OncePerBoot(spec.name.clone()),
             When::Always => Done::Never,
         };
         Self { spec, environment, done }

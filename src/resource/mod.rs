@@ -14,6 +14,7 @@ pub mod front_proxy;
 pub mod grow;
 pub mod health;
 pub mod hook;
+pub mod image;
 pub mod interfaces;
 pub mod kernel;
 pub mod keys;
@@ -23,6 +24,8 @@ pub mod package;
 pub mod postponed;
 pub mod scratch;
 pub mod service;
+pub mod skew;
+pub mod static_pod;
 pub mod stored;
 pub mod surroundings;
 pub mod swap;
@@ -34,7 +37,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-pub use context::{Context, Exclusive, Shared};
+pub use context::{ADOPTED, Context, Exclusive, Shared};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;

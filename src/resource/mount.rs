@@ -32,6 +32,7 @@ impl Mount {
         let Some(table) = self.new_table(&cx.root)? else { return Ok(()) };
         let path = Path::new(fstab::PATH);
         let attributes = cx.root.metadata(path)?.map_or(Attributes::mode(0o644), |table| Attributes::of(&table));
+        cx.back_up(path, false).await?;
         cx.write(|| cx.root.write(path, attributes, table.as_bytes())).await?;
         // Or systemd would act on the old line, and may unmount what we mount.
         cx.notes

@@ -1,7 +1,7 @@
 //! systemd units: enabled, running, and restarted only when a file that they read is newer than they are.
 
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -36,7 +36,7 @@ impl Enabled {
     }
 
     async fn survey(&self, cx: &Context) -> Result<(Vec<&str>, bool)> {
-        let wanted: Vec<_> = self.0.iter().filter(|wanted| cx.shared.selection.includes(wanted.phase)).collect();
+        let wanted: Vec<_> = self.0.iter().filter(|wanted| cx.shared.manner.selection.includes(wanted.phase)).collect();
         let units = systemd::show_all(&wanted.iter().map(|wanted| wanted.unit.as_str()).collect::<Vec<_>>()).await?;
         let is_due = |(wanted, unit): &(&Wanted, &Unit)| unit.can_be_enabled() && (unit.loaded || !wanted.is_optional);
         let due = wanted.into_iter().zip(&units).filter(is_due).map(|(wanted, _)| wanted.unit.as_str()).collect();
@@ -121,20 +121,6 @@ impl Service {
     pub fn waits_for_reboot(self, waits_for_reboot: bool) -> Self {
         Self { waits_for_reboot, ..self }
     }
-
-    /// An input that changed after the process started. The files' own times show a restart that a
-    /// killed run still owes, and what cloud-init wrote under a running service.
-    fn newer_input(&self, cx: &Context, unit: &Unit) -> Option<PathBuf> {
-        let (started, uptime) = (unit.started?, unit.uptime()?);
-        let is_newer = |path: &PathBuf| {
-            let file = cx.root.join(path).metadata().ok().filter(std::fs::Metadata::is_file);
-            // A time in the future comes from a clock step and says nothing.
-            let age = file.and_then(|file| SystemTime::now().duration_since(file.modified().ok()?).ok());
-            age.is_some_and(|age| age < uptime)
-        };
-        let on_disk = |input: &Path| cx.root.list(input).into_iter().chain([input.to_owned()]).find(is_newer);
-        self.inputs.iter().find_map(|input| cx.rewritten_since(input, started).or_else(|| on_disk(input)))
-    }
 }
 
 /// Whether a unit is being kept from its first start until the machine has rebooted.
@@ -152,9 +138,10 @@ impl Resource for Service {
             return Ok(Status::Current);
         }
         let has_run = self.may_exit && (unit.started.is_some() || unit.is_between_restarts()) && !unit.has_failed();
-        Ok(match self.newer_input(cx, &unit) {
+        Ok(match unit.started.and_then(|started| cx.newer_input(&self.inputs, started)) {
             _ if !unit.is_active() && !has_run => Status::differs("start"),
             Some(input) => Status::differs(format!("restart for {}", input.display())),
+            None if cx.shared.manner.restarts.contains(&self.unit) => Status::differs("restart"),
             None => Status::current_if(self.is_fresh.holds(cx).await?, "restart"),
         })
     }
@@ -162,7 +149,12 @@ impl Resource for Service {
     async fn apply(&self, cx: &Context) -> Result<()> {
         let watch = Watch::new(&self.unit);
         let attempt = || async {
-            if systemd::show(&self.unit).await?.has_failed() {
+            let unit = systemd::show(&self.unit).await?;
+            if unit.file_state == "masked" {
+                systemctl(["unmask", &self.unit]).attempt().await?;
+                systemctl(["enable", &self.unit]).attempt().await?;
+            }
+            if unit.has_failed() {
                 systemctl(["reset-failed", &self.unit]).attempt().await?;
             }
             systemctl(["restart", &self.unit]).slow().attempt().await.map(drop)

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::Context;
 use super::wait::Probe;
-use crate::error::Result;
+use crate::error::{Because, Error, Result};
 use crate::host::facts::RESOLVED_UPSTREAM;
 
 const LEAST_FREE_BYTES: u64 = 1 << 30;
@@ -17,6 +17,23 @@ pub struct Surroundings {
     pub resolver: Option<String>,
     pub own_address: Option<IpAddr>,
     pub peers: Vec<IpAddr>,
+}
+
+/// Holds once each name has an address.
+pub struct Resolves(pub Vec<String>);
+
+#[async_trait]
+impl Probe for Resolves {
+    async fn look(&self, _: &Context) -> Result<()> {
+        for name in &self.0 {
+            tokio::net::lookup_host((name.as_str(), 0)).await.map(drop).because(|| name).map_err(Error::transient)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn name_servers(resolv_conf: &str) -> Vec<IpAddr> {
+    resolv_conf.lines().filter_map(|line| line.strip_prefix("nameserver")?.trim().parse().ok()).collect()
 }
 
 /// The address that packets to `peer` come from. Nothing is sent.
@@ -31,9 +48,7 @@ impl Probe for Surroundings {
         let usual = if cx.root.exists(RESOLVED_UPSTREAM) { RESOLVED_UPSTREAM } else { "/etc/resolv.conf" };
         let resolver = self.resolver.as_deref().unwrap_or(usual);
         let text = cx.root.text(resolver).unwrap_or_default();
-        let mut servers =
-            text.lines().filter_map(|line| line.strip_prefix("nameserver")?.trim().parse::<IpAddr>().ok());
-        if !resolver.is_empty() && servers.all(|server| server.is_loopback()) {
+        if !resolver.is_empty() && name_servers(&text).iter().all(IpAddr::is_loopback) {
             cx.notes.warn(format!("{resolver} names no DNS server that pods can reach; set kubelet.config.resolvConf"));
         }
 

@@ -49,6 +49,7 @@ impl Resource for SwapOff {
             let _turn = cx.exclusive(Exclusive::Fstab).await;
             for (path, text) in edits(&cx.root) {
                 let attributes = cx.root.metadata(path)?.map_or(Attributes::mode(0o644), |file| Attributes::of(&file));
+                cx.back_up(path, false).await?;
                 cx.write(|| cx.root.write(path, attributes, text.as_bytes())).await?;
             }
         }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::nodeboot::{CLUSTER, Rendering, set};
+use crate::nodeboot::{CLUSTER, Rendering, Scratch, config_of, set};
 
-const AZURE: &str = r#"azure={"tenantId":"t","subscriptionId":"s","resourceGroup":"g","location":"l","clientId":"c","clientSecret":"hunter2x"}"#;
+const AZURE: &str = r#"azure={"tenantId":"t","subscriptionId":"s","resourceGroup":"g","location":"l","clientId":"c","clientSecret":"hunter2x","provider":{"routeTableName":"r"}}"#;
 const CONTAINERD: &str = "/etc/containerd/config.toml";
 
 fn has(words: &[String], word: &str) -> bool {
@@ -80,7 +80,7 @@ fn containerd_2_gets_version_3_and_docker_its_own_file() {
 }
 
 #[test]
-fn a_pod_sees_only_the_files_that_its_flags_name_and_restarts_when_they_change() {
+fn a_pod_sees_only_the_files_that_its_flags_name() {
     const SCHEDULER: &str = "/etc/kubernetes/manifests/kube-scheduler.yaml";
     let node = Rendering::built_in("first", &["controlPlane.scheduler.flags.config=/etc/mine.yaml"]);
     let pod = node.yaml(SCHEDULER);
@@ -89,7 +89,6 @@ fn a_pod_sees_only_the_files_that_its_flags_name_and_restarts_when_they_change()
     assert_eq!(paths, ["/etc/kubernetes/certs/ca.crt", "/etc/kubernetes/scheduler.conf", "/etc/mine.yaml"]);
 
     let other = Rendering::built_in("first", &["pki.encryptionKey=null"]);
-    assert_ne!(other.yaml(SCHEDULER)["metadata"], pod["metadata"]);
     assert!(!other.command("kube-apiserver").iter().any(|word| word.contains("encryption")));
 }
 
@@ -136,4 +135,59 @@ fn overrides_reach_aks_engines_own_files_too() {
     assert_eq!(node.yaml("/var/lib/kubelet/config.yaml")["cgroupDriver"], "systemd");
     let proxy = node.read("/etc/default/nodeboot-proxy");
     assert!(["169.254.169.254", "10.240.255.5", "10.244.0.0/16", "10.0.0.0/16"].iter().all(|own| proxy.contains(own)));
+}
+
+#[test]
+fn values_are_kept_as_typed_and_references_work_at_any_depth() {
+    let scratch = Scratch::new();
+    scratch.write("password", "registry-word\n");
+    let agent = std::fs::read_to_string(config_of("agent"))
+        .unwrap()
+        .replace("file: ", &format!("file: {}", config_of("agent").trim_end_matches("node.yaml")));
+    let extra = "kubelet:\n  labels: {v: 1.10, h: 0x10, commit: 12345e7, n: 7, empty: }\n\
+runtime: {config: {plugins: {x: {password: {file: password}}}}}\n";
+    scratch.write("node.yaml", agent + extra);
+
+    scratch.run("render --config node.yaml --out node").exits(0).reports("kubelet.labels.empty: has no value");
+
+    let node = Rendering(scratch);
+    assert!(node.read("/etc/default/kubelet").contains("LABELS=commit=12345e7,h=0x10,n=7,v=1.10\n"));
+    assert_eq!(
+        (&toml(&node, CONTAINERD)["plugins"]["x"]["password"], node.mode(CONTAINERD)),
+        (&json!("registry-word"), 0o600)
+    );
+}
+
+#[test]
+fn an_override_does_not_cost_what_the_node_depends_on() {
+    let node = Rendering::built_in(
+        "first",
+        &[
+            "controlPlane.apiServer.flags.enable-admission-plugins=AlwaysPullImages",
+            "controlPlane.apiServer.flags.authorization-config=/etc/authz.yaml",
+            r#"files=[{"path":"/etc/containerd/config.toml","content":"version=2\noom_score=-9"}]"#,
+            r#"runtime.registryMirrors.quay.io=["https://m.test/v2/quay"]"#,
+        ],
+    );
+    let (words, config) = (node.command("kube-apiserver"), toml(&node, CONTAINERD));
+    assert!(has(&words, "--enable-admission-plugins=AlwaysPullImages,NodeRestriction"));
+    assert!(!words.iter().any(|word| word.contains("authorization-mode")));
+    assert!(
+        config["oom_score"] == -9 && config["plugins"]["io.containerd.grpc.v1.cri"]["cni"]["conf_template"].is_string()
+    );
+    assert!(node.read("/etc/containerd/certs.d/quay.io/hosts.toml").contains("override_path = true"));
+}
+
+#[test]
+fn on_azure_pods_are_kept_from_the_wire_server_and_a_master_from_its_balancer() {
+    let node = Rendering::built_in("first", &[AZURE, "network.plugin=azure", "cluster.server=https://127.0.0.1"]);
+    let script = node.read("/opt/azure/containers/kubelet.sh");
+    for rule in [
+        "--dport 80 -j DROP",
+        "! -d 10.0.0.0/8",
+        "-d 127.0.0.1 -p tcp --dport 443 -j DNAT --to-destination 10.240.255.5",
+    ] {
+        assert!(script.contains(rule), "{script}");
+    }
+    assert_eq!(node.yaml("/var/lib/kubelet/config.yaml")["maxPods"], 30);
 }

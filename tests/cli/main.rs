@@ -11,6 +11,7 @@ mod components;
 mod fetch;
 mod generated;
 mod init;
+mod kube_env;
 mod render;
 mod reports;
 mod rules;

@@ -16,6 +16,17 @@ fn explain_knows_a_code_by_its_number_and_by_aks_engines_name() {
 }
 
 #[test]
+fn the_page_of_exit_codes_is_the_table_of_explain() {
+    let codes = Scratch::new().run("explain --output json").exits(0).json();
+    let row = |code: &serde_json::Value| {
+        let [alias, meaning, advice] = ["alias", "meaning", "advice"].map(|field| code[field].as_str().unwrap());
+        format!("| {} | {alias} | {meaning} {advice} |", code["code"])
+    };
+    let page: Vec<_> = include_str!("../../docs/exit-codes.md").lines().skip(6).collect();
+    assert_eq!(page, codes.as_array().unwrap().iter().map(row).collect::<Vec<_>>(), "run `make docs/exit-codes.md`");
+}
+
+#[test]
 fn config_show_holds_no_secret_and_cannot_be_mistaken_for_a_whole_config() {
     let (scratch, secrets) = (Scratch::new(), CLUSTER.secret_fragments());
     let json = scratch.run_on(&CLUSTER.master(0), "config show --output json").exits(0).reveals_none_of(&secrets);

@@ -2,8 +2,7 @@
 
 use crate::nodeboot::{CLUSTER, Scratch, config_of, set};
 
-const AZURE: &str =
-    r#"azure={"tenantId":"t","subscriptionId":"s","resourceGroup":"g","location":"l","managedIdentity":true}"#;
+const AZURE: &str = r#"azure={"tenantId":"t","subscriptionId":"s","resourceGroup":"g","location":"l","managedIdentity":true,"provider":{"routeTableName":"r","vnetName":"v","subnetName":"s","securityGroupName":"g"}}"#;
 const STACK: &str = r#"azure.environment={"name":"AzureStackCloud"}"#;
 
 /// Settings on a valid master, and the start and a part of the one line that they bring.
@@ -54,6 +53,13 @@ const RULES: &[(&[&str], &str, &str)] = &[
     (&[AZURE, "azure.provider.excludeMasterFromStandardLB=false"], "warning: azure.provider.exclude", "wants it true"),
     (&[AZURE, "azure.provider.maximumLoadBalancerRuleCount=-1"], "error: azure.provider.maximum", "negative"),
     (&[AZURE, STACK, "azure.provider.useInstanceMetadata=true"], "error: azure.provider.useInstance", "set it to false"),
+    (&[AZURE, "azure.provider.routeTableName=null"], "error: azure.provider.routeTableName", "other nodes"),
+    (&["kubelet.reserved.kube.memroy=1Gi"], "error: kubelet.reserved.kube.memroy", "did you mean memory?"),
+    (&["kubelet.reserved.system.memory=1GB"], "error: kubelet.reserved.system.memory", "1Gi"),
+    (&["kubelet.config.maxPods=sixty"], "error: kubelet.config.maxPods", "whole number"),
+    (&["kubelet.config.maxPod=60"], "warning: kubelet.config.maxPod", "did you mean maxPods?"),
+    (&["network.podCidr=10.244.0.0/16,fd00::/112"], "error: network.podCidr", "/64 for each node"),
+    (&[r#"files=[{"path":"/etc/kubernetes/addons/a.yaml"}]"#], "warning: /etc/kubernetes/addons/a.yaml", "not applied"),
     (&[AZURE, "azure.location=null"], "error: azure.location", "is missing"),
 ];
 
@@ -67,6 +73,14 @@ fn each_rule_gives_one_line_with_its_place() {
         assert!(matches!(lines[..], [line] if line.starts_with(start) && line.contains(part)), "{output}");
         output.exits(if start.starts_with("error") { 2 } else { 0 });
     }
+}
+
+#[test]
+fn a_masters_config_is_for_that_role_and_address_alone() {
+    let validate =
+        |flags: &str| Scratch::new().run(&format!("validate --config {} {flags}", config_of("first"))).exits(2);
+    validate("--set role=null").reports("holds a master's keys");
+    validate("--node-ip 10.240.255.9").reports("not for 10.240.255.9");
 }
 
 #[test]

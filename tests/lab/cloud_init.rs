@@ -10,8 +10,9 @@ pub const CLOUD_INIT: &str = "echo 'datasource_list: [NoCloud]
 network: {config: disabled}' >/etc/cloud/cloud.cfg.d/99-lab.cfg
     cloud-init init --local; cloud-init init; cloud-init modules --mode config; cloud-init modules --mode final";
 
-/// Comments, the order of a group's members and cloud-init's tag in fstab are left out.
+/// Comments, the order of a group's members cloud-init's tag in fstab and its empty key files are left out.
 const SURVEY: &str = r#"set +e; cd /
+    find home srv/compared -path '*/.ssh*' -empty -delete 2>/dev/null
     find srv/compared home etc/{hostname,timezone,localtime,sudoers.d} etc/apt/{sources.list.d,apt.conf.d} \
         etc/systemd/timesyncd.conf.d usr/local/share/ca-certificates -printf '%p %y %m %u:%g %l\n' 2>/dev/null | sort
     find srv/compared home -type f -exec sha256sum {} + 2>/dev/null | sort
@@ -29,6 +30,10 @@ fn seeded(lab: &Lab, ip: &str, user_data: &str) -> Node {
     let mut node = lab.boot_blank(Image::CloudInit, "image", ip);
     let disk = Disk::blank();
     node.attach(&disk, "/dev/data");
+    node.sh("chmod 644 /etc/hostname");
+    // cloud-init partitions no loop device, and waits for udev.
+    node.shadow("lsblk", r#"$REAL "$@" | sed 's/TYPE="loop"/TYPE="disk"/'"#);
+    node.shadow("udevadm", "sleep 0.2");
     node.write("/run/leaf.crt", 0o644, &lab.cluster.pki["client"].certificate);
     node.write("/var/lib/cloud/seed/nocloud/meta-data", 0o644, "instance-id: one\n");
     node.write("/var/lib/cloud/seed/nocloud/user-data", 0o600, user_data.replace("/dev/data", &disk.device));
@@ -48,12 +53,14 @@ fn compare(name: &str, signs: &[&str]) {
 
     let log = thread::scope(|scope| {
         scope.spawn(|| ours.run("nodeboot boot").exits(0));
-        theirs.run(&format!("set +e; rm /etc/cloud/cloud-init.disabled; {CLOUD_INIT}"))
+        theirs.run(&format!(
+            "set +e; rm /etc/cloud/cloud-init.disabled; {CLOUD_INIT}; grep -A8 WARN /var/log/cloud-init.log"
+        ))
     });
 
     let [theirs, ours] = [theirs, ours].map(|node| node.sh(SURVEY));
     let diff = similar::TextDiff::from_lines(&theirs, &ours);
-    assert!(theirs == ours, "- cloud-init, + nodeboot\n{}\n{}", diff.unified_diff().context_radius(0), log.stderr);
+    assert!(theirs == ours, "- cloud-init, + nodeboot\n{}\n{}", diff.unified_diff().context_radius(0), log.stdout);
     for sign in signs.iter().chain(&["leaf.crt: OK"]) {
         assert!(ours.contains(sign), "no {sign} in\n{ours}");
     }

@@ -5,9 +5,11 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bake;
 mod baked;
 mod boot;
 mod built_in;
+mod care;
 mod cloud_init;
 mod cold;
 mod demo;
@@ -16,12 +18,14 @@ mod downloads;
 mod etcd;
 mod extras;
 mod files;
+mod gce;
 mod generated;
 mod hardware;
 mod hooks;
 mod members;
 mod monitors;
 mod network;
+mod packaged;
 mod packages;
 mod reruns;
 mod rewritten;

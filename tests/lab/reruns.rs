@@ -56,11 +56,10 @@ fn a_master_in_service_refuses_what_would_lose_its_data() {
     let saved = node.read("/var/lib/nodeboot/config.json");
 
     node.apply("--set etcd.version=3.5.16").exits(15).reports("cannot take over the data of 3.3");
-    node.sh(
-        r"mv /usr/bin/etcd{,.real}; printf '#!/bin/sh\necho etcd Version: 3.4.16' | install /dev/stdin /usr/bin/etcd",
-    );
-    node.apply("").exits(15).reports("cannot take over the data of 3.4.16");
-    node.sh("mv /usr/bin/etcd{.real,}");
+    node.sh(r"LC_ALL=C sed 's/clusterVersion3.3/clusterVersion3.4/g' /var/lib/etcddisk/member/snap/db >/run/later.db");
+    node.sh("mount --bind /run/later.db /var/lib/etcddisk/member/snap/db");
+    node.apply("").exits(15).reports("cannot take over the data of 3.4");
+    node.sh("umount /var/lib/etcddisk/member/snap/db");
     assert!(node.read("/var/lib/nodeboot/config.json") == saved, "a refused input was saved");
 
     node.restart_without(LUN_0);

@@ -4,8 +4,7 @@ use crate::harness::{Image, Lab, Node};
 use crate::support::cluster::version;
 
 const REMOVED: &str = include_str!("../../assets/removed.txt");
-const AZURE: &str =
-    "azure={tenantId: t, subscriptionId: s, resourceGroup: g, location: l, clientId: c, clientSecret: unused-secret}";
+const AZURE: &str = "azure={tenantId: t, subscriptionId: s, resourceGroup: g, location: l, clientId: c, clientSecret: unused-secret, provider: {routeTableName: r}}";
 
 macro_rules! versions {
     ($($name:ident = $version:literal,)*) => {

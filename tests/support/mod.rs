@@ -7,6 +7,7 @@ pub mod archive;
 pub mod cluster;
 pub mod http;
 pub mod input;
+pub mod kube_env;
 pub mod output;
 pub mod pki;
 

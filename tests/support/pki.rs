@@ -22,8 +22,14 @@ pub struct Pki(BTreeMap<String, Identity>);
 
 impl Pki {
     pub fn generate(master_ips: &[String]) -> Self {
+        Self::lasting(master_ips, Duration::days(3650))
+    }
+
+    pub fn lasting(master_ips: &[String], lifetime: Duration) -> Self {
         let ca_key = rsa_key();
         let mut ca = parameters("ca", &[]);
+        let end = OffsetDateTime::now_utc() + lifetime;
+        ca.not_after = end;
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.key_usages.push(KeyUsagePurpose::KeyCertSign);
         let root = Identity { certificate: ca.self_signed(&ca_key).unwrap().pem(), key: pkcs1_pem(&ca_key) };
@@ -41,12 +47,30 @@ impl Pki {
         }
 
         let mut identities = BTreeMap::from([("ca".to_owned(), root)]);
-        for (name, leaf) in leaves {
+        for (name, mut leaf) in leaves {
+            leaf.not_after = end;
             let key = rsa_key();
             let identity = Identity { certificate: leaf.signed_by(&key, &issuer).unwrap().pem(), key: pkcs1_pem(&key) };
             identities.insert(name, identity);
         }
         Self(identities)
+    }
+
+    fn issue(&self, leaf: &CertificateParams) -> Identity {
+        let ca = &self["ca"];
+        let (issuer, key) =
+            (Issuer::from_ca_cert_pem(&ca.certificate, KeyPair::from_pem(&ca.key).unwrap()).unwrap(), rsa_key());
+        Identity { certificate: leaf.signed_by(&key, &issuer).unwrap().pem(), key: pkcs1_pem(&key) }
+    }
+
+    /// A further user, in no group.
+    pub fn client(&self, user: &str) -> Identity {
+        self.issue(&parameters(user, &[]))
+    }
+
+    /// A further certificate for an API server.
+    pub fn server(&self, name: &str) -> Identity {
+        self.issue(&parameters(name, &[name.into(), "10.0.0.1".into()]))
     }
 
     pub fn identities(&self) -> impl Iterator<Item = &Identity> {

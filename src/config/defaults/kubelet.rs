@@ -1,11 +1,14 @@
 //! The kubelet's flags and config file.
 
+use std::net::Ipv4Addr;
+
 use serde_json::{Value, json};
 
 use crate::config::catalogue::Components;
 use crate::config::document::overlay;
-use crate::config::{CgroupDriver, NodeConfig, Pairs, RuntimeName, Version, paths};
+use crate::config::{CgroupDriver, NetworkPlugin, NodeConfig, Pairs, RuntimeName, Version, paths};
 use crate::host::facts::{Facts, RESOLVED_UPSTREAM};
+use crate::secret::Url;
 
 /// A driver that is named for the kubelet alone is the runtime's too.
 pub fn chosen_driver(config: &NodeConfig) -> Option<CgroupDriver> {
@@ -22,7 +25,7 @@ pub fn built_in(config: &mut NodeConfig, facts: &Facts, version: &Version, compo
         "imageGCHighThresholdPercent": components.default("image-gc-high-threshold").parse::<u8>().ok(),
         "imageGCLowThresholdPercent": components.default("image-gc-low-threshold").parse::<u8>().ok(),
         "nodeStatusUpdateFrequency": components.default("node-status-update-frequency"),
-        "rotateCertificates": config.joins_by_token(),
+        "rotateCertificates": config.asks_for_certificate(),
         "staticPodPath": paths::MANIFESTS,
         "tlsCertFile": paths::cert("kubeletserver"),
         "tlsPrivateKeyFile": paths::key("kubeletserver"),
@@ -33,6 +36,13 @@ pub fn built_in(config: &mut NodeConfig, facts: &Facts, version: &Version, compo
     }
     if facts.has_cgroup_v1 && version.is_at_least(1, 35) {
         fields["failCgroupV1"] = false.into();
+    }
+    if config.network.plugin == NetworkPlugin::Azure {
+        // Each pod takes one of the NIC's addresses.
+        fields["maxPods"] = 30.into();
+    }
+    if config.kubelet.setting("rotate-server-certificates", "serverTLSBootstrap").is_some_and(|asks| asks == "true") {
+        overlay(&mut fields, json!({"tlsCertFile": null, "tlsPrivateKeyFile": null}));
     }
     overlay(&mut fields, config.kubelet.config.clone().into());
     if let Value::Object(fields) = fields {
@@ -47,9 +57,8 @@ pub fn built_in(config: &mut NodeConfig, facts: &Facts, version: &Version, compo
     if config.is_master() {
         config.kubelet.labels.suggest("node.kubernetes.io/exclude-from-external-load-balancers", "true");
     }
-    if config.network.is_bridged() {
-        config.kubelet.start_script.insert_str(0, &forwarding_rules(config));
-    }
+    let rules = forwarding_rules(config) + &azure_rules(config);
+    config.kubelet.start_script.insert_str(0, &rules);
 }
 
 fn flags(config: &NodeConfig, facts: &Facts, version: &Version, components: &Components) -> Pairs {
@@ -59,10 +68,10 @@ fn flags(config: &NodeConfig, facts: &Facts, version: &Version, components: &Com
     let address = config.node.ip.or(config.etcd.as_ref().and_then(crate::config::Etcd::address));
     let (name, address) = (config.node_name(&facts.hostname), address.map(|ip| ip.to_string()).unwrap_or_default());
     let provider_folder = paths::ACR_PROVIDER.rsplit_once('/').unwrap_or_default().0;
-    let provider_config = format!("{provider_folder}-config.yaml");
+
     let flags = [
         ("kubeconfig", paths::KUBELET_KUBECONFIG, true),
-        ("bootstrap-kubeconfig", paths::BOOTSTRAP_KUBECONFIG, config.joins_by_token()),
+        ("bootstrap-kubeconfig", paths::BOOTSTRAP_KUBECONFIG, config.asks_for_certificate()),
         ("hostname-override", &name, true),
         ("node-ip", &address, !address.is_empty()),
         ("container-runtime", "remote", !is_docker && before(24)),
@@ -73,10 +82,11 @@ fn flags(config: &NodeConfig, facts: &Facts, version: &Version, components: &Com
         // Later kubelets learn from the runtime which image they must not collect.
         ("pod-infra-container-image", components.image("pause"), before(29)),
         ("cloud-provider", if has_external_cloud { "external" } else { "azure" }, has_cloud),
+        ("cloud-provider", "gce", config.has_gce_provider()),
         ("cloud-config", paths::AZURE_JSON, has_cloud && !has_external_cloud),
         ("azure-container-registry-config", paths::AZURE_JSON, has_cloud && before(26)),
         ("image-credential-provider-bin-dir", provider_folder, has_cloud && !before(26)),
-        ("image-credential-provider-config", &provider_config, has_cloud && !before(26)),
+        ("image-credential-provider-config", paths::ACR_PROVIDER_CONFIG, has_cloud && !before(26)),
     ];
     flags.into_iter().filter(|(_, _, is_wanted)| *is_wanted).map(|(flag, value, _)| (flag, value)).collect()
 }
@@ -85,12 +95,44 @@ fn flags(config: &NodeConfig, facts: &Facts, version: &Version, components: &Com
 fn forwarding_rules(config: &NodeConfig) -> String {
     let rules = |range: &ipnet::IpNet| {
         let program = if range.addr().is_ipv4() { "iptables" } else { "ip6tables" };
+        let mut kept = config.network.non_masquerade_cidr.iter().flat_map(|ranges| &ranges.0);
+        let kept = kept.find(|kept| kept.contains(range)).unwrap_or(range);
+        // iptables cannot say "not anywhere".
+        let off = if kept.prefix_len() == 0 { ": " } else { "" };
         format!(
-            "{program} -t nat -A POSTROUTING -s {range} ! -d {range} -j MASQUERADE\n\
+            "{off}{program} -t nat -A POSTROUTING -s {range} ! -d {kept} -j MASQUERADE\n\
              {program} -A FORWARD -s {range} -j ACCEPT\n{program} -A FORWARD -d {range} -j ACCEPT\n"
         )
     };
-    config.network.pods().0.iter().map(rules).collect()
+    config.network.pods().0.iter().filter(|_| config.network.is_bridged()).map(rules).collect()
+}
+
+fn azure_rules(config: &NodeConfig) -> String {
+    const WIRE_SERVER: &str = "168.63.129.16";
+    if config.azure.is_none() {
+        return String::new();
+    }
+    // It would hand a pod the VM's protected settings.
+    let mut rules = format!("iptables -I FORWARD -d {WIRE_SERVER} -p tcp --dport 80 -j DROP\n");
+    if config.network.plugin == NetworkPlugin::Azure {
+        let vnet = config.network.non_masquerade_cidr.as_ref().and_then(|ranges| ranges.0.first());
+        let vnet = vnet.map_or("10.0.0.0/8".into(), ToString::to_string);
+        rules += &format!(
+            "iptables -t nat -A POSTROUTING ! -d {vnet} -m iprange ! --dst-range {WIRE_SERVER}-{WIRE_SERVER} \
+-m addrtype ! --dst-type LOCAL -j MASQUERADE\n"
+        );
+    }
+    // A load balancer does not send a master back to itself, and kube-proxy there would ask it to.
+    let server = config.cluster.server.as_ref().and_then(|url| url.parse::<Url>().ok());
+    let balancer =
+        server.and_then(|url| Some((url.hostname().parse::<Ipv4Addr>().ok()?, url.expose().port_or_known_default()?)));
+    let own =
+        config.etcd.as_ref().and_then(crate::config::Etcd::address).or(config.node.ip).filter(|_| config.is_master());
+    if let Some(((address, port), own)) = balancer.zip(own).filter(|((address, _), own)| own != address) {
+        rules +=
+            &format!("iptables -t nat -A OUTPUT -d {address} -p tcp --dport {port} -j DNAT --to-destination {own}\n");
+    }
+    rules
 }
 
 /// Settings that have their own place in a config, whoever made the other flags.

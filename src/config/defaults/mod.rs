@@ -7,8 +7,10 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::catalogue::Components;
-use super::{CgroupDriver, Content, FileSpec, ImageBase, Mode, NodeConfig, Owner, ProxyMode, Source, Version, paths};
+use super::catalogue::{Components, GITHUB};
+use super::{
+    CgroupDriver, Content, FileSpec, ImageBase, Mode, NodeConfig, Owner, ProxyMode, Source, Version, gce, paths,
+};
 use crate::host::facts::{Facts, architecture};
 use crate::secret::Url;
 
@@ -20,6 +22,9 @@ pub fn complete(given: &NodeConfig, facts: &Facts) -> NodeConfig {
         let components = Components::of(given, version);
         let usual_driver = if facts.has_cgroup_v1 { CgroupDriver::Cgroupfs } else { CgroupDriver::Systemd };
         config.runtime.cgroup_driver.get_or_insert(kubelet::chosen_driver(given).unwrap_or(usual_driver));
+        if config.gce.is_some() {
+            config.disks.extend(gce::disks(given, facts));
+        }
         if config.is_master() {
             config.pki.front_proxy = true;
             config.files.extend(encryption_config(given).filter(|_| given.file(paths::ENCRYPTION_CONFIG).is_none()));
@@ -45,6 +50,13 @@ pub fn encryption_config(config: &NodeConfig) -> Option<FileSpec> {
     config.file(paths::ENCRYPTION_CONFIG).cloned().or(own)
 }
 
+pub fn master_taint(version: &Version) -> String {
+    format!(
+        "node-role.kubernetes.io/{}:NoSchedule",
+        if version.is_at_least(1, 24) { "control-plane" } else { "master" }
+    )
+}
+
 pub fn private_file(path: &str, text: String) -> FileSpec {
     FileSpec {
         path: path.into(),
@@ -63,7 +75,6 @@ fn suggest_source(source: &mut Source, address: &str) {
 }
 
 fn artifacts(config: &mut NodeConfig, version: &Version, components: &Components) {
-    const GITHUB: &str = "https://github.com";
     let (arch, is_upstream) = (architecture(), config.image_base() == ImageBase::Upstream);
     let artifacts = &mut config.artifacts;
     if is_upstream {
@@ -74,13 +85,8 @@ fn artifacts(config: &mut NodeConfig, version: &Version, components: &Components
     } else if !version.is_at_least(1, 17) && !artifacts.kubernetes.is_named() {
         artifacts.kubernetes.image = components.image("hyperkube").parse().ok();
     }
-    let release = components.default("cni-plugins");
-    let folder = format!("{GITHUB}/containernetworking/plugins/releases/download/v{release}");
-    suggest_source(&mut artifacts.cni_plugins, &format!("{folder}/cni-plugins-linux-{arch}-v{release}.tgz"));
-    let release = components.default("azure-cni");
-    let folder = format!("{GITHUB}/Azure/azure-container-networking/releases/download/v{release}");
-    suggest_source(&mut artifacts.azure_cni, &format!("{folder}/azure-vnet-cni-linux-{arch}-v{release}.tgz"));
-
+    suggest_source(&mut artifacts.cni_plugins, &components.cni_plugins_url());
+    suggest_source(&mut artifacts.azure_cni, &components.azure_cni_url());
     // A distribution has one version of containerd, so any other comes from its makers.
     let has_packages = !config.runtime.packages.is_empty() || config.packages.vendor_repository.is_some();
     if let Some(release) = config.runtime.containerd_version.as_ref().filter(|_| !has_packages) {

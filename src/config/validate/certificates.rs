@@ -87,7 +87,8 @@ fn names(config: &NodeConfig, facts: &Facts, problems: &mut Problems) {
     let has_peers = config.etcd.as_ref().is_some_and(|etcd| etcd.cluster_size > 1);
     for (field, cert, name, is_needed) in [
         ("pki.apiServerCert", api, config.cluster.server.as_deref().and_then(host), true),
-        ("pki.apiServerCert", api, address.clone(), config.is_built_in()),
+        ("pki.apiServerCert", api, address.clone(), config.uses_own_server()),
+        ("pki.apiServerCert", api, config.node.ip.filter(|_| config.uses_own_server()).map(|ip| ip.to_string()), true),
         ("pki.apiServerCert", api, service, config.is_built_in()),
         ("pki.apiServerCert", api, config.cluster.admin_server.as_deref().and_then(host), false),
         ("pki.etcdServer", server, config.etcd.as_ref().and_then(Etcd::client_url).and_then(host), true),

@@ -50,6 +50,15 @@ pub fn check(config: &NodeConfig, problems: &mut Problems) {
     if is_stack && is_in_tree && !before(21) {
         problems.warn("kube-controller-manager", "from 1.21 Azure Stack is meant to use --cloud-provider=external");
     }
+    if config.is_built_in() && config.is_master() {
+        for field in ["vnetName", "subnetName", "securityGroupName"].into_iter().filter(|field| text(field).is_empty())
+        {
+            problems.warn(format!("azure.provider.{field}"), "is missing, and Services with a load balancer need it");
+        }
+        if config.network.plugin == NetworkPlugin::Kubenet && text("routeTableName").is_empty() {
+            problems.error("azure.provider.routeTableName", "is missing, so pods could not reach other nodes");
+        }
+    }
     if config.is_built_in() {
         let has_credential =
             azure.managed_identity || azure.client_secret.is_some() || azure.client_certificate.is_some();

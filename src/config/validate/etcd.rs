@@ -41,7 +41,7 @@ pub fn check(config: &NodeConfig, facts: &Facts, problems: &mut Problems) {
     if !missing.is_empty() {
         return problems.error("etcd.flags", format!("lacks --{}", missing.join(", --")));
     }
-    if !etcd.data_dir().starts_with(paths::ETCD_DISK) {
+    if !etcd.data_dir().starts_with(paths::ETCD_DISK) && config.gce.is_none() {
         problems.error("etcd.flags", format!("--data-dir must be in {}", paths::ETCD_DISK));
     }
     let name = etcd.flags.value("name").unwrap_or_default();

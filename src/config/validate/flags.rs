@@ -1,5 +1,6 @@
 //! Flags and feature gates that would stop a component of this version.
 
+use crate::config::Overrides;
 use crate::config::catalogue::removed_in;
 use crate::config::{NodeConfig, Pairs, Problems, Version, manifest, paths};
 
@@ -21,7 +22,7 @@ pub fn check(config: &NodeConfig, problems: &mut Problems) {
     };
     component("kubelet", "kubelet.flags", &config.kubelet.flags);
     component("kube-proxy", "kubeProxy.flags", &config.kube_proxy.flags);
-    for (pod, field, overrides) in config.control_plane.pods() {
+    for (pod, field, Overrides { flags: overrides, .. }) in config.control_plane.pods() {
         component(pod, &format!("controlPlane.{field}.flags"), overrides);
         let mut given = manifest::flags(config, pod);
         given.retain(|flag, _| !overrides.contains_key(flag));

@@ -41,7 +41,7 @@ fn syntax(key: &str, value: &str) -> Result<(), String> {
     }
 }
 
-fn is_reserved(key: &str) -> bool {
+pub fn is_reserved(key: &str) -> bool {
     let domain = key.split_once('/').unwrap_or_default().0;
     let is_under = |parent: &&str| domain == *parent || domain.ends_with(&format!(".{parent}"));
     ["kubernetes.io", "k8s.io"].iter().any(is_under) && !OWN_DOMAINS.iter().any(is_under) && !OWN_LABELS.contains(&key)

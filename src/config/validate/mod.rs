@@ -4,16 +4,20 @@ mod certificates;
 mod cloud;
 mod etcd;
 mod flags;
+mod kubelet;
 mod labels;
 mod network;
 mod software;
 
 use std::path::Component;
 
-pub use network::Ranges;
-
-use super::{Addon, NodeConfig, Pairs, Problems, paths, yaml};
+use super::cluster::Overrides;
+use super::{Addon, NodeConfig, Problems, paths, yaml};
+use crate::config::Client;
 use crate::host::facts::Facts;
+
+pub use labels::is_reserved as is_reserved_label;
+pub use network::Ranges;
 
 pub const BUILT_IN_ADDONS: [&str; 6] =
     ["joining", "kube-proxy", "coredns", "cloud-node-manager", "node-routes", "azure-ad-admins"];
@@ -25,8 +29,10 @@ pub fn check(config: &NodeConfig, facts: &Facts, problems: &mut Problems) {
         completeness(config, problems);
     }
     certificates::check(config, facts, problems);
+    role(config, facts, problems);
     names(config, problems);
     labels::check(config, facts, problems);
+    kubelet::check(config, problems);
     etcd::check(config, facts, problems);
     files(config, problems);
     extras(config, problems);
@@ -37,34 +43,44 @@ pub fn check(config: &NodeConfig, facts: &Facts, problems: &mut Problems) {
     without_effect(config, problems);
 }
 
+/// An image has no cluster and no machine yet.
+pub fn check_image(config: &NodeConfig, problems: &mut Problems) {
+    names(config, problems);
+    software::check(config, &Facts::default(), problems);
+}
+
 fn completeness(config: &NodeConfig, problems: &mut Problems) {
     let (pki, is_master, has_etcd) = (&config.pki, config.is_master(), config.etcd.is_some());
     let (is_built_in, has_token) = (config.is_built_in(), config.cluster.bootstrap_token.is_some());
     let runs_own_pods = is_master && is_built_in;
+    let lacks = |pair: &Option<_>, client| pair.is_none() && config.cluster.token_of(client).is_none();
+    // kube-env has no CA key, and no certificates for etcd's clients.
+    let is_whole = config.gce.is_none();
     let is_azure_cni = config.network.plugin == super::NetworkPlugin::Azure;
     for (field, is_missing) in [
         ("kubernetes.version", config.kubernetes.version.is_none()),
         ("cluster.ca", config.cluster.ca.is_none()),
         ("cluster.server", !is_master && config.cluster.server.is_none()),
-        ("cluster.bootstrapToken", !is_master && config.joins_by_token() && !has_token),
-        ("pki.client", pki.client.is_none() && (is_master || !is_built_in)),
-        ("pki.admin", runs_own_pods && pki.admin.is_none()),
-        ("pki.apiServerClient", runs_own_pods && pki.api_server_client.is_none()),
-        ("pki.controllerManager", runs_own_pods && pki.controller_manager.is_none()),
-        ("pki.scheduler", runs_own_pods && pki.scheduler.is_none()),
+        ("cluster.bootstrapToken", !is_master && is_built_in && lacks(&pki.client, Client::Kubelet) && !has_token),
+        ("pki.client", lacks(&pki.client, Client::Kubelet) && (is_master || !is_built_in)),
+        ("pki.admin", runs_own_pods && lacks(&pki.admin, Client::Admin)),
+        ("pki.apiServerClient", is_whole && runs_own_pods && pki.api_server_client.is_none()),
+        ("pki.controllerManager", runs_own_pods && lacks(&pki.controller_manager, Client::ControllerManager)),
+        ("pki.scheduler", runs_own_pods && lacks(&pki.scheduler, Client::Scheduler)),
         ("pki.serviceAccountKey", runs_own_pods && pki.service_account_key.is_none()),
-        ("pki.caKey", is_master && pki.ca_key.is_none()),
+        ("pki.caKey", is_whole && is_master && pki.ca_key.is_none()),
         ("pki.apiServerCert", is_master && pki.api_server_cert.is_none()),
         ("pki.apiServerKey", is_master && pki.api_server_key.is_none()),
-        ("pki.etcdClient", is_master && pki.etcd_client.is_none()),
-        ("pki.etcdServer", has_etcd && pki.etcd_server.is_none()),
-        ("pki.etcdPeer", has_etcd && pki.etcd_peer.is_none()),
+        ("pki.etcdClient", is_whole && is_master && pki.etcd_client.is_none()),
+        ("pki.etcdServer", is_whole && has_etcd && pki.etcd_server.is_none()),
+        ("pki.etcdPeer", is_whole && has_etcd && pki.etcd_peer.is_none()),
         ("etcd", is_master && !is_built_in && !has_etcd && config.cluster.external_etcd.is_none()),
         ("artifacts.cniPlugins.urls", !is_built_in && !config.artifacts.cni_plugins.is_named()),
         ("artifacts.azureCni.urls", !is_built_in && is_azure_cni && !config.artifacts.azure_cni.is_named()),
     ] {
         if is_missing {
-            let is_made_by_init = is_built_in && (field.starts_with("pki.") || field.starts_with("cluster."));
+            let is_made_by_init =
+                is_built_in && is_whole && (field.starts_with("pki.") || field.starts_with("cluster."));
             problems.error(
                 field,
                 if is_made_by_init { "is missing; `nodeboot config init` makes it" } else { "is missing" },
@@ -78,6 +94,17 @@ fn completeness(config: &NodeConfig, problems: &mut Problems) {
     needed.extend(is_master.then(|| paths::manifest("kube-apiserver")));
     for path in needed.iter().filter(|path| config.file(path).is_none()) {
         problems.error(path.display(), "is missing from the input's files");
+    }
+}
+
+fn role(config: &NodeConfig, facts: &Facts, problems: &mut Problems) {
+    if config.is_master() {
+        return;
+    }
+    if config.pki.ca_key.is_some() || config.pki.service_account_key.is_some() {
+        problems.error("role", "is not `master`, but `pki` holds a master's keys");
+    } else if facts.provisioned && facts.saved_as_master {
+        problems.error("role", "is not `master`, but this machine is one; `nodeboot reset` undoes that");
     }
 }
 
@@ -105,7 +132,7 @@ fn names(config: &NodeConfig, problems: &mut Problems) {
     require("cluster.masters", "", &mut config.cluster.masters.iter().map(|master| &master.name));
     require("network.dnsDomain", "", &mut config.network.dns_domain.iter());
     require("kubeProxy.flags", "", &mut config.kube_proxy.flags.keys());
-    for (_, field, flags) in config.control_plane.pods() {
+    for (_, field, Overrides { flags, .. }) in config.control_plane.pods() {
         require(&format!("controlPlane.{field}.flags"), "", &mut flags.keys());
     }
     require("runtime.registryMirrors", ":", &mut config.runtime.registry_mirrors.keys());
@@ -119,14 +146,9 @@ fn names(config: &NodeConfig, problems: &mut Problems) {
     require("disks", "", &mut config.disks.iter().map(|disk| &disk.filesystem));
     require("network.searchDomain", "", &mut config.network.search_domain.iter().map(|domain| &domain.name));
 
-    let mut single_line = |field: &str, pairs: &Pairs, forbidden: &[char]| {
-        for (name, _) in pairs.iter().filter(|(_, value)| value.contains(forbidden)) {
-            problems.error(field, format!("the value of {name} may not hold any of {forbidden:?}"));
-        }
-    };
-    single_line("kubelet.reserved.kube", &config.kubelet.reserved.kube, &[',', '=', ' ']);
-    single_line("kubelet.reserved.system", &config.kubelet.reserved.system, &[',', '=', ' ']);
-    single_line("system.sysctls", &config.system.sysctls, &['\n']);
+    for (name, _) in config.system.sysctls.iter().filter(|(_, value)| value.contains('\n')) {
+        problems.error("system.sysctls", format!("the value of {name} must be one line"));
+    }
 
     let cluster = &config.cluster;
     for (field, url) in [
@@ -140,6 +162,14 @@ fn names(config: &NodeConfig, problems: &mut Problems) {
                 problems.error(field, "must start with https://");
             }
         }
+    }
+    for entry in cluster
+        .tokens
+        .iter()
+        .filter(|entry| entry.token.expose().contains(|c: char| !c.is_ascii_graphic() || ",\"".contains(c)))
+    {
+        problems
+            .error("cluster.tokens", format!("the token of {} must be one word, with no comma or quote", entry.user));
     }
     if cluster.bootstrap_token.is_some() && cluster.token_parts().is_none() {
         problems.error("cluster.bootstrapToken", "must be 6 and 16 lower-case letters or digits, with a dot between");
@@ -226,13 +256,17 @@ fn without_effect(config: &NodeConfig, problems: &mut Problems) {
     let on_masters = [
         ("controlPlane", config.control_plane != plain.control_plane),
         ("addons", !config.addons.is_empty()),
-        ("kubeProxy.flags", !config.kube_proxy.flags.is_empty()),
+        ("kubeProxy.flags", !config.kube_proxy.flags.is_empty() && config.gce.is_none()),
     ];
     for (field, _) in on_masters.iter().filter(|(_, is_set)| *is_set && !config.is_master()) {
         problems.warn(field, "has no effect on an agent; set it on the masters");
     }
+    for file in config.files.iter().filter(|file| config.is_built_in() && file.path.starts_with(paths::ADDONS)) {
+        problems.warn(file.path.display(), "is written but not applied; give it under `addons`");
+    }
     let when_built_in = [
         ("cluster.bootstrapToken", config.cluster.bootstrap_token.is_some()),
+        ("cluster.tokens", !config.cluster.tokens.is_empty()),
         ("cluster.masters", !config.cluster.masters.is_empty()),
         ("controlPlane.auditPolicy", config.control_plane.audit_policy.is_some()),
         ("controlPlane.azureAd", config.control_plane.azure_ad.is_some()),
@@ -242,6 +276,8 @@ fn without_effect(config: &NodeConfig, problems: &mut Problems) {
         ("kubernetes.imageRepository", kubernetes.image_repository.is_some()),
         ("kubernetes.images", !kubernetes.images.is_empty()),
         ("network.dnsDomain", network.dns_domain.is_some()),
+        ("network.dnsReplicas", network.dns_replicas.is_some()),
+        ("network.nonMasqueradeCidr", network.non_masquerade_cidr.is_some()),
         ("network.dnsServiceIp", network.dns_service_ip.is_some()),
         ("network.podCidr", network.pod_cidr.is_some()),
         ("network.serviceCidr", network.service_cidr.is_some()),

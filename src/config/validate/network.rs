@@ -86,7 +86,17 @@ fn ranges(config: &NodeConfig, facts: &Facts, problems: &mut Problems) {
     {
         problems.error(pod_place, format!("is smaller than the /{node_mask} that each node gets; widen it"));
     }
+    let is_unfit = |net: &ipnet::IpNet| net.addr().is_ipv6() && !(48..=64).contains(&net.prefix_len());
+    let has_own_mask =
+        manifest::flags(config, "kube-controller-manager").keys().any(|flag| flag.starts_with("node-cidr-mask-size"));
+    if is_shared_out && !has_own_mask && pods.iter().flat_map(|pods| &pods.0).any(is_unfit) {
+        problems.error(pod_place, "cannot be shared out as a /64 for each node; use a /48 to a /64");
+    }
     let Some(services) = services else { return };
+    let family = services.0.first().map(|range| range.addr().is_ipv4());
+    if let Some(master) = config.cluster.masters.iter().find(|master| Some(master.ip.is_ipv4()) != family) {
+        problems.error(service_place, format!("must begin with a range of the same IP version as {}", master.ip));
+    }
     let is_bounded = config.kubernetes.version.as_ref().is_some_and(|version| !version.is_at_least(1, 33));
     if is_bounded && services.0.iter().any(|range| range.max_prefix_len() - range.prefix_len() > 20) {
         problems.error(service_place, "is larger than the API server takes; use at most a /12, or a /108 for IPv6");

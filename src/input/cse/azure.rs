@@ -8,14 +8,14 @@ use crate::input::decode;
 use crate::secret::Secret;
 
 #[derive(Clone, Copy)]
-enum Kind {
+pub enum Kind {
     Text,
     Flag,
     Number,
 }
 
 /// Variables that go into azure.json as they are, under aks-engine's spelling of each field.
-const PROVIDER_FIELDS: [(&str, &str, Kind); 28] = [
+pub const PROVIDER_FIELDS: [(&str, &str, Kind); 28] = [
     ("VM_TYPE", "vmType", Kind::Text),
     ("SUBNET", "subnetName", Kind::Text),
     ("NETWORK_SECURITY_GROUP", "securityGroupName", Kind::Text),

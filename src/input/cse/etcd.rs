@@ -3,8 +3,8 @@
 use std::net::Ipv4Addr;
 
 use super::Import;
-use super::kubelet::flags;
 use crate::config::{Etcd, Pairs, paths};
+use crate::input::flags;
 use crate::input::shell::{self, Variables};
 
 const ARGUMENTS: &str = "DAEMON_ARGS=";
@@ -51,7 +51,7 @@ fn read(script: &str, hostname: &str) -> Result<Pairs, String> {
     }
     let words: Option<Vec<_>> = line.words[1..].iter().map(|word| word.expand(&variables)).collect();
     let text = words.ok_or("the DAEMON_ARGS line needs a value that only running the script would give")?.join(" ");
-    flags(&text[ARGUMENTS.len()..])
+    flags::read(&text[ARGUMENTS.len()..])
 }
 
 /// Masters in a scale set compute their members: consecutive blocks of addresses, numbered like the hosts.

@@ -1,44 +1,14 @@
 //! The kubelet's defaults file, and `kubelet.sh`, the script that runs before each start.
 
 use super::Import;
-use crate::config::{Content, Pairs, paths};
+use crate::config::{Content, paths};
 use crate::input::shell::{self, Command, Variables};
-use crate::input::{decode, sed};
+use crate::input::{decode, flags, sed};
 use crate::secret::Secret;
 
 /// The variables that the kubelet's unit, of either generation, passes as flags.
 const FLAG_VARIABLES: [&str; 4] =
     ["KUBELET_CONFIG", "KUBELET_OPTS", "KUBELET_REGISTER_NODE", "KUBELET_REGISTER_WITH_TAINTS"];
-
-/// Reads `--a=1 --b 2 --c`, split as systemd splits a variable.
-pub fn flags(text: &str) -> Result<Pairs, String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
-    for c in text.chars().chain([' ']) {
-        match (c, quote) {
-            ('"' | '\'', None) => quote = Some(c),
-            (c, Some(open)) if c == open => quote = None,
-            (c, None) if c.is_whitespace() => {
-                words.extend(Some(std::mem::take(&mut word)).filter(|word| !word.is_empty()))
-            }
-            (c, _) => word.push(c),
-        }
-    }
-    if quote.is_some() {
-        return Err("a quote in the flags is never closed".into());
-    }
-    let mut flags = Pairs::default();
-    let mut words = words.into_iter().enumerate().peekable();
-    while let Some((index, word)) = words.next() {
-        let flag = word.strip_prefix('-').ok_or(format!("word {} of the flags is not a flag", index + 1))?;
-        let flag = flag.trim_start_matches('-');
-        let (name, value) = match flag.split_once('=') {
-            Some((name, value)) => (name, value.to_owned()),
-            None => (flag, words.next_if(|(_, next)| !next.starts_with("--")).map_or("true".into(), |(_, next)| next)),
-        };
-        flags.insert(name.into(), value);
-    }
-    Ok(flags)
-}
 
 impl Import<'_> {
     pub(super) fn kubelet_defaults(&mut self) {
@@ -54,7 +24,7 @@ impl Import<'_> {
             let value =
                 ['"', '\''].iter().find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value);
             if FLAG_VARIABLES.contains(&name) {
-                kubelet.flags.extend(problems.take(paths::KUBELET_DEFAULTS, flags(value)).unwrap_or_default().0);
+                kubelet.flags.extend(problems.take(paths::KUBELET_DEFAULTS, flags::read(value)).unwrap_or_default().0);
             } else if name == "KUBELET_NODE_LABELS" {
                 let labels = value.split(',').filter(|label| !label.is_empty());
                 let labels = labels.map(|label| label.split_once('=').unwrap_or((label, "")));

@@ -2,6 +2,7 @@
 
 mod azure;
 mod etcd;
+pub mod installed;
 mod kubelet;
 mod pki;
 mod scripts;
@@ -10,11 +11,11 @@ mod variables;
 
 use std::time::Duration;
 
-use variables::Reader;
-pub use variables::Variables;
-
 use super::cloud_config::{self, CloudConfig};
+use super::reader::Reader;
 use crate::config::{Disk, Manifests, NodeConfig, Problems, Role, Span, UnitSpec, WaitFor, paths};
+
+pub use variables::Variables;
 
 /// The units that the scripts start if the custom data brings them, and whether before the kubelet.
 const STARTED_UNITS: [(&str, bool); 4] = [
@@ -40,7 +41,8 @@ struct Import<'a> {
 }
 
 pub fn import(variables: Variables, data: Option<CloudConfig>, hostname: &str, problems: &mut Problems) -> NodeConfig {
-    let mut variables = Reader::new(variables, problems);
+    let is_exhaustive = variables.is_exhaustive;
+    let mut variables = variables.reader(problems);
     let generation =
         if variables.raw("TARGET_ENVIRONMENT").is_some() { Generation::Of2019 } else { Generation::Current };
     let role = if variables.flag("MASTER_NODE") { Role::Master } else { Role::Agent };
@@ -58,7 +60,7 @@ pub fn import(variables: Variables, data: Option<CloudConfig>, hostname: &str, p
     import.software();
     import.network();
     import.script_settings();
-    import.finish()
+    import.finish(is_exhaustive)
 }
 
 impl Import<'_> {
@@ -117,7 +119,7 @@ impl Import<'_> {
         self.config.cluster.server = server.filter(|server| server != "<SERVERIP>");
     }
 
-    fn finish(mut self) -> NodeConfig {
+    fn finish(mut self, is_exhaustive: bool) -> NodeConfig {
         self.drop_superseded();
         let (config, data) = (&mut self.config, &mut self.data);
         for (name, before_kubelet) in
@@ -138,7 +140,9 @@ impl Import<'_> {
             data.disks.retain(|disk| disk.device != default.device || disk.mount_point.is_some());
             data.disks.push(default);
         }
-        self.variables.finish();
+        if is_exhaustive {
+            self.variables.name_the_unread();
+        }
         let CloudConfig { files, disks, mounts, runcmd, .. } = self.data;
         NodeConfig { files, disks, mounts, runcmd, ..self.config }
     }

@@ -15,21 +15,22 @@ use serde::{Deserialize, Serialize};
 
 use self::record::{BootRecord, StageRecord};
 use self::source::{Platform, Source};
-use super::Refusal;
 use super::load::{Inputs, Target};
-use super::run;
+use super::session::require_root;
+use super::{Refusal, run};
 use crate::api::{imds, wire_server};
 use crate::config::Problems;
 use crate::config::machine::{Instance, Machine, Stage};
 use crate::engine::limit::Limit;
 use crate::engine::lock::Lock;
 use crate::engine::record::{Record, StepOutcome};
-use crate::engine::{Engine, Observer, OnFailure};
+use crate::engine::{Engine, Observer};
 use crate::error::{Error, Result};
 use crate::host::facts::Facts;
 use crate::host::root::{Attributes, Root};
 use crate::host::{cloud_init, state};
 use crate::input::user_data;
+use crate::manner::Manner;
 use crate::notes::{Backoff, Note};
 use crate::phase::Selection;
 use crate::phases::machine::{self, Boot};
@@ -67,7 +68,7 @@ struct Run<'a> {
 
 pub async fn boot(options: &Options, observer: Arc<dyn Observer>) -> Result<BootRecord, Refusal> {
     let root = Root::system();
-    run::require_root()?;
+    require_root()?;
     if cloud_init::is_enabled(&root) {
         let error = Error::input("cloud-init is enabled on this machine, and would provision it too");
         return Err(error.remedy("Remove it, or create /etc/cloud/cloud-init.disabled and reboot.").into());
@@ -113,7 +114,7 @@ impl Run<'_> {
         let is_told_azure = options.wire_server.is_some() || options.imds.is_some();
         crate::resource::disk::settle(&self.root).await;
         let Source { platform, mut instance } =
-            source::find(&self.root, options.seed.as_ref(), is_told_azure, &mut problems).await;
+            source::find(&self.root, stage, options.seed.as_ref(), is_told_azure, &mut problems).await;
         if let (Platform::Azure, Ok(known)) = (platform, &mut instance) {
             instance = self.complete(known, stage, &mut problems).await.and(instance);
         }
@@ -167,9 +168,8 @@ impl Run<'_> {
         let mut secrets = Redactor::default();
         let passwords = machine.users.iter().filter_map(|user| Some(&user.password.as_ref()?.text));
         passwords.chain(&boot.instance.password).for_each(|password| secrets.learn(password.expose()));
-        let (root, selection, observer) = (self.root.clone(), &Selection::default(), &*self.observer);
-        let engine =
-            Engine { root, is_preview: false, on_failure: OnFailure::GoOn, selection, secrets: &secrets, observer };
+        let manner = Manner { goes_on: true, ..Manner::default() };
+        let engine = Engine { root: self.root.clone(), manner, secrets: &secrets, observer: &*self.observer };
         let mut steps = Record::begin("", Vec::new());
         engine.run(plan, &mut self.limit, &mut steps).await;
         outcome.warnings.extend(steps.warnings);
@@ -231,21 +231,18 @@ impl Run<'_> {
         }
         self.root.write(&path, Attributes::mode(0o600), config.as_bytes())?;
         let inputs = Inputs { config: Some(path), ..Inputs::default() };
-        let target = Target::ThisMachine { replace_pki: false, wait: None };
+        let target = Target::ThisMachine { replace_pki: false, wait: None, is_lenient: false };
         let options = run::Options {
             target,
             selection: Selection::default(),
             deadline: self.options.deadline,
             is_within_boot: true,
         };
-        match run::apply(&inputs, &options, self.observer.clone()).await {
+        match run::apply(inputs, options, self.observer.clone()).await {
             Ok(record) => {
                 record.failure.map_or_else(|| Ledger::add(&self.root, &name), |failure| Err(Error::new(failure.cause)))
             }
-            Err(Refusal::Error(error)) => Err(error),
-            Err(Refusal::Problems(problems)) => {
-                Err(Error::new(problems.errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")))
-            }
+            Err(refusal) => Err(Error::new(refusal.to_string())),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Problems;
-use crate::config::machine::Instance;
+use crate::config::machine::{Instance, Stage};
 use crate::error::{Error, Result};
 use crate::host::block::Device;
 use crate::host::disc::Mounted;
@@ -34,12 +34,13 @@ fn from_seed(folder: &Path, problems: &mut Problems) -> Source {
     Source { platform: Platform::NoCloud, instance }
 }
 
-fn from_ovf(root: &Root, path: &Path) -> Source {
+fn from_ovf(root: &Root, stage: Stage, path: &Path) -> Source {
     let read = || {
         let unusable = |cause: String| Error::new(format!("ovf-env.xml {cause}"));
         let ovf::Ovf { instance, redacted } =
             input::read_bytes(path).and_then(|bytes| ovf::read(&bytes)).map_err(unusable)?;
-        if root.read(ovf::SAVED.as_ref())?.as_deref() != Some(redacted.as_bytes()) {
+        // The saved copy may be the only one, and the next stage needs its password.
+        if stage > Stage::Local && root.read(ovf::SAVED.as_ref())?.as_deref() != Some(redacted.as_bytes()) {
             root.write(ovf::SAVED.as_ref(), Attributes::mode(0o600), redacted.as_bytes())?;
         }
         Ok(Instance { id: facts::instance_id(root), ..instance })
@@ -48,7 +49,7 @@ fn from_ovf(root: &Root, path: &Path) -> Source {
 }
 
 /// A provisioning disc or a `cidata` volume.
-async fn from_media(root: &Root, problems: &mut Problems) -> Option<Source> {
+async fn from_media(root: &Root, stage: Stage, problems: &mut Problems) -> Option<Source> {
     for device in Device::all(root) {
         let Ok(found) = device.signatures().await else { continue };
         let is_seed = found.label.as_ref().is_some_and(|label| label.eq_ignore_ascii_case("cidata"));
@@ -56,7 +57,7 @@ async fn from_media(root: &Root, problems: &mut Problems) -> Option<Source> {
         let kinds = if is_seed { kind.as_str() } else { "udf,iso9660" };
         match Mounted::read_only(&device, kinds).await {
             Ok(disc) if disc.path().join("ovf-env.xml").exists() => {
-                return Some(from_ovf(root, &disc.path().join("ovf-env.xml")));
+                return Some(from_ovf(root, stage, &disc.path().join("ovf-env.xml")));
             }
             Ok(disc) if is_seed => return Some(from_seed(disc.path(), problems)),
             Ok(_) => {}
@@ -67,11 +68,17 @@ async fn from_media(root: &Root, problems: &mut Problems) -> Option<Source> {
 }
 
 /// `is_told_azure`: an address of one of its services has been given.
-pub async fn find(root: &Root, seed: Option<&PathBuf>, is_told_azure: bool, problems: &mut Problems) -> Source {
+pub async fn find(
+    root: &Root,
+    stage: Stage,
+    seed: Option<&PathBuf>,
+    is_told_azure: bool,
+    problems: &mut Problems,
+) -> Source {
     if let Some(folder) = seed {
         return from_seed(folder, problems);
     }
-    if let Some(source) = from_media(root, problems).await {
+    if let Some(source) = from_media(root, stage, problems).await {
         return source;
     }
     let is_azure =
@@ -81,7 +88,7 @@ pub async fn find(root: &Root, seed: Option<&PathBuf>, is_told_azure: bool, prob
     match seed.filter(|_| !is_azure) {
         Some(folder) => from_seed(&folder, problems),
         // Azure Stack may set no tag, and its disc is gone after the first boot.
-        None if root.exists(ovf::SAVED) => from_ovf(root, &root.join(ovf::SAVED)),
+        None if root.exists(ovf::SAVED) => from_ovf(root, stage, &root.join(ovf::SAVED)),
         None => Source { platform: if is_azure { Platform::Azure } else { Platform::None }, instance: Ok(bare) },
     }
 }

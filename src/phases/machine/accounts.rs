@@ -6,7 +6,7 @@ use super::{Setup, encode};
 use crate::config::Owner;
 use crate::config::machine::{Password, User};
 use crate::phase::Phase;
-use crate::resource::entry::Unowned;
+use crate::resource::entry::{Folder, Unowned};
 use crate::resource::file::{File, Wanted};
 use crate::resource::keys::AuthorizedKeys;
 use crate::resource::task::Task;
@@ -78,6 +78,7 @@ pub fn add(setup: &mut Setup<'_>) {
                 encode::with_added_lines(&String::from_utf8_lossy(old.unwrap_or_default()), &rules).into(),
             ))
         };
+        setup.provide(Phase::Accounts, Folder { mode: 0o750, ..Folder::new("/etc/sudoers.d") });
         setup.provide(Phase::Accounts, File::composed(SUDOERS, compose).mode(0o440));
     }
     sshd(setup);

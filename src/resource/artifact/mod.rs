@@ -3,6 +3,7 @@
 //! [`Fetch`] verifies and unpacks them beside their places, and [`Install`] later renames them in.
 //! A plan puts every fetch before any install, so a failed download leaves the node as it was.
 
+pub mod image;
 mod obtain;
 mod receipt;
 
@@ -24,7 +25,7 @@ use crate::fetch::cache;
 use crate::fetch::digest::Digest;
 use crate::fetch::download::Download;
 use crate::fetch::http::Tls;
-use crate::fetch::registry::Login;
+use crate::fetch::registry::{Image, Login, Pull};
 use crate::host::blocking;
 use crate::host::root::Root;
 use crate::secret::Url;
@@ -45,6 +46,16 @@ impl Downloads {
 
     pub fn client(&self) -> Result<&Client> {
         self.client.get_or_init(|| self.tls.client(self.settings.stall_timeout.0)).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn pull<'a>(&'a self, cx: &'a Context, image: &'a Image) -> Result<Pull<'a>> {
+        Ok(Pull {
+            client: self.client()?,
+            notes: &cx.notes,
+            image,
+            login: self.login.as_ref().filter(|login| login.server == image.registry),
+            plain_http: self.settings.insecure_registries.contains(&image.registry),
+        })
     }
 
     pub fn download<'a>(
@@ -72,8 +83,8 @@ pub enum Baked {
     Nothing,
     /// A copy of the download itself.
     Download(PathBuf),
-    /// Each file under its own name with this suffix, such as `kubelet-1.34.3`.
-    Suffixed(String),
+    /// Each file under its own name and this version, such as `kubelet-1.34.3`.
+    Version(String),
 }
 
 pub struct Artifact {
@@ -96,6 +107,33 @@ impl Artifact {
         }
     }
 
+    fn version(&self) -> Option<&str> {
+        if let Baked::Version(version) = &self.baked { Some(version) } else { None }
+    }
+
+    /// What `bake` recorded of it.
+    fn baked_receipt(&self, root: &Root) -> Option<Receipt> {
+        image::Manifest::load(root)?.artifacts.remove(&self.baked_name())
+    }
+
+    fn baked_name(&self) -> String {
+        self.version().map_or(self.name.clone(), |version| format!("{}-{version}", self.name))
+    }
+
+    /// The same, put where an image keeps it.
+    pub fn for_image(mut self) -> Self {
+        let name = self.baked_name();
+        if let (Baked::Version(version), Shape::Archive(selection)) = (&self.baked, &mut self.shape) {
+            selection
+                .members
+                .iter_mut()
+                .for_each(|member| member.to = format!("{}-{version}", member.to.display()).into());
+        }
+        // What the builder happens to have is not known by its digest.
+        self.source.is_default = false;
+        Self { name, baked: Baked::Nothing, already: Done::Never, ..self }
+    }
+
     /// Only bytes from this very source will do.
     fn is_exact(&self) -> bool {
         self.source.custom || self.source.digest.is_some()
@@ -106,9 +144,18 @@ impl Artifact {
         let is_shared = matches!(&self.shape, Shape::Archive(Selection { rest: Some(_), .. }));
         match Receipt::load(&cx.root, &self.name) {
             Some(receipt) if self.source.is_default && !receipt.is_for(&self.source) => self.already.holds(cx).await,
+            Some(receipt) if !self.source.is_default && receipt.version.as_deref() != self.version() => Ok(false),
             Some(receipt) if is_shared => Ok(receipt.is_for(&self.source) && receipt.is_present(&cx.root)),
-            Some(receipt) => Ok(receipt.is_for(&self.source) && blocking(|| receipt.is_intact(&cx.root))),
-            None => Ok(!self.is_exact() && self.already.holds(cx).await?),
+            Some(receipt) => {
+                Ok(receipt.is_for(&self.source)
+                    && blocking(|| receipt.is_intact(&cx.root, cx.shared.manner.is_thorough)))
+            }
+            None if self.is_exact() => {
+                let baked = self.baked_receipt(&cx.root).filter(|_| self.version().is_none());
+                Ok(baked
+                    .is_some_and(|baked| baked.is_for(&self.source) && blocking(|| baked.is_intact(&cx.root, false))))
+            }
+            None => self.already.holds(cx).await,
         }
     }
 
@@ -172,13 +219,21 @@ impl Resource for Install {
     async fn check(&self, _: &Context) -> Result<Status> {
         Ok(match self.0.is_due.get() {
             Some(false) => Status::Current,
-            _ => Status::Differs(Change { rewrites: self.0.artifact.required(), ..Change::new("install") }),
+            _ => {
+                let rewrites = self.0.artifact.required();
+                let names: Vec<_> = rewrites.iter().map(|path| path.to_string_lossy()).collect();
+                let change = Change::new(format!("install {}", names.join(", ")));
+                Status::Differs(Change { rewrites, ..change })
+            }
         })
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         let obtained = self.0.obtained.lock().unwrap_or_else(PoisonError::into_inner).take();
         let Some(Obtained { files, receipt }) = obtained else { return Ok(()) };
+        for file in &files {
+            cx.back_up(file.path(), false).await?;
+        }
         let name = &self.0.artifact.name;
         let install = || {
             // The receipt goes first: if we are killed below, it shows that the files are not all there.

@@ -11,7 +11,7 @@ use crate::fetch::archive::{self, Unpacked};
 use crate::fetch::cache;
 use crate::fetch::digest::{Algorithm, Digest};
 use crate::fetch::download::Downloaded;
-use crate::fetch::registry::{Image, Pull};
+use crate::fetch::registry::Image;
 use crate::host::blocking;
 use crate::host::root::{Attributes, Root, Staged};
 use crate::resource::Context;
@@ -23,12 +23,27 @@ pub struct Obtained {
     pub receipt: Receipt,
 }
 
+/// Each file's copy in the image, and its place.
+fn copies(artifact: &Artifact, version: &str, root: &Root) -> Vec<(PathBuf, PathBuf)> {
+    let Shape::Archive(selection) = &artifact.shape else { return Vec::new() };
+    let pairs =
+        selection.members.iter().map(|member| (PathBuf::from(format!("{}-{version}", member.to.display())), member));
+    pairs
+        .filter(|(from, member)| member.is_required || root.exists(from))
+        .map(|(from, member)| (from, member.to.clone()))
+        .collect()
+}
+
+fn is_vouched_for(artifact: &Artifact, root: &Root) -> bool {
+    artifact.baked_receipt(root).is_some_and(|receipt| receipt.is_for(&artifact.source))
+}
+
 /// The image's copies, if it has them all and they will do.
 pub fn baked_files(artifact: &Artifact, root: &Root) -> Option<Vec<PathBuf>> {
     let files = match &artifact.baked {
         Baked::Download(path) if !artifact.source.custom => vec![path.clone()],
-        Baked::Suffixed(suffix) if !artifact.is_exact() => {
-            artifact.required().iter().map(|path| format!("{}{suffix}", path.display()).into()).collect()
+        Baked::Version(version) if !artifact.is_exact() || is_vouched_for(artifact, root) => {
+            copies(artifact, version, root).into_iter().map(|(from, _)| from).collect()
         }
         _ => return None,
     };
@@ -41,9 +56,10 @@ pub fn describe(artifact: &Artifact, root: &Root) -> String {
 }
 
 pub async fn obtain(artifact: &Artifact, downloads: &Downloads, cx: &Context) -> Result<Obtained> {
-    let earlier = Receipt::load(&cx.root, &artifact.name).filter(|receipt| receipt.is_for(&artifact.source));
-    let baked = baked_files(artifact, &cx.root)
-        .map(|files| blocking(|| from_image(artifact, &files, earlier.as_ref(), &cx.root)));
+    let installed = Receipt::load(&cx.root, &artifact.name);
+    let is_same_version = |receipt: &&Receipt| receipt.version.as_deref() == artifact.version();
+    let earlier = installed.as_ref().filter(is_same_version).filter(|receipt| receipt.is_for(&artifact.source));
+    let baked = baked_files(artifact, &cx.root).map(|_| blocking(|| from_image(artifact, earlier, &cx.root)));
     let (digest, unpacked) = match baked {
         Some(Ok(found)) => found,
         Some(Err(error)) if !error.is_transient() => return Err(error),
@@ -58,7 +74,7 @@ pub async fn obtain(artifact: &Artifact, downloads: &Downloads, cx: &Context) ->
                     None => {
                         let download =
                             downloads.download(cx, &artifact.source.urls, artifact.source.digest.as_ref())?;
-                        let earlier = earlier.and_then(|receipt| receipt.digest);
+                        let earlier = earlier.and_then(|receipt| receipt.digest.clone());
                         cache::get(&cx.root, &download, earlier.as_ref(), |file| unpack(artifact, &cx.root, file))
                             .await?
                     }
@@ -66,9 +82,26 @@ pub async fn obtain(artifact: &Artifact, downloads: &Downloads, cx: &Context) ->
             (Some(digest), accepted)
         }
     };
+    let stale = installed.filter(|old| old.digest.is_some() && old.digest == digest && !artifact.source.custom);
+    if let Some((old, new)) = stale.and_then(|old| old.version).zip(artifact.version()).filter(|(old, new)| old != new)
+    {
+        return Err(Error::new(format!(
+            "{} is still that of {old}, and the input names {new}",
+            describe(artifact, &cx.root)
+        ))
+        .remedy(format!(
+            "Point artifacts.{} at the new release; {{version}} in an address is filled in.",
+            artifact.name
+        )));
+    }
     let mut obtained = Obtained {
         files: Vec::new(),
-        receipt: Receipt { sources: receipt::addresses(&artifact.source), digest, files: Vec::new() },
+        receipt: Receipt {
+            sources: receipt::addresses(&artifact.source),
+            digest,
+            version: artifact.version().map(str::to_owned),
+            files: Vec::new(),
+        },
     };
     for Unpacked { staged, digest } in unpacked {
         let stamp = (&blocking(|| staged.sync())?).into();
@@ -86,12 +119,7 @@ fn hash(root: &Root, path: &Path, algorithm: Algorithm) -> Result<(File, Digest)
 }
 
 /// A transient error means that the copy is bad.
-fn from_image(
-    artifact: &Artifact,
-    files: &[PathBuf],
-    earlier: Option<&Receipt>,
-    root: &Root,
-) -> Result<(Option<Digest>, Vec<Unpacked>)> {
+fn from_image(artifact: &Artifact, earlier: Option<&Receipt>, root: &Root) -> Result<(Option<Digest>, Vec<Unpacked>)> {
     if let Baked::Download(path) = &artifact.baked {
         let expected = artifact.source.digest.as_ref();
         let (mut file, digest) = hash(root, path, expected.map_or(Algorithm::Sha256, |digest| digest.algorithm))?;
@@ -102,16 +130,23 @@ fn from_image(
             None => Ok((Some(digest), unpack(artifact, root, &mut file)?)),
         };
     }
-    let link = |(from, to): (&PathBuf, PathBuf)| {
-        let (_, digest) = hash(root, from, Algorithm::Sha256)?;
+    let vouched = artifact.baked_receipt(root);
+    let link = |(from, to): (PathBuf, PathBuf)| {
+        let (_, digest) = hash(root, &from, Algorithm::Sha256)?;
         // The two names may be one file, so damage to the installed one can be in the image's too.
-        let known = earlier.filter(|receipt| receipt.digest.is_none()).into_iter().flat_map(|receipt| &receipt.files);
-        if known.into_iter().any(|file| file.path == to && file.digest != digest) {
+        let mut known = earlier
+            .filter(|receipt| receipt.digest.is_none())
+            .into_iter()
+            .chain(&vouched)
+            .flat_map(|receipt| &receipt.files);
+        if known.any(|file| [&from, &to].contains(&&file.path) && file.digest != digest) {
             return Err(Error::new(format!("{} has changed since it was installed", from.display())).transient());
         }
-        Ok(Unpacked { staged: root.stage_from(from, &to, EXECUTABLE)?, digest })
+        Ok(Unpacked { staged: root.stage_from(&from, &to, EXECUTABLE)?, digest })
     };
-    Ok((None, files.iter().zip(artifact.required()).map(link).collect::<Result<_>>()?))
+    let files =
+        copies(artifact, artifact.version().unwrap_or_default(), root).into_iter().map(link).collect::<Result<_>>()?;
+    Ok((vouched.filter(|receipt| receipt.is_for(&artifact.source)).and_then(|receipt| receipt.digest), files))
 }
 
 fn unpack(artifact: &Artifact, root: &Root, file: &mut File) -> Result<Vec<Unpacked>> {
@@ -147,12 +182,5 @@ async fn pull(
     if image.digest.is_none() && downloads.settings.require_digest {
         return Err(Error::new(format!("{image} is named by its tag alone, and artifacts.requireDigest is set")));
     }
-    let pull = Pull {
-        client: downloads.client()?,
-        notes: &cx.notes,
-        image: &image,
-        login: downloads.login.as_ref().filter(|login| login.server == image.registry),
-        plain_http: downloads.settings.insecure_registries.contains(&image.registry),
-    };
-    pull.files(&cx.root, selection).await
+    downloads.pull(cx, &image)?.files(&cx.root, selection).await
 }

@@ -18,6 +18,8 @@ pub struct Receipt {
     pub sources: Vec<String>,
     /// Of the download or image. None for files that the VM's image brought.
     pub digest: Option<Digest>,
+    /// The version that the input named for them.
+    pub version: Option<String>,
     pub files: Vec<Installed>,
 }
 
@@ -76,11 +78,13 @@ impl Receipt {
         })
     }
 
-    pub fn is_intact(&self, root: &Root) -> bool {
+    pub fn is_intact(&self, root: &Root, is_thorough: bool) -> bool {
         self.files.iter().all(|installed| {
             let Ok(Some(file)) = root.open(&installed.path) else { return false };
             let runnable = file.metadata().ok().filter(|found| found.mode() & 0o100 != 0);
-            runnable.is_some_and(|found| Stamp::from(&found) == installed.stamp || installed.digest.matches(&file))
+            runnable.is_some_and(|found| {
+                (!is_thorough && Stamp::from(&found) == installed.stamp) || installed.digest.matches(&file)
+            })
         })
     }
 }

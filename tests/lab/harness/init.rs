@@ -43,13 +43,18 @@ impl NewCluster<'_> {
         node
     }
 
-    fn boot(&self, image: Image, hostname: &str, ip: &str, folder: &str) -> Node {
-        let node = self.lab.boot_blank(image, hostname, ip);
+    /// Copies a folder of the cluster's to a node, as its input.
+    pub fn give(&self, node: &Node, folder: &str) {
         node.sh("install -d -m 700 /root/node");
         for file in fs::read_dir(self.folder.path().join("cluster").join(folder)).unwrap().map(Result::unwrap) {
             node.write(&format!("/root/node/{}", file.file_name().display()), 0o600, fs::read(file.path()).unwrap());
         }
         node.use_config("/root/node/node.yaml");
+    }
+
+    fn boot(&self, image: Image, hostname: &str, ip: &str, folder: &str) -> Node {
+        let node = self.lab.boot_blank(image, hostname, ip);
+        self.give(&node, folder);
         if matches!(image, Image::Baked) {
             node.sh("tar -xf /opt/cni/downloads/*.tgz --one-top-level=/opt/cni/bin");
             node.bake(&self.version);

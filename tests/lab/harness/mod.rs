@@ -2,6 +2,7 @@
 
 mod apt;
 pub mod azure;
+pub mod gce;
 mod init;
 mod kubernetes;
 mod masters;
@@ -144,12 +145,32 @@ impl Lab {
         server
     }
 
+    /// Adds another version to the artifact host, as `/VERSION/…`, and to the registry.
+    pub fn publish_kubernetes(&self, host: &Server, registry: &Node, release: &str) {
+        set_up(&["release", release]);
+        let tarball = fs::read(format!("{}/server.tar.gz", part(&format!("release-{release}")))).unwrap();
+        host.serve(&format!("/{release}{KUBERNETES_TARBALL}"), Reply::ok(tarball));
+        registry.sh(&format!(
+            r#"for archive in /srv/lab/{SUITE}-images-{release}/*.tar; do
+                name=$(basename $archive .tar); cd $(mktemp -d); tar -xf $archive; api=http://127.0.0.1:5000/v2/$name
+                for blob in blobs/sha256/*; do
+                    place=$(curl -fsS -X POST -w '%header{{location}}' $api/blobs/uploads/)
+                    curl -fsS -T $blob "$place&digest=sha256:${{blob##*/}}"
+                done
+                blob=index.json
+                for _ in list manifest; do blob=blobs/$(jq -r '.manifests[0].digest | sub(":"; "/")' $blob); done
+                curl -fsS -T $blob -H "Content-Type: $(jq -r .mediaType $blob)" $api/manifests/v{release}
+            done"#
+        ));
+    }
+
     /// A real registry at `registry.lab.test:5000` that holds every image of the lab.
     pub fn registry(&self) -> Node {
         let node = self.boot_blank(Image::Stock, "registry", "10.240.0.2");
         let folder = format!("/srv/lab/{SUITE}-baked/registry");
         node.sh(&format!(
-            "systemd-run --unit registry --working-directory {folder} {folder}/docker-registry serve config.yml"
+            "cp -a {folder} /var/lib/registry; cd /var/lib/registry
+            systemd-run --unit registry --same-dir $PWD/docker-registry serve config.yml"
         ));
         node.eventually("curl -fsS http://127.0.0.1:5000/v2/");
         node
@@ -192,8 +213,13 @@ pub fn later_etcds() -> [(String, Vec<u8>); 2] {
 
 /// Polls until `attempt` succeeds, and panics with its last error when it never does.
 #[track_caller]
-pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(150);
+pub fn eventually<T>(attempt: impl FnMut() -> Result<T, String>) -> T {
+    eventually_within(Duration::from_secs(150), attempt)
+}
+
+#[track_caller]
+fn eventually_within<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         match attempt() {
             Ok(value) => return value,
@@ -223,14 +249,9 @@ fn part(name: &str) -> String {
     format!("{}/parts/{SUITE}-{name}", HOME.display())
 }
 
-fn optional_part(name: &str) -> String {
+pub fn optional_part(name: &str) -> String {
     set_up(&[name]);
     part(name)
-}
-
-/// The baked system with a kernel and sshd.
-pub fn vm_image() -> String {
-    optional_part("vm")
 }
 
 fn set_up(arguments: &[&str]) {

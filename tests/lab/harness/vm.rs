@@ -3,10 +3,11 @@
 use std::fs;
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::{Lab, Output, eventually, run_folder};
+use super::{Lab, Output, eventually_within, run_folder};
 
 /// It has the address of the first master, behind QEMU's own router.
 pub struct Vm<'a> {
@@ -59,8 +60,10 @@ impl Vm<'_> {
     pub fn start(&mut self, hardware: &str) {
         self.cut_power();
         let Self { port, uuid, .. } = self;
+        // Not KVM by default: a machine may offer it and then fail to emulate the guest.
+        let accelerator = std::env::var("NODEBOOT_VM_ACCEL").unwrap_or("tcg".into());
         let line = format!(
-            "exec qemu-system-x86_64 -accel kvm -accel tcg -cpu max -smp 2 -m 3G -nodefaults -display none \
+            "exec qemu-system-x86_64 -accel {accelerator} -cpu max -smp 2 -m 3G -nodefaults -display none \
              -serial file:console.log -uuid {uuid} -smbios type=3,asset=7783-7084-3265-9085-8269-3286-77 \
              -netdev user,id=net,net=10.240.255.0/24,dhcpstart=10.240.255.5,hostfwd=tcp:127.0.0.1:{port}-:22 \
              -device virtio-net,netdev=net -device virtio-rng {hardware} 2>qemu.log"
@@ -96,7 +99,7 @@ impl Vm<'_> {
 
     #[track_caller]
     pub fn eventually(&self, script: &str) -> String {
-        eventually(|| match self.run(script) {
+        eventually_within(Duration::from_secs(600), || match self.run(script) {
             output if output.code == Some(0) => Ok(output.stdout.trim().to_owned()),
             output => Err(output.to_string()),
         })

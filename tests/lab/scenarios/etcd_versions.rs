@@ -18,6 +18,7 @@ fn each_minor_keeps_the_data_and_takes_the_front_proxy_transaction() {
         master.receive(lab.master(0).set("ETCD_VERSION", &version).set("ETCD_DOWNLOAD_URL", host.url("")));
         master.apply(PHASES).exits(0);
         master.is_settled(PHASES);
+        master.etcdctl(&format!("snapshot status /var/lib/nodeboot/snapshots/v1/before-{version}.db"));
         assert_eq!(master.etcdctl("endpoint status -w json | jq -r '.[0].Status.version'"), version);
         assert_eq!(master.etcdctl("get greeting --print-value-only"), "hello");
 
@@ -25,4 +26,6 @@ fn each_minor_keeps_the_data_and_takes_the_front_proxy_transaction() {
         master.sh("OVERRIDE_PROXY_CERTS=true /etc/kubernetes/generate-proxy-certs.sh");
         assert_ne!(master.front_proxy_digests(), before);
     }
+    master.apply(&format!("{PHASES} --set etcd.version=3.4.23")).exits(15).reports("the data of 3.5");
+    master.sh("nodeboot etcd snapshot --out /root/now.db");
 }

@@ -3,3 +3,4 @@
 mod docker;
 mod etcd_versions;
 mod lifecycle;
+mod push;

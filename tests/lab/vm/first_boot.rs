@@ -2,10 +2,10 @@
 
 use crate::harness::azure::{Platform, ovf};
 use crate::harness::vm::Vm;
-use crate::harness::{Lab, binary, vm_image};
+use crate::harness::{Lab, binary, optional_part};
 use crate::support::input::Input;
 
-const UNITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/units");
+const UNITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/units");
 const DISC: &str = "-drive file=disc.iso,media=cdrom,if=ide";
 
 /// A root partition that is smaller than its disk, a resource disk as Azure leaves it, and blank data disks.
@@ -14,7 +14,7 @@ pub fn make_disks(vm: &Vm<'_>, platform: &Platform) {
     vm.beside(&format!(
         r#"cp -al {image}/root root
         install nodeboot root/usr/local/bin/
-        cp {UNITS}/* root/etc/systemd/system/
+        cp {UNITS}/nodeboot-{{local,network,final}}.service root/etc/systemd/system/
         systemctl --quiet --root root enable nodeboot-final
         echo 'BOOT_FLAGS={flags}' >root/etc/default/nodeboot
         truncate -s 6G os; truncate -s 1G etcd nvme; truncate -s 100M resource; truncate -s 99M ntfs
@@ -22,7 +22,7 @@ pub fn make_disks(vm: &Vm<'_>, platform: &Platform) {
         echo ,,7 | sfdisk -q resource; mkntfs -qFQ -L 'Temporary Storage' ntfs 2>/dev/null
         dd if=ntfs of=resource bs=1M seek=1 conv=notrunc,sparse status=none
         cp root/boot/vmlinuz-* kernel; cp root/boot/initrd.img-* initrd; rm -r root"#,
-        image = vm_image(),
+        image = optional_part("vm"),
         flags = platform.flags()
     ));
 }

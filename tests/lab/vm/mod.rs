@@ -1,3 +1,4 @@
 //! What needs a real kernel, udev and a power switch: `make test-vm`.
 
 mod first_boot;
+mod vhd;

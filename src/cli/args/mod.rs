@@ -1,23 +1,26 @@
 //! The command line.
 
-use std::net::IpAddr;
+pub mod care;
+mod init;
+mod input;
+
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 
+use self::care::Care;
+use self::init::{Init, minor_or_version};
+use self::input::{Bake, Input, Run};
 use crate::config::machine::Stage;
-use crate::config::{ImageBase, Span, Version, WaitFor, catalogue};
+use crate::config::{ImageBase, Span, Version};
 use crate::fetch::digest::Digest;
-use crate::input::Variables;
-use crate::ops::init;
-use crate::ops::load::{Inputs, Target};
-use crate::ops::run::Options;
-use crate::phase::{Phase, Selection};
 use crate::secret::Url;
+
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("NODEBOOT_BUILD"), ")");
 
 /// Turns a blank VM into a Kubernetes master or agent.
 #[derive(Parser)]
-#[command(version, max_term_width = 110)]
+#[command(version = VERSION, max_term_width = 110)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -48,6 +51,10 @@ pub enum Command {
     Plan(Run),
     /// Make this machine the node that the input describes
     Apply(Run),
+    #[command(flatten)]
+    Care(Care),
+    /// Prepare a VM image, so that its nodes need no network
+    Bake(Bake),
     /// Download one file and verify it
     Fetch {
         /// Mirrors of the file, in the order to try them
@@ -89,6 +96,9 @@ pub enum Command {
         /// Wait for them to end, then exit as cloud-init does: 1 for an error, 2 for warnings
         #[arg(long)]
         wait: bool,
+        /// Show the last run as a timeline, with its critical path
+        #[arg(long)]
+        timings: bool,
     },
     /// Say what an exit code means and what to do; with none, list them all
     Explain {
@@ -128,50 +138,6 @@ pub enum Config {
     Schema,
 }
 
-#[derive(Args)]
-pub struct Init {
-    /// A new or empty folder
-    #[arg(long, value_name = "DIR", default_value = "cluster")]
-    out: PathBuf,
-    /// The cluster's name
-    #[arg(long, default_value = "kubernetes")]
-    name: String,
-    /// The version for every node
-    #[arg(long, value_name = "VERSION", default_value = catalogue::DEFAULT_VERSION, value_parser = version)]
-    kubernetes_version: Version,
-    /// Once, three times or five times [default: master-0=10.240.255.5]
-    #[arg(long = "master", value_name = "[NAME=]IP", value_delimiter = ',', value_parser = master)]
-    masters: Vec<(Option<String>, IpAddr)>,
-    /// Where agents reach the API server [default: the first master]
-    #[arg(long, value_name = "URL")]
-    server: Option<String>,
-    /// Settings for every node
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// One setting for every node
-    #[arg(long = "set", value_name = "PATH=VALUE")]
-    settings: Vec<String>,
-}
-
-impl From<Init> for init::Request {
-    fn from(Init { out, name, kubernetes_version, masters, server, config, settings }: Init) -> Self {
-        Self { out, name, version: kubernetes_version, masters, server, config, settings }
-    }
-}
-
-fn version(text: &str) -> Result<Version, &'static str> {
-    text.to_owned().try_into()
-}
-
-fn minor_or_version(text: &str) -> Result<Version, &'static str> {
-    version(text).or_else(|_| version(&format!("{text}.0")))
-}
-
-fn master(text: &str) -> Result<(Option<String>, IpAddr), std::net::AddrParseError> {
-    let (name, address) = text.split_once('=').map_or((None, text), |(name, address)| (Some(name.into()), address));
-    Ok((name, address.trim().parse()?))
-}
-
 #[derive(Subcommand)]
 pub enum Arm {
     /// Print the template with each Linux node's command calling nodeboot
@@ -192,6 +158,10 @@ pub enum Internal {
         azure_json: PathBuf,
     },
     Addons,
+    /// Manual pages and shell completions
+    Manual {
+        folder: PathBuf,
+    },
     FrontProxy {
         #[arg(long)]
         replace: bool,
@@ -200,73 +170,3 @@ pub enum Internal {
 
 /// The extension gives up after 90 minutes, and our report must come before that.
 const DEFAULT_DEADLINE: &str = "80m";
-
-#[derive(Args)]
-#[command(next_help_heading = "Input (with none, the config saved by the last apply)")]
-pub struct Input {
-    /// Take aks-engine's CustomScript variables from the environment
-    #[arg(long, conflicts_with = "cse_command")]
-    cse_env: bool,
-    /// Take them from a saved commandToExecute, which is never run
-    #[arg(long, value_name = "FILE")]
-    cse_command: Option<PathBuf>,
-    /// The cloud-config that goes with them [default: this VM's own], or user data alone
-    #[arg(long, value_name = "FILE")]
-    custom_data: Option<PathBuf>,
-    /// A config in YAML or JSON: a whole node, or settings to lay over the above
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// One setting, laid over all else
-    #[arg(long = "set", value_name = "PATH=VALUE")]
-    settings: Vec<String>,
-    /// In place of this machine's host name
-    #[arg(long, value_name = "NAME")]
-    hostname: Option<String>,
-    /// In place of this machine's address
-    #[arg(long, value_name = "IP")]
-    node_ip: Option<IpAddr>,
-}
-
-impl From<Input> for Inputs {
-    fn from(input: Input) -> Self {
-        let Input { cse_env, cse_command, custom_data, config, settings, hostname, node_ip } = input;
-        let variables = cse_command.map(Variables::Command).or(cse_env.then_some(Variables::Environment));
-        Self { variables, custom_data, config, settings, hostname, node_ip }
-    }
-}
-
-#[derive(Args)]
-pub struct Run {
-    /// Only these phases
-    #[arg(long, value_name = "PHASE", value_enum, value_delimiter = ',')]
-    only: Vec<Phase>,
-    /// All but these phases
-    #[arg(long, value_name = "PHASE", value_enum, value_delimiter = ',', hide_possible_values = true)]
-    skip: Vec<Phase>,
-    /// Give up after this long
-    #[arg(long, value_name = "DURATION", default_value = DEFAULT_DEADLINE)]
-    deadline: Span,
-    /// How far to wait for health [default: registered; with NO_OUTBOUND, kubelet]
-    #[arg(long, value_name = "LEVEL", value_enum)]
-    wait: Option<WaitFor>,
-    /// Install the input's certificates and keys even over newer ones
-    #[arg(long)]
-    replace_pki: bool,
-    #[command(flatten)]
-    input: Input,
-}
-
-impl Run {
-    pub fn split(self) -> (Inputs, Options) {
-        let Self { only, skip, deadline, wait, replace_pki, input } = self;
-        (
-            input.into(),
-            Options {
-                target: Target::ThisMachine { replace_pki, wait },
-                selection: Selection { only, skip },
-                deadline: deadline.0,
-                is_within_boot: false,
-            },
-        )
-    }
-}

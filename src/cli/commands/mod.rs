@@ -1,6 +1,9 @@
 //! Each command: call the operation, print its result, and return the exit code.
 
+mod care;
+
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -14,27 +17,29 @@ use crate::engine::record::Record;
 use crate::error::Error;
 use crate::exit::{self, ExitCode};
 use crate::notes::Note;
-use crate::ops::load::{Target, load};
+use crate::ops::load::{Inputs, Loaded, Target, load};
+use crate::ops::session::Session;
 use crate::ops::{self, Refusal};
 use crate::phases::Errand;
+use crate::resource::front_proxy::Stance;
 use crate::secret::Url;
 
 pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
     match command {
         Command::Validate(input) => {
-            let loaded = load(&input.into(), Target::BlankVm)?;
+            let loaded = offline(input.into()).await?;
             printer.warnings(&loaded.warnings());
             printer.result(&json!({"valid": true, "errors": [], "warnings": loaded.problems.warnings}), |_| {
                 report::valid(loaded.is_node.then_some(&loaded.config))
             });
         }
         Command::Render { input, out } => {
-            let rendering = ops::render::render(&load(&input.into(), Target::BlankVm)?, &out)?;
+            let rendering = ops::render::render(&offline(input.into()).await?, &out)?;
             printer.warnings(&rendering.warnings);
             printer.result(&rendering, report::rendering);
         }
         Command::Config(Config::Show(input)) => {
-            let loaded = load(&input.into(), Target::BlankVm)?.require_node()?;
+            let loaded = offline(input.into()).await?.require_node()?;
             let shown = loaded.shown();
             let text = yaml::write(&shown)?;
             printer.warnings(&loaded.warnings());
@@ -56,13 +61,17 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
         }
         Command::Plan(run) => {
             let (inputs, options) = run.split();
-            let record = ops::run::preview(&inputs, &options, &Progress::warnings_only()).await?;
+            let record = ops::run::preview(inputs, options, Arc::new(Progress::warnings_only())).await?;
             printer.result(&record, report::preview);
             return Ok(verdict(&record));
         }
         Command::Apply(run) => {
             let (inputs, options) = run.split();
-            return finish(ops::run::apply(&inputs, &options, Arc::new(Progress::for_apply())).await?, printer);
+            return finish(ops::run::apply(inputs, options, Arc::new(Progress::for_apply())).await?, printer);
+        }
+        Command::Care(command) => return care::run(command, printer).await,
+        Command::Bake(request) => {
+            printer.result(&ops::bake::bake(request.into(), Arc::new(Progress::for_apply())).await?, report::baked)
         }
         Command::Fetch { urls, digest, out, deadline, stall_timeout } => {
             let mirrors = urls.iter().zip(1..).map(|(url, number)| parse_url(url, &format!("URL {number}")));
@@ -84,9 +93,9 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
             let mut own = record.stages.iter().filter(|(other, _)| stage.is_none_or(|stage| stage == **other));
             return Ok(if own.any(|(_, stage)| !stage.errors.is_empty()) { ExitCode::File as u8 } else { 0 });
         }
-        Command::Status { wait } => {
+        Command::Status { wait, timings } => {
             let status = if wait { ops::status::at_the_end().await } else { ops::status::now() }?;
-            printer.result(&status, report::status);
+            printer.result(&status, |status| report::status(status, timings));
             return Ok(if wait { status.exit_code() } else { 0 });
         }
         Command::Explain { code: None } => printer.result(&exit::EXPLANATIONS, |all| report::exit_codes(all)),
@@ -106,10 +115,14 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, Refusal> {
         Command::Internal(Internal::AcrCredentials { azure_json }) => {
             out(&ops::acr::respond(std::io::stdin(), &azure_json)?.to_string());
         }
-        Command::Internal(Internal::Addons) => return errand(Errand::Addons, printer).await,
-        Command::Internal(Internal::FrontProxy { replace }) => {
-            return errand(Errand::FrontProxy { replace }, printer).await;
+        Command::Internal(Internal::Addons) => {
+            ops::run::errand(Errand::Addons, Arc::new(Progress::for_apply())).await?
         }
+        Command::Internal(Internal::FrontProxy { replace }) => {
+            let stance = if replace { Stance::Replace } else { Stance::Follow };
+            ops::run::errand(Errand::FrontProxy(stance), Arc::new(Progress::for_apply())).await?;
+        }
+        Command::Internal(Internal::Manual { folder }) => super::manual::write(&folder)?,
     }
     Ok(0)
 }
@@ -119,8 +132,13 @@ fn parse_url(text: &str, place: &str) -> Result<Url, Error> {
     text.parse().map_err(|reason| Error::input(format!("{place}: {reason}")))
 }
 
-async fn errand(errand: Errand, printer: &Printer) -> Result<u8, Refusal> {
-    finish(ops::run::errand(errand, Arc::new(Progress::for_apply())).await?, printer)
+/// For a blank VM. Only a metadata server that the input names is asked.
+async fn offline(mut inputs: Inputs) -> Result<Loaded, Refusal> {
+    if inputs.kube_env.is_some() {
+        let mut session = Session::looking(Duration::from_secs(30), Arc::new(Progress::plain()))?;
+        inputs = session.bound("kube-env", async |notes| inputs.gathered(notes).await).await?;
+    }
+    load(&inputs, Target::BlankVm)
 }
 
 fn finish(record: Record, printer: &Printer) -> Result<u8, Refusal> {

@@ -1,16 +1,23 @@
 //! Results as text.
 
+mod care;
+mod timeline;
+
+pub use self::care::*;
+
 use std::collections::BTreeMap;
 
 use crate::config::catalogue::Components;
 use crate::config::{NodeConfig, Pairs, Problems};
 use crate::engine::record::{Failure, Outcome, Record, StepOutcome};
 use crate::exit::Explanation;
+use crate::ops::bake::Baked;
 use crate::ops::boot::record::BootRecord;
 use crate::ops::init::Cluster;
 use crate::ops::render::Rendering;
 use crate::ops::status::{LastRun, Status};
 use crate::phase::Phase;
+use crate::resource::artifact::image;
 
 /// At most `limit` bytes of one line, cut in the middle: both ends of an error tell something.
 pub fn clipped(text: &str, limit: usize) -> String {
@@ -129,8 +136,9 @@ pub fn boot(record: &BootRecord) -> String {
     format!("{}Provisioning from {:?} {state} on this boot: {counts}.", lines.collect::<String>(), record.platform)
 }
 
-pub fn status(Status { run, boot }: &Status) -> String {
+pub fn status(Status { run, boot }: &Status, as_timeline: bool) -> String {
     let run = match run {
+        LastRun::Recorded(record) if as_timeline => timeline::timeline(record),
         LastRun::Recorded(record) => last_run(record),
         LastRun::Never { .. } => "`nodeboot apply` has not run on this machine.".into(),
     };
@@ -159,6 +167,20 @@ fn last_run(record: &Record) -> String {
     text.extend(record.warnings.iter().map(|warning| format!("\nwarning: {warning}")));
     text.extend(record.failure.iter().map(|details| format!("\n\n{}", failure(details, Some(&record.node)))));
     text
+}
+
+pub fn baked(Baked { manifest, sealed }: &Baked) -> String {
+    let versions = Vec::from_iter(manifest.kubernetes_versions.iter().map(String::as_str)).join(", ");
+    let sealed = if sealed.is_empty() {
+        "It is not sealed.".into()
+    } else {
+        format!("Shown to be gone: {}.", sealed.join(", "))
+    };
+    format!(
+        "The image holds Kubernetes {versions} and {}; see {}\n{sealed}",
+        counted(manifest.images.len(), "container image"),
+        image::PATH
+    )
 }
 
 pub fn components(components: &Components) -> String {

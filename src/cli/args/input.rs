@@ -1,0 +1,145 @@
+//! The arguments that name an input, and those of the commands that act on one.
+
+use super::DEFAULT_DEADLINE;
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::init::version;
+use crate::config::{Span, Version, WaitFor};
+use crate::input::Variables;
+use crate::ops::bake;
+use crate::ops::gce::Place;
+use crate::ops::load::{Inputs, Target};
+use crate::ops::run::Options;
+use crate::phase::{Phase, Selection};
+use crate::phases::image::Extras;
+use crate::secret::Url;
+
+#[derive(Args)]
+#[command(next_help_heading = "Input (with none, the config saved by the last apply)")]
+pub struct Input {
+    /// Take aks-engine's CustomScript variables from the environment
+    #[arg(long, conflicts_with = "cse_command")]
+    cse_env: bool,
+    /// Take them from a saved commandToExecute, which is never run
+    #[arg(long, value_name = "FILE")]
+    cse_command: Option<PathBuf>,
+    /// The cloud-config that goes with them [default: this VM's own], or user data alone
+    #[arg(long, value_name = "FILE")]
+    custom_data: Option<PathBuf>,
+    /// GCE's kube-env, or a folder with a file for each metadata attribute
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["cse_env", "cse_command", "custom_data", "gce", "gce_metadata"])]
+    kube_env: Option<PathBuf>,
+    /// Take kube-env from GCE's metadata server
+    #[arg(long, conflicts_with_all = ["cse_env", "cse_command", "custom_data"])]
+    gce: bool,
+    /// The same, from this address
+    #[arg(long, value_name = "URL", conflicts_with_all = ["cse_env", "cse_command", "custom_data"])]
+    gce_metadata: Option<Url>,
+    /// A config in YAML or JSON: a whole node, or settings to lay over the above
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One setting, laid over all else
+    #[arg(long = "set", value_name = "PATH=VALUE")]
+    settings: Vec<String>,
+    /// In place of this machine's host name
+    #[arg(long, value_name = "NAME")]
+    hostname: Option<String>,
+    /// In place of this machine's address
+    #[arg(long, value_name = "IP")]
+    node_ip: Option<IpAddr>,
+}
+
+impl From<Input> for Inputs {
+    fn from(input: Input) -> Self {
+        let Input {
+            cse_env,
+            cse_command,
+            custom_data,
+            kube_env,
+            gce,
+            gce_metadata,
+            config,
+            settings,
+            hostname,
+            node_ip,
+        } = input;
+        let kube_env =
+            kube_env.map(Place::File).or((gce || gce_metadata.is_some()).then_some(Place::Server(gce_metadata)));
+        let variables = cse_command.map(Variables::Command).or(cse_env.then_some(Variables::Environment));
+        Self { variables, custom_data, kube_env, config, settings, hostname, node_ip, ..Self::default() }
+    }
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Only these phases
+    #[arg(long, value_name = "PHASE", value_enum, value_delimiter = ',')]
+    only: Vec<Phase>,
+    /// All but these phases
+    #[arg(long, value_name = "PHASE", value_enum, value_delimiter = ',', hide_possible_values = true)]
+    skip: Vec<Phase>,
+    /// Give up after this long
+    #[arg(long, value_name = "DURATION", default_value = DEFAULT_DEADLINE)]
+    deadline: Span,
+    /// How far to wait for health [default: registered; with NO_OUTBOUND, kubelet]
+    #[arg(long, value_name = "LEVEL", value_enum)]
+    wait: Option<WaitFor>,
+    /// Install the input's certificates and keys even over newer ones
+    #[arg(long)]
+    replace_pki: bool,
+    #[command(flatten)]
+    input: Input,
+}
+
+impl Run {
+    pub fn split(self) -> (Inputs, Options) {
+        let Self { only, skip, deadline, wait, replace_pki, input } = self;
+        (
+            input.into(),
+            Options {
+                target: Target::ThisMachine { replace_pki, wait, is_lenient: false },
+                selection: Selection { only, skip },
+                deadline: deadline.0,
+                is_within_boot: false,
+            },
+        )
+    }
+}
+
+#[derive(Args)]
+pub struct Bake {
+    /// Once for each version [default: the input's]
+    #[arg(long = "kubernetes-version", value_name = "VERSION", value_delimiter = ',', value_parser = version)]
+    versions: Vec<Version>,
+    /// A further container image to hold
+    #[arg(long = "image", value_name = "IMAGE")]
+    images: Vec<String>,
+    /// Bake the system that is mounted here, and not this machine
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// Then remove the machine id, host keys, state, logs and secrets
+    #[arg(long)]
+    seal: bool,
+    /// Leave first-boot provisioning to cloud-init
+    #[arg(long)]
+    keep_cloud_init: bool,
+    /// Leave out what only Azure and aks-engine need
+    #[arg(long)]
+    generic: bool,
+    /// Give up after this long
+    #[arg(long, value_name = "DURATION", default_value = DEFAULT_DEADLINE)]
+    deadline: Span,
+    #[command(flatten)]
+    input: Input,
+}
+
+impl From<Bake> for bake::Request {
+    fn from(Bake { versions, images, root, seal, keep_cloud_init, generic, deadline, input }: Bake) -> Self {
+        let extras = Extras { keeps_cloud_init: keep_cloud_init, is_generic: generic, images };
+        Self { inputs: input.into(), versions, extras, root, seals: seal, deadline: deadline.0 }
+    }
+}

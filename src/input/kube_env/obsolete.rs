@@ -1,0 +1,38 @@
+//! Keys that can no longer have their effect, by the reason.
+
+use super::Import;
+
+#[rustfmt::skip]
+const OBSOLETE: [(&str, &str); 9] = [
+    (
+        "its add-on came from the salt tarball; give a manifest under `addons`",
+        "AUTOSCALER_MIG_CONFIG CLUSTER_REGISTRY_DISK CLUSTER_REGISTRY_DISK_SIZE ELASTICSEARCH_LOGGING_REPLICAS \
+         ENABLE_CLUSTER_AUTOSCALER ENABLE_CLUSTER_LOGGING ENABLE_CLUSTER_MONITORING ENABLE_CLUSTER_REGISTRY \
+         ENABLE_CLUSTER_UI ENABLE_L7_LOADBALANCING ENABLE_NODE_LOGGING ENABLE_NODE_PROBLEM_DETECTOR KUBE_UID \
+         LOGGING_DESTINATION NETWORK_POLICY_PROVIDER",
+    ),
+    ("the scheduler has done the rescheduler's work since 1.12", "ENABLE_RESCHEDULER"),
+    ("the kubelet's custom metrics went with Heapster", "ENABLE_CUSTOM_METRICS"),
+    ("federation left Kubernetes in 1.9", "DNS_ZONE_NAME FEDERATION FEDERATIONS_DOMAIN_MAP FEDERATION_NAME"),
+    ("OpenContrail's plugin is gone", "OPENCONTRAIL_KUBERNETES_TAG OPENCONTRAIL_PUBLIC_SUBNET OPENCONTRAIL_TAG"),
+    ("it served Kubernetes' own test suite", "E2E_STORAGE_TEST_ENVIRONMENT PREPULL_E2E_IMAGES"),
+    ("SSH tunnels to nodes are gone from 1.22, and nodeboot sets up none", "PROXY_SSH_USER"),
+    ("a master registers, and gets a pod range like any node", "MASTER_IP_RANGE"),
+    (
+        "nodeboot renders the manifests itself",
+        "KUBE_MANIFESTS_TAR_HASH KUBE_MANIFESTS_TAR_URL SALT_TAR_HASH SALT_TAR_URL",
+    ),
+];
+
+impl Import<'_> {
+    pub(super) fn name_what_is_obsolete(&mut self) {
+        for (reason, keys) in OBSOLETE {
+            let is_on = |value: String| !["false", "none"].contains(&value.to_lowercase().as_str());
+            let named: Vec<_> =
+                keys.split_whitespace().filter(|key| self.keys.optional(key).is_some_and(is_on)).collect();
+            if !named.is_empty() {
+                self.warn(&named.join(", "), format!("no effect: {reason}"));
+            }
+        }
+    }
+}

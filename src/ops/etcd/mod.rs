@@ -1,0 +1,136 @@
+//! `etcd`: snapshots, and a master's way back into its cluster. Old data is moved aside, never deleted.
+
+pub mod member;
+pub mod restore;
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use tokio::task::JoinSet;
+
+use super::Refusal;
+use super::load::{self, Loaded};
+use super::session::{Session, require_root};
+use crate::api::etcd::Endpoint;
+use crate::api::etcdctl::{Access, snapshot_path};
+use crate::config::{Etcd, paths};
+use crate::engine::record::Record;
+use crate::error::{Because, Error, Result};
+use crate::exit::ExitCode;
+use crate::host::root::{Attributes, Root};
+use crate::host::systemd::systemctl;
+use crate::host::{accounts, backups};
+use crate::manner::Manner;
+use crate::notes::Notes;
+use crate::phase::Phase;
+use crate::phases;
+use crate::phases::HAS_HAD_DATA_TEXT;
+use crate::resource::health::ETCD;
+use crate::secret::Url;
+
+const ASKING: Duration = Duration::from_secs(3);
+
+/// This master's member, as the saved config has it.
+struct Own {
+    etcd: Etcd,
+    access: Access,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rejoined {
+    #[serde(flatten)]
+    pub run: Record,
+    pub old_data: Option<PathBuf>,
+}
+
+impl Own {
+    fn load() -> Result<Self, Refusal> {
+        let Loaded { config, facts, .. } = load::saved_node(None)?;
+        let etcd = config
+            .etcd
+            .clone()
+            .ok_or_else(|| Error::input("this node runs no etcd member").remedy("Run this on a master."))?;
+        Ok(Self { etcd, access: phases::etcd_access(&config, &facts)? })
+    }
+
+    fn flag(&self, name: &str) -> &str {
+        self.etcd.flags.value(name).unwrap_or_default()
+    }
+
+    /// The client addresses of the other members that the config lists, and those given.
+    fn peers(&self, given: &[Url]) -> Vec<Endpoint> {
+        let own = self.flag("advertise-client-urls").split(',').next().and_then(|url| url.parse::<Url>().ok());
+        let client_url = |(_, peer): (&str, &str)| {
+            let mut url = own.as_ref()?.expose().clone();
+            url.set_host(peer.parse::<Url>().ok()?.expose().host_str()).ok().map(|()| url.to_string())
+        };
+        let listed =
+            self.etcd.members().into_iter().filter(|(name, _)| *name != self.flag("name")).filter_map(client_url);
+        given
+            .iter()
+            .map(|url| url.expose().to_string())
+            .chain(listed)
+            .map(|url| Endpoint { url, ..self.access.endpoint.clone() })
+            .collect()
+    }
+
+    /// Those of `peers` that have a quorum, each with the id of its cluster.
+    async fn with_quorum(peers: Vec<Endpoint>) -> Vec<(Endpoint, String)> {
+        let ask = |peer: Endpoint| async move {
+            let etcd = peer.connect_for(ASKING).ok()?;
+            etcd.require_quorum().await.ok()?;
+            Some((peer, etcd.status().await.ok()?.cluster_id))
+        };
+        peers.into_iter().map(ask).collect::<JoinSet<_>>().join_all().await.into_iter().flatten().collect()
+    }
+
+    /// Stops the member, and has its disk there, be it a new one.
+    async fn stop(&self, session: &mut Session) -> Result<(), Refusal> {
+        systemctl(["stop", ETCD]).run().await.map_err(|error| error.code(ExitCode::UnitStop))?;
+        let Loaded { plan, secrets, .. } = load::saved_node(None)?;
+        session.run_part(plan, &secrets, Manner::only(&[Phase::Accounts, Phase::Disks])).await?;
+        // From here on, a start that we do not make ourselves must not found a cluster.
+        session.root.write(paths::ETCD_HAS_HAD_DATA.as_ref(), Attributes::mode(0o644), HAS_HAD_DATA_TEXT.as_bytes())?;
+        let owner = Some(accounts::ids(&session.root, "etcd", None)?);
+        Ok(session.root.make_folder(&self.etcd.data_dir(), Attributes { mode: 0o700, owner })?)
+    }
+
+    fn move_data_aside(&self, session: &Session) -> Result<Option<PathBuf>> {
+        let (data, name) = (self.etcd.data_dir().join("member"), backups::name(SystemTime::now()));
+        if !session.root.exists(&data) {
+            return Ok(None);
+        }
+        let aside = data.with_file_name(format!("member.before-{name}"));
+        session.root.rename(&data, &aside)?;
+        session.did(Phase::Etcd, "old data", format!("move to {}", aside.display()));
+        Ok(Some(aside))
+    }
+}
+
+#[derive(Serialize)]
+pub struct Snapshot {
+    pub path: PathBuf,
+    pub bytes: u64,
+}
+
+/// The local member's data. It needs no quorum, unless the member has had none since it started.
+pub async fn snapshot(session: &mut Session, out: Option<PathBuf>) -> Result<Snapshot, Refusal> {
+    require_root()?;
+    let (Own { access, .. }, root) = (Own::load()?, Root::system());
+    let path = out
+        .map_or_else(|| Ok(snapshot_path(&backups::name(SystemTime::now()))), std::path::absolute)
+        .because(|| "--out")?;
+    if root.exists(&path) {
+        return Err(Error::input(format!("{} is there already", path.display()))
+            .remedy("Give --out a new name.")
+            .into());
+    }
+    let take = async |_: &Notes| {
+        access.endpoint.connect()?.status().await?;
+        access.snapshot(&root, &path).await
+    };
+    session.bound("snapshot", take).await.map_err(|error| error.code(ExitCode::EtcdRunning))?;
+    Ok(Snapshot { bytes: root.metadata(&path)?.map_or(0, |file| file.len()), path })
+}

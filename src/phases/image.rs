@@ -1,0 +1,104 @@
+//! The plan of a baked image: all that a node of one Kubernetes version would otherwise fetch.
+
+use std::collections::BTreeSet;
+
+use super::{Builder, acr, artifacts, files, gate, hosts, own_file, packages, proxy, runtime, trust};
+use crate::config::{ImageBase, NetworkPlugin, NodeConfig, paths};
+use crate::error::Result;
+use crate::exit::ExitCode;
+use crate::host::facts::Facts;
+use crate::host::systemd::systemctl;
+use crate::phase::Phase;
+use crate::plan::{Draft, Plan};
+use crate::resource::artifact::image;
+use crate::resource::command::{Done, Run};
+use crate::resource::entry::OwnBinary;
+use crate::resource::file::File;
+use crate::resource::image::{BakedImage, Pulled};
+use crate::secret::Redactor;
+
+pub const UNITS: [(&str, &str); 3] = [
+    ("nodeboot-local.service", include_str!("../../units/nodeboot-local.service")),
+    ("nodeboot-network.service", include_str!("../../units/nodeboot-network.service")),
+    ("nodeboot-final.service", include_str!("../../units/nodeboot-final.service")),
+];
+const COMPONENTS: [&str; 7] =
+    ["coredns", "hyperkube", "kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler", "pause"];
+const AZURE_COMPONENTS: [&str; 3] = ["cloud-controller-manager", "cloud-node-manager", "kube-addon-manager"];
+
+pub struct Extras {
+    pub keeps_cloud_init: bool,
+    /// Without what only Azure and aks-engine need.
+    pub is_generic: bool,
+    pub images: Vec<String>,
+}
+
+pub struct ImagePlan {
+    pub software: Plan,
+    /// It needs a runtime that answers.
+    pub images: Plan,
+}
+
+pub fn plan(
+    config: &NodeConfig,
+    facts: &Facts,
+    secrets: &Redactor,
+    extras: &Extras,
+    pulled: &Pulled,
+) -> Result<ImagePlan> {
+    let mut plan = Builder { is_baking: true, ..Builder::new(config, facts, secrets)? };
+    for phase in [trust::add, proxy::add, packages::add, artifacts::add] {
+        phase(&mut plan)?;
+    }
+    nodeboot(&mut plan, extras);
+    if !extras.is_generic {
+        for_aks_engine(&mut plan)?;
+    }
+    let mut images = Draft::default();
+    for name in image_names(&plan, extras) {
+        let image = BakedImage::new(&name, config.runtime.name, &plan.downloads, pulled)?;
+        images.add(Phase::Artifacts, name, image).code(ExitCode::ImagePull);
+    }
+    Ok(ImagePlan { software: plan.draft.finish()?, images: images.finish()? })
+}
+
+fn image_names(plan: &Builder<'_>, extras: &Extras) -> BTreeSet<String> {
+    let (config, is_microsofts) = (plan.config, plan.config.image_base() == ImageBase::Microsoft);
+    let components = COMPONENTS.into_iter().chain(AZURE_COMPONENTS.into_iter().filter(|_| is_microsofts));
+    let known = components.filter_map(|name| plan.components.images.get(name).cloned());
+    let manifests = config.files.iter().filter(|file| file.path.starts_with(paths::MANIFESTS));
+    let given = manifests.flat_map(|file| hosts::images_in(&file.text()));
+    known.chain(given).chain(runtime::pause_image(plan)).chain(extras.images.clone()).collect()
+}
+
+fn nodeboot(plan: &mut Builder<'_>, extras: &Extras) {
+    plan.place(Phase::Files, OwnBinary(own_file("nodeboot")));
+    // A copy would hide the package's later upgrades.
+    if !plan.facts.has_own_package {
+        plan.place(Phase::Files, OwnBinary(plan.kubernetes_binary("nodeboot")));
+        UNITS.into_iter().for_each(|(name, text)| plan.provide(Phase::Files, File::new(paths::unit(name), text)));
+    }
+    if !extras.keeps_cloud_init {
+        plan.provide(Phase::Files, File::new("/etc/cloud/cloud-init.disabled", ""));
+        let is_enabled = Done::when(|root| root.exists(paths::unit("multi-user.target.wants/nodeboot-final.service")));
+        let enable = Run::new("enable", [systemctl(["enable", "nodeboot-final.service"])], is_enabled);
+        plan.step(Phase::System, "first-boot units", enable, (gate::WRITTEN, gate::ENABLED)).code(ExitCode::UnitStart);
+    }
+}
+
+fn for_aks_engine(plan: &mut Builder<'_>) -> Result<()> {
+    let helpers = File::new(paths::script("provision_source.sh"), files::STAND_IN);
+    plan.provide(Phase::Files, helpers.mode(0o744));
+    plan.provide(Phase::Files, File::new("/opt/azure/vhd-install.complete", format!("See {}\n", image::PATH)));
+    if plan.config.network.plugin != NetworkPlugin::Azure {
+        let source = artifacts::or_default(&plan.config.artifacts.azure_cni, &plan.components.azure_cni_url())?;
+        artifacts::install(
+            plan,
+            Phase::Artifacts,
+            artifacts::azure_cni(&source),
+            ExitCode::CniDownload,
+            artifacts::USUAL_TIMES,
+        );
+    }
+    acr::official(plan, paths::ACR_PROVIDER_CONFIG)
+}

@@ -1,0 +1,64 @@
+//! A master as aks-engine's scripts leave it: their form of each file, and nothing of nodeboot's.
+
+use crate::harness::azure::ovf;
+use crate::harness::{Image, Lab, Node};
+use crate::support::input::Input;
+
+/// nodeboot does the work that the two have in common. The scripts' own files then take the place of its.
+fn built_by_scripts(lab: &Lab, input: &Input) -> Node {
+    let mut node = lab.boot_with_disk(Image::Baked, input);
+    node.apply("").exits(0);
+    for path in ["/etc/default/kubelet", "/opt/azure/containers/kubelet.sh", "/opt/azure/containers/setup-etcd.sh"] {
+        node.write(path, 0o755, &input.files[path].content);
+    }
+    node.write("/var/lib/waagent/ovf-env.xml", 0o600, ovf(&input.hostname, None, input.custom_data()));
+    node.sh(
+        "cd /etc/systemd/system; systemctl disable label-nodes {etcd,docker,apiserver}-monitor
+        rm -r /var/lib/nodeboot /opt/nodeboot kubelet.service.d label-nodes.* {etcd,docker,apiserver}-monitor.* \
+            /etc/default/etcd /etc/kubernetes/etcd-has-had-data /var/lib/waagent/CustomData
+        bash /opt/azure/containers/setup-etcd.sh; sed -i 's/^UUID=[^ ]*/LABEL=etcd_disk/' /etc/fstab
+        sed -i 's/^ *- --secure-port=443/&\\n        - --max-requests-inflight=777/' /etc/kubernetes/manifests/kube-apiserver.yaml",
+    );
+    node.restart();
+    node.sees_ready(&node);
+    node
+}
+
+#[test]
+#[ignore = "slow"]
+fn scenario_it_is_examined_and_adopted_with_or_without_the_extensions_settings() {
+    let lab = Lab::new();
+    let input = lab.master(0);
+    let node = built_by_scripts(&lab, &input);
+    node.is_healthy();
+    node.sh("chown root /etc/kubernetes/certs/etcdserver.key");
+    assert!(node.doctor_finds("etcdserver.key", "wrong owner")["fix"].as_str().unwrap().contains("nodeboot adopt"));
+    node.sh("chown etcd /etc/kubernetes/certs/etcdserver.key");
+    node.run("nodeboot repair").exits(2).reports("nodeboot adopt");
+    let before = node.processes();
+
+    for (has_settings, cni_host) in [(false, "github.com"), (true, "artifacts.lab.test")] {
+        if has_settings {
+            node.write(
+                "/run/settings",
+                0o600,
+                serde_json::json!({"commandToExecute": input.generated_command_line()}).to_string(),
+            );
+            node.sh(
+                r#"rm -r /var/lib/nodeboot; cd /var/lib/waagent; config=Microsoft.Azure.Extensions.CustomScript-2.1.9/config
+                mkdir -p $config; openssl req -x509 -newkey rsa:2048 -noenc -keyout AB.prv -out AB.crt -subj /CN=x
+                openssl cms -encrypt -binary -outform DER -in /run/settings AB.crt | base64 -w0 | jq -R \
+                  '{runtimeSettings: [{handlerSettings: {protectedSettings: ., protectedSettingsCertThumbprint: "AB"}}]}' >$config/0.settings"#,
+            );
+        }
+        node.run("nodeboot adopt").exits(0).reveals_none_of(&lab.cluster.secret_fragments());
+
+        assert!(
+            node.sh("nodeboot config show --output json | jq -r '.artifacts.cniPlugins.urls[0]'").contains(cni_host)
+        );
+        node.is_healthy();
+        node.sh("nodeboot repair; grep inflight=777 /etc/kubernetes/manifests/kube-apiserver.yaml");
+        assert_eq!(node.processes(), before);
+    }
+    node.sh("rm /etc/kubernetes/certs/*.key /etc/default/{etcd,kubelet}; systemctl stop etcd kubelet; nodeboot repair");
+}

@@ -1,0 +1,57 @@
+//! A cluster whose certificates run out while it runs, its CA's and the front proxy's too.
+
+use std::thread;
+
+use crate::harness::{Image, Lab, apply_at_once, assert_one_cluster};
+use crate::support::pki::Pki;
+
+const EXPIRED_FRONT_PROXY: &str = "cd /etc/kubernetes/certs; past='-not_before 20200101000000Z -not_after 20220101000000Z'
+    openssl req -x509 -newkey rsa:2048 -noenc -keyout /run/ca.key -subj /CN=proxyClientCA $past -out proxy-ca.crt
+    openssl req -new -key proxy.key -subj /CN=aggregator | openssl x509 -req -CA proxy-ca.crt -CAkey /run/ca.key $past -out proxy.crt";
+
+#[test]
+#[ignore = "slow"]
+fn scenario_three_masters_and_an_agent_are_renewed_one_by_one_with_no_api_server() {
+    let mut lab = Lab::with_masters(3);
+    lab.cluster.pki = Pki::lasting(&lab.cluster.master_ips, time::Duration::seconds(120));
+    let (mut masters, mut agent) = (lab.boot_masters(|_| {}), lab.boot(Image::Baked, &lab.agent()));
+    apply_at_once(masters.iter().chain([&agent]), "");
+    masters[0].kubectl("create secret generic kept --from-literal a=b");
+    for master in &masters {
+        master.sh(EXPIRED_FRONT_PROXY);
+        master.etcdctl("put /proxycerts/proxy-client-cert-file \" $(<proxy.crt)\"");
+    }
+    agent.doctor_finds("/etc/kubernetes/certs/", "expired");
+    masters.iter_mut().chain([&mut agent]).for_each(crate::harness::Node::restart);
+    assert_eq!(masters[0].doctor_finds("/etc/kubernetes/certs/", "expired")["fix"], "nodeboot certs renew");
+    let listed = masters[0].sh("nodeboot certs list");
+    for place in ["ca.crt", "proxy.crt", "etcdpeer0.crt", "labadmin/.kube/config"] {
+        assert!(listed.contains(&format!("{place}  EXPIRED")), "{listed}");
+    }
+
+    masters[0].run("nodeboot certs renew").exits(0).reports("no quorum yet");
+    masters[1..].iter().for_each(|master| drop(master.sh("nodeboot certs renew")));
+    masters[0].sh("nodeboot repair");
+    agent.run("nodeboot certs renew --deadline 20s").reports("--ca-key");
+    agent.write("/run/ca.key", 0o600, &lab.cluster.pki["ca"].key);
+    agent.sh("nodeboot certs renew --ca-key /run/ca.key");
+
+    assert_one_cluster(&masters);
+    for node in masters.iter().chain([&agent]) {
+        node.is_healthy();
+        let renewed = node.sh("nodeboot certs list");
+        node.apply("").exits(0).reports("keeping the installed ca");
+        assert_eq!(node.sh("nodeboot certs list"), renewed);
+    }
+    masters[2].sh("sudo -iu labadmin kubectl get secret kept");
+
+    // Ahead of time, the first master makes a new front-proxy set and the others take it.
+    let old = masters[0].front_proxy_digests();
+    masters[0].sh("nodeboot certs renew");
+    masters[1].doctor_finds("proxy", "differs");
+    thread::scope(|scope| {
+        masters[1..].iter().for_each(|master| drop(scope.spawn(|| master.sh("nodeboot certs renew"))))
+    });
+    assert_one_cluster(&masters);
+    assert_ne!(masters[0].front_proxy_digests(), old);
+}

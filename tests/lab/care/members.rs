@@ -1,0 +1,56 @@
+//! Lost etcd disks, and a lost quorum.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use crate::harness::{Disk, LUN_0, Lab, Node, apply_at_once, assert_one_cluster};
+
+fn lose_disk(master: &mut Node) {
+    master.restart_without(LUN_0);
+    master.attach(&Disk::blank(), LUN_0);
+}
+
+#[test]
+#[ignore = "slow"]
+fn scenario_a_member_is_replaced_under_writes_and_a_lost_quorum_is_restored() {
+    let lab = Lab::with_masters(3);
+    let mut masters = lab.boot_masters(|_| {});
+    apply_at_once(&masters, "");
+    masters[0].kubectl("create secret generic kept --from-literal a=b");
+
+    lose_disk(&mut masters[2]);
+    masters[2].run("nodeboot repair").exits(15).reports("nodeboot etcd replace-member");
+    assert_eq!(masters[2].doctor_finds("/var/lib/etcddisk", "has lost")["fix"], "nodeboot etcd replace-member");
+    masters[2].run("nodeboot etcd replace-member").exits(2).reports("--yes");
+    let is_done = AtomicBool::new(false);
+    let write = |count: &usize| drop(masters[0].etcdctl(&format!("put /written/{count} x")));
+    let written = thread::scope(|scope| {
+        let writer = scope.spawn(|| (0..).take_while(|_| !is_done.load(Ordering::Relaxed)).inspect(write).count());
+        let replaced = masters[2].run("nodeboot etcd replace-member --yes");
+        is_done.store(true, Ordering::Relaxed);
+        replaced.exits(0);
+        writer.join().unwrap()
+    });
+    assert!(written > 10);
+    assert_eq!(masters[2].etcdctl("get --prefix /written/ -w json | jq .count"), written.to_string());
+    assert_one_cluster(&masters);
+    masters[2].is_settled("");
+
+    masters[0].sh("nodeboot etcd snapshot --out /root/good.db; head -c -5000 /root/good.db >/root/cut.db");
+    masters[0].kubectl("create secret generic later --from-literal a=b");
+    masters[0].run("nodeboot etcd restore /root/good.db --yes").exits(2).reports("has a quorum");
+    lose_disk(&mut masters[1]);
+    masters[2].sh("systemctl stop etcd");
+    masters[0].doctor_finds("etcd", "has no quorum");
+    masters[1].run("nodeboot etcd replace-member --yes").exits(15).reports("no other master has a quorum");
+    masters[0].run("nodeboot etcd restore /etc/passwd --yes").exits(2).reports("not a snapshot");
+    masters[0].run("nodeboot etcd restore /root/cut.db --yes").exits(15).reports("old data is as it was");
+
+    masters[0].sh("nodeboot etcd restore /root/good.db --yes");
+    masters[1..].iter().for_each(|master| drop(master.sh("nodeboot etcd replace-member --yes")));
+
+    assert_one_cluster(&masters);
+    assert_eq!(masters[2].kubectl("get secrets -o name"), "secret/kept");
+    masters[2].sh("ls /var/lib/etcddisk/member.before-*/snap/db");
+    masters.iter().for_each(Node::is_healthy);
+}

@@ -1,0 +1,99 @@
+//! An operator's evening with one cluster. The checks share it, because booting it is the costly part.
+
+use super::breakages::cluster;
+use crate::harness::{Lab, Node};
+use crate::support::input::base64;
+use crate::support::pki::Pki;
+
+#[test]
+fn a_cluster_is_examined_mended_bundled_and_reset() {
+    let lab = Lab::new();
+    let [master, agent] = &cluster(&lab);
+    master.is_healthy();
+    assert!(agent.run("nodeboot doctor").exits(0).stdout.contains("warning  clock: no time daemon runs"));
+    let timeline = master.sh("nodeboot status --timings");
+    assert!(timeline.lines().any(|line| line.contains('#') && line.ends_with("ready API server")), "{timeline}");
+
+    a_repair_is_previewed_restarts_little_and_can_be_undone(agent);
+    no_repair_replaces_a_ca(&lab, agent);
+    a_new_cloud_secret_outlives_the_old_command(&lab, agent);
+    nothing_reveals_a_secret(&lab, master);
+    a_reset_keeps_volumes_and_etcds_data(master, agent);
+}
+
+fn a_repair_is_previewed_restarts_little_and_can_be_undone(node: &Node) {
+    let runtime = node.sh("pgrep -x containerd");
+    node.sh("sed -i s/anonymous-auth/no-such-flag/ /etc/default/kubelet; systemctl restart kubelet");
+    let broken = node.read("/etc/default/kubelet");
+    node.doctor_finds("/etc/default/kubelet", "differs");
+    node.eventually("(nodeboot doctor || true) | grep 'log: .*no-such-flag'");
+
+    assert!(node.sh("nodeboot repair --dry-run").contains("+KUBELET_CONFIG=--anonymous-auth"));
+    assert_eq!(node.read("/etc/default/kubelet"), broken);
+    node.run("nodeboot repair").exits(0);
+    assert_eq!(node.sh("pgrep -x containerd"), runtime);
+
+    node.run("nodeboot repair --undo").exits(2).reports("--yes");
+    node.sh("nodeboot repair --undo --yes");
+    assert_eq!(node.read("/etc/default/kubelet"), broken);
+    node.sh("nodeboot repair");
+}
+
+fn no_repair_replaces_a_ca(lab: &Lab, node: &Node) {
+    const CA: &str = "/etc/kubernetes/certs/ca.crt";
+    let other = Pki::generate(&[])["ca"].certificate.clone();
+    node.write(CA, 0o644, &other);
+    node.doctor_finds(CA, "another CA");
+    node.run("nodeboot repair").exits(2).reports("--replace-pki");
+    assert_eq!(node.read(CA), other);
+    node.write(CA, 0o644, &lab.cluster.pki["ca"].certificate);
+}
+
+fn a_new_cloud_secret_outlives_the_old_command(lab: &Lab, node: &Node) {
+    node.sh("echo 'renewed \"secret\"' | nodeboot certs cloud-secret /dev/stdin");
+    node.apply("").exits(0).reports("holds another secret");
+    assert_eq!(node.sh("jq -r .aadClientSecret /etc/kubernetes/azure.json"), "renewed \"secret\"");
+    assert!(!node.read("/var/lib/nodeboot/config.json").contains(&lab.cluster.client_secret));
+}
+
+/// Others have logged every secret, in every form.
+fn nothing_reveals_a_secret(lab: &Lab, node: &Node) {
+    let (key, pki) = (&lab.cluster.encryption_key, &lab.cluster.pki);
+    let in_url = key.replace('+', "%2B").replace('/', "%2F").replace('=', "%3D");
+    let shifted = base64(format!("x:{}", lab.cluster.client_secret));
+    let mut planted = vec![lab.cluster.client_secret.clone(), key.clone(), in_url.clone(), shifted.clone()];
+    planted.extend(pki.identities().flat_map(|identity| [identity.key.clone(), base64(&identity.key)]));
+    node.write("/var/log/azure/cluster-provision.log", 0o644, format!("begin\n{}\nend\n", planted.join("\n")));
+    node.sh("systemd-cat -t nodeboot </var/log/azure/cluster-provision.log; journalctl --sync");
+    let mut secrets = lab.cluster.secret_fragments();
+    secrets.extend([in_url, shifted[8..32].into()]);
+
+    let bundle =
+        node.run("nodeboot logs --out /root/logs.tgz; stat -c %a /root/logs.tgz; tar -xvOf /root/logs.tgz").exits(0);
+    for part in ["\n600\n", "begin\n", "end\n", "\"healthy\": true", "kube-apiserver", "etcdserver.crt"] {
+        assert!(bundle.stdout.contains(part), "no {part} in the bundle");
+    }
+    bundle.reveals_none_of(&secrets);
+    node.sh("echo >>/etc/kubernetes/certs/apiserver.key; : >/etc/kubernetes/azure.json");
+    let commands =
+        "doctor,doctor --output json,repair --dry-run,certs list,status --timings,repair --output json,etcd snapshot";
+    for command in commands.split(',') {
+        let output = node.run(&format!("nodeboot {command}")).reveals_none_of(&secrets);
+        assert!(!output.stdout.is_empty(), "{output}");
+    }
+}
+
+fn a_reset_keeps_volumes_and_etcds_data(master: &Node, agent: &Node) {
+    agent.sh("mkdir -p /srv/volume /var/lib/kubelet/plugins/v; touch /srv/volume/data; mount --bind /srv/volume /var/lib/kubelet/plugins/v");
+    agent.run("nodeboot reset").exits(2).reports("stops being a node");
+    for node in [agent, master] {
+        node.sh("nodeboot reset --yes");
+        assert!(!node.succeeds("pgrep -x 'kubelet|etcd|kube-apiserver|sleep|sh'"), "{}", node.sh("ps -e"));
+        assert_eq!(node.sh("find /etc/kubernetes /var/lib/kubelet -type f ! -name etcd-has-had-data"), "");
+    }
+    agent.sh("test -e /srv/volume/data");
+
+    master.apply("").exits(0);
+    assert_eq!(master.kubectl("get secret kept -o jsonpath={.data.word}"), base64("before"));
+    master.sh("nodeboot reset --yes --delete-etcd-data; test ! -e /var/lib/etcddisk/member");
+}

@@ -1,0 +1,67 @@
+//! A salt-era kube-env from a mock metadata server, and a release tarball with real binaries.
+
+use crate::harness::gce::{Instance, MASTER_DISK, publish_release};
+use crate::harness::{Disk, Lab, apply_at_once};
+use crate::support::cluster::version;
+use crate::support::kube_env::KubeEnv;
+
+pub fn boot_master(lab: &Lab, env: &KubeEnv, disk: &Disk) -> Instance {
+    let mut master = lab.gce_instance("lab-master-0", "10.240.255.5", env);
+    master.node.attach(disk, MASTER_DISK);
+    master
+}
+
+#[test]
+fn a_master_and_a_node_boot_and_a_release_that_never_matches_changes_nothing() {
+    let (lab, pki, release) = (Lab::new(), KubeEnv::pki(), version("KUBERNETES_VERSION"));
+    let host = lab.server(80);
+    publish_release(&host, &format!("v{release}"), &release);
+    let (master_instance, env) = (boot_master(&lab, &KubeEnv::master(&pki), &Disk::blank()), KubeEnv::node(&pki));
+    let mut instance = lab.gce_instance("lab-agent-0", "10.240.0.20", &env);
+    instance.node.attach(&Disk::blank(), "/dev/disk/by-id/google-local-ssd-0");
+    instance.set("k8s-user-startup-script", "cat /etc/motd >>/root/startup");
+    let (master, node) = (&master_instance.node, &instance.node);
+    node.write("/etc/apt/sources.list", 0o644, "deb http://mirror.lab.test/debian wheezy-backports main\n");
+    node.sh("ip link add docker0 type bridge");
+
+    apply_at_once([master, node], "--wait ready");
+
+    master.serves_a_pod_on_the_agent();
+    assert_eq!(node.sh("curl -sk -H 'Authorization: Bearer token-of-the-admin' https://lab-master-0/api/v1/nodes | jq '.items | length'"), "2");
+    master.sh("findmnt /mnt/master-pd; test -L /var/etcd -a -d /var/etcd/data/member -a -s /srv/kubernetes/server.key");
+    node.sh("findmnt /mnt/disks/ssd0; grep '^#deb' /etc/apt/sources.list; test ! -e /sys/class/net/docker0");
+    for machine in [master, node] {
+        machine.is_settled("");
+        machine.run("nodeboot doctor").exits(0);
+    }
+    assert_eq!(node.read("/root/startup").matches(&format!("runs Kubernetes {release}")).count(), 1);
+
+    const UNTOUCHED: &str = "systemctl show -P InvocationID kubelet; cat /var/lib/nodeboot/config.json | sha1sum";
+    let before = node.sh(UNTOUCHED);
+    let url = host.serve("/v1.35.0/server.tar.gz", crate::support::http::Reply::ok("not it"));
+    instance.set(
+        "kube-env",
+        &env.with("SERVER_BINARY_TAR_URL", &url).with("SERVER_BINARY_TAR_HASH", &"0".repeat(40)).text(),
+    );
+    node.apply("").exits(31).reports("expected sha1:0000");
+    assert_eq!(node.sh(UNTOUCHED), before);
+    node.run("nodeboot doctor").exits(0);
+}
+
+#[test]
+fn the_automatic_upgrade_restarts_services_and_reboots_only_if_it_may() {
+    let (lab, pki) = (Lab::new(), KubeEnv::pki());
+    for (may_reboot, last) in [("false", "needrestart -r a"), ("true", "shutdown -r +1")] {
+        let env = KubeEnv::node(&pki).with("AUTO_UPGRADE", "true").with("AUTO_REBOOT", may_reboot);
+        let Instance { node, .. } = &lab.gce_instance("lab-agent-0", "10.240.0.20", &env);
+        node.stand_in("unattended-upgrade", "touch /run/reboot-required");
+        ["needrestart", "shutdown"].iter().for_each(|program| node.stand_in(program, ""));
+
+        node.apply("--only preflight,packages").exits(0);
+        assert!(node.read("/etc/motd").contains("not set up yet"));
+        node.apply("--only finish").exits(0);
+
+        assert_eq!(node.calls()[..2], ["unattended-upgrade", "needrestart -r a"]);
+        assert_eq!(node.calls().last().unwrap(), last);
+    }
+}

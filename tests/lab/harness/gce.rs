@@ -1,0 +1,53 @@
+//! GCE's metadata server, and the host of a release.
+
+use std::fs;
+
+use super::{Image, Lab, Node, part, set_up};
+use crate::support::cluster::{fixture, version};
+use crate::support::http::{Reply, Server};
+use crate::support::kube_env::KubeEnv;
+
+pub const MASTER_DISK: &str = "/dev/disk/by-id/google-master-pd";
+
+/// Serves a server tarball in `folder`, with its `.sha1` beside it. Returns its URL and that hash.
+pub fn publish_release(host: &Server, folder: &str, release: &str) -> (String, String) {
+    set_up(&["release", release]);
+    let read =
+        |suffix: &str| fs::read(format!("{}/server.tar.gz{suffix}", part(&format!("release-{release}")))).unwrap();
+    let path = format!("/{folder}/kubernetes-server-linux-amd64.tar.gz");
+    host.serve(&format!("{path}.sha1"), Reply::ok(read(".sha1")));
+    (host.serve(&path, Reply::ok(read(""))), String::from_utf8(read(".sha1")).unwrap().trim().into())
+}
+
+pub struct Instance {
+    pub node: Node,
+    metadata: Server,
+}
+
+impl Lab {
+    /// The image has containerd, etcd, the CNI plugins, and no Kubernetes.
+    pub fn gce_instance(&self, hostname: &str, ip: &str, env: &KubeEnv) -> Instance {
+        let (node, metadata) = (self.boot_blank(Image::Baked, hostname, ip), self.server(0));
+        node.write(
+            "/root/lab.yaml",
+            0o600,
+            fixture("lab.yaml").replace("  imageRepository: registry.lab.test:5000\n", ""),
+        );
+        node.sh(&format!(
+            "tar -xf /opt/cni/downloads/*.tgz --one-top-level=/opt/cni/bin; rm /usr/local/bin/kube*-{}
+            echo 10.240.255.5 lab-master-0 >>/etc/hosts",
+            version("KUBERNETES_VERSION")
+        ));
+        node.use_config(&format!("/root/lab.yaml --gce-metadata {}", metadata.url("")));
+        let instance = Instance { node, metadata };
+        instance.set("kube-env", &env.text());
+        instance
+    }
+}
+
+impl Instance {
+    pub fn set(&self, attribute: &str, value: &str) {
+        let reply = Reply::ok(value).header("Metadata-Flavor", "Google");
+        self.metadata.serve(&format!("/computeMetadata/v1/instance/attributes/{attribute}"), reply);
+    }
+}
