@@ -54,6 +54,9 @@ async fn perform(step: &Step, cx: &Context, is_preview: bool) -> Result<Done> {
         Status::Differs(change) => (StepOutcome::Changed, change),
         Status::Unproven(condition) => (StepOutcome::Verified, crate::resource::Change::new(condition)),
     };
+    if outcome == StepOutcome::Changed {
+        cx.shared.forget_units();
+    }
     if !is_preview {
         step.resource.apply(cx).await?;
     }
@@ -168,8 +171,13 @@ impl Run<'_> {
         (self.record.steps[index].outcome, self.record.steps[index].start_ms) =
             (StepOutcome::Cancelled, self.elapsed_ms());
         self.released_by[index] = self.last_finished;
-        let sender = self.sender.clone();
-        let notes = Notes::new(move |note| drop(sender.send((index, note))));
+        let (sender, shared) = (self.sender.clone(), self.shared.clone());
+        let notes = Notes::new(move |note| {
+            if matches!(note, Note::Waiting(_)) {
+                shared.forget_units();
+            }
+            let _ = sender.send((index, note));
+        });
         let cx = Context { root: self.engine.root.clone(), notes, shared: self.shared.clone() };
         let (plan, is_preview) = (self.plan.clone(), self.engine.manner.is_preview);
         self.tasks.spawn(async move { (index, perform(&plan.steps[index], &cx, is_preview).await) });

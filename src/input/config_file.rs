@@ -28,6 +28,7 @@ pub fn overlay(base: &mut Value, file: Option<&Path>, settings: &[String], probl
         resolver.folder = path.parent().unwrap_or(Path::new("")).into();
         resolver.resolve(&mut top, "");
         name_idle_nulls(base, &top, "", resolver.problems);
+        keep_other_entries(base, &mut top);
         document::overlay(base, top);
     }
     for setting in settings {
@@ -36,6 +37,18 @@ pub fn overlay(base: &mut Value, file: Option<&Path>, settings: &[String], probl
     resolver.folder = PathBuf::new();
     resolver.resolve(base, "");
     resolver.found
+}
+
+/// A config that adds one file or hook must not take away those of the input below it.
+fn keep_other_entries(base: &Value, top: &mut Value) {
+    let lists =
+        [("disks", "device"), ("files", "path"), ("hooks", "name"), ("mounts", "mountPoint"), ("units", "name")];
+    for (list, key) in lists {
+        let Some(own) = top.get_mut(list).and_then(Value::as_array_mut) else { continue };
+        let below = base[list].as_array().into_iter().flatten();
+        let others: Vec<_> = below.filter(|entry| own.iter().all(|own| own[key] != entry[key])).cloned().collect();
+        own.splice(..0, others);
+    }
 }
 
 /// `name:` with no value looks like an empty label or a flag taken away, and is neither.

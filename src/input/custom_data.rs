@@ -1,7 +1,11 @@
 //! Finds the custom data that Azure gave this VM.
 
+use std::cmp::Reverse;
+use std::path::Path;
+
 use super::ovf::SAVED as OVF;
 use super::{decode, ovf};
+use crate::config::{FileSpec, Problems};
 use crate::host::root::Root;
 
 /// waagent writes the second only if it provisions the VM itself. The third is cloud-init's copy.
@@ -24,6 +28,21 @@ pub fn find(root: &Root) -> Result<String, String> {
 
 fn from_ovf(bytes: &[u8]) -> Result<Vec<u8>, String> {
     Some(ovf::read(bytes)?.instance.user_data).filter(|data| !data.is_empty()).ok_or("holds no CustomData".into())
+}
+
+/// Warns of a plain cloud-config that Azure would refuse.
+pub fn check_size(path: &Path, files: &[FileSpec], problems: &mut Problems) {
+    const LARGEST: usize = 65_535;
+    // A pipe has been read already.
+    let bytes = path.is_file().then(|| std::fs::read(path).ok()).flatten();
+    let size = bytes.filter(|bytes| bytes.starts_with(b"#cloud-config")).map_or(0, |bytes| bytes.len());
+    if size > LARGEST {
+        let mut files: Vec<_> = files.iter().collect();
+        files.sort_by_cached_key(|file| Reverse(file.text().len()));
+        let names: Vec<_> = files.iter().take(3).map(|file| file.path.to_string_lossy()).collect();
+        let message = format!("has {size} bytes, and Azure takes {LARGEST}; gzip it, or shorten {}", names.join(", "));
+        problems.warn(path.display(), message);
+    }
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ pub fn parse(script: &str) -> Option<Vec<Edit>> {
     let mut rest = script.trim_start();
     while !rest.is_empty() {
         if let Some(after) = rest.strip_prefix('s') {
-            let delimiter = after.chars().next().filter(char::is_ascii_punctuation)?;
+            let delimiter = after.chars().next().filter(|c| c.is_ascii_punctuation() && !['\\', '&'].contains(c))?;
             let (pattern, after) = pattern(&after[1..], delimiter)?;
             let (with, after) = replacement(after, delimiter, &pattern)?;
             edits.push(Edit::Replace { pattern, with, everywhere: after.starts_with('g') });
@@ -44,6 +44,7 @@ fn replacement<'a>(text: &'a str, delimiter: char, matched: &str) -> Option<(Str
     while with.len() <= super::decode::LARGEST {
         match chars.next()? {
             c if c == delimiter => return Some((with, chars.as_str())),
+            '\n' => return None,
             '&' => with.push_str(matched),
             '\\' => match chars.next()? {
                 'n' => with.push('\n'),
@@ -90,18 +91,39 @@ impl Edit {
 mod tests {
     use super::*;
 
+    #[track_caller]
+    fn assert_agrees(script: &str) {
+        let text = "<a> <a> azv\nStart End\nmiddle\nEnd\n<b>\nStart\nlast\n";
+        let ours =
+            parse(script).unwrap().iter().fold(text.to_owned(), |text, edit| edit.apply(&text, 100_000).unwrap());
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        let real =
+            std::process::Command::new("sed").args(["--sandbox", "-e", script]).arg(file.path()).output().unwrap();
+        assert_eq!(ours, String::from_utf8(real.stdout).unwrap(), "{script}");
+    }
+
+    #[test]
+    fn any_script_that_it_takes_means_the_same_to_the_real_sed() {
+        let pieces = [
+            "s/a/", "s|a|", "s&a&", "s;a;", "s\\a\\", "s/", "/a/", "/End/", ",/End/", "d", "g", "/", "|", "&", "\\",
+            ";", " ", "\n", "a", "n", "+", "{", "]", "é",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        let scripts =
+            (0..200_000).map(|_| (0..random.usize(1..8)).map(|_| pieces[random.usize(..pieces.len())]).collect());
+        let taken: std::collections::BTreeSet<String> =
+            scripts.filter(|script: &String| parse(script).is_some()).collect();
+        assert!(taken.len() > 300);
+        taken.iter().for_each(|script| assert_agrees(script));
+    }
+
     #[test]
     fn it_agrees_with_the_real_sed() {
-        let text = "<a> <a> azv\nStart End\nmiddle\nEnd\n<b>\nStart\nlast\n";
         for script in
             [r"s|<a>|x<b>|g; s|<b>|[&] \& \| \n;|g", "s/<a>/once/", "/Start/,/End/d", "/<a>/d;s#azv#cali#g", "s|<b>||g"]
         {
-            let ours =
-                parse(script).unwrap().iter().fold(text.to_owned(), |text, edit| edit.apply(&text, 1000).unwrap());
-            let file = tempfile::NamedTempFile::new().unwrap();
-            std::fs::write(&file, text).unwrap();
-            let real = std::process::Command::new("sed").arg(script).arg(file.path()).output().unwrap();
-            assert_eq!(ours, String::from_utf8(real.stdout).unwrap(), "{script}");
+            assert_agrees(script);
         }
     }
 

@@ -19,6 +19,16 @@ enum Part {
     Opaque,
 }
 
+impl Part {
+    fn expand<'a>(&'a self, variables: &'a Variables) -> Option<&'a str> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Variable { name, .. } => variables.get(name).map(String::as_str),
+            Self::Opaque => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Word(Vec<Part>);
 
@@ -32,19 +42,27 @@ impl Word {
     }
 
     pub fn expand(&self, variables: &Variables) -> Option<String> {
-        let parts = self.0.iter().map(|part| match part {
-            Part::Text(text) => Some(text.as_str()),
-            Part::Variable { name, .. } => variables.get(name).map(String::as_str),
-            Part::Opaque => None,
-        });
-        parts.collect()
+        self.0.iter().map(|part| part.expand(variables)).collect()
     }
 
     /// The arguments that it becomes: a variable outside quotes is split at spaces.
     pub fn fields(&self, variables: &Variables) -> Option<Vec<String>> {
-        let text = self.expand(variables)?;
-        let splits = self.0.iter().any(|part| matches!(part, Part::Variable { is_quoted: false, .. }));
-        Some(if splits { text.split_whitespace().map(str::to_owned).collect() } else { vec![text] })
+        let (mut fields, mut open) = (Vec::new(), self.0.is_empty().then(String::new));
+        for part in &self.0 {
+            let text = part.expand(variables)?;
+            let Part::Variable { is_quoted: false, .. } = part else {
+                open.get_or_insert_default().push_str(text);
+                continue;
+            };
+            for c in text.chars() {
+                match c {
+                    ' ' | '\t' | '\n' => fields.extend(open.take()),
+                    c => open.get_or_insert_default().push(c),
+                }
+            }
+        }
+        fields.extend(open);
+        Some(fields)
     }
 
     /// The two sides of `NAME=value`.
@@ -88,6 +106,10 @@ impl Command {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Command>, String> {
+    // Parsed, it can take a few hundred times its size.
+    if text.len() > 512 << 10 {
+        return Err("it is more than 512 KiB of shell".into());
+    }
     let mut lexer = Lexer { text, chars: text.char_indices().peekable() };
     let (mut commands, mut current) = (Vec::new(), Command::default());
     let (mut here_documents, mut redirection) = (Vec::new(), None);
@@ -211,8 +233,12 @@ impl Lexer<'_> {
             }
             Some(c) if c.is_ascii_alphanumeric() || c == '_' => {
                 while self.chars.next_if(|(_, c)| c.is_ascii_alphanumeric() || *c == '_').is_some() {}
-                variable(&self.text[from..self.position()])
+                let (name, rest) = self.text[from..].split_at(self.position() - from);
+                // The name may go on in the next line.
+                let goes_on = |next: &str| next.starts_with(|c: char| c.is_ascii_alphanumeric() || "_\\".contains(c));
+                if rest.strip_prefix("\\\n").is_some_and(goes_on) { Part::Opaque } else { variable(name) }
             }
+            Some('\\') if self.text[from..].starts_with("\\\n") => Part::Opaque,
             Some(c) if "@*#?$!-".contains(c) || (depth == 0 && "'\"".contains(c)) => Part::Opaque,
             _ => {
                 word.push('$');
@@ -261,6 +287,27 @@ mod tests {
     #[test]
     fn a_here_document_is_not_taken_for_commands() {
         assert_eq!(words("cat <<'END' >f\nit's sed\nEND\nls").len(), 2);
+    }
+
+    #[test]
+    fn any_words_that_it_expands_are_the_same_to_sh() {
+        let pieces = ["'", "\"", "\\", "$a", "${a}", "$", "\\\n", " ", "\t", "#", "é", "_", "=", "!", "{", ",", "}"];
+        let (mut random, mut compared) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..3000 {
+            let words: String = (0..random.usize(1..9)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let line = format!("printf '<%s>' x {words} x");
+            let Ok([command]) = parse(&line).map_err(drop).and_then(|all| <[_; 1]>::try_from(all).map_err(drop)) else {
+                continue;
+            };
+            let variables = Variables::from([("a".into(), "1 2".into())]);
+            let fields: Option<Vec<_>> = command.words[2..].iter().map(|word| word.fields(&variables)).collect();
+            let Some(fields) = fields else { continue };
+            let ours: String = fields.iter().flatten().map(|field| format!("<{field}>")).collect();
+            let real = std::process::Command::new("sh").env("a", "1 2").args(["-c", &line]).output().unwrap();
+            assert_eq!(ours, String::from_utf8(real.stdout).unwrap(), "{words:?}");
+            compared += 1;
+        }
+        assert!(compared > 500);
     }
 
     #[test]

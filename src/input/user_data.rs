@@ -106,3 +106,46 @@ fn body(part: &ParsedMail<'_>) -> Result<String, String> {
     let bytes = part.get_body_raw().map_err(|_| "its transfer encoding is broken")?;
     if bytes.trim_ascii().is_empty() { Ok(String::new()) } else { decode::text(bytes) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_user_data_that_is_passed_over_is_reported() {
+        let pieces: [&[u8]; 18] = [
+            b"#cloud-config\n",
+            b"#!",
+            b"#cloud-boothook\n",
+            b"#include\n",
+            b"apiVersion: nodeboot/v1\n",
+            b"runcmd: [a]\n",
+            b"MIME-Version: 1.0\n",
+            b"Content-Type: multipart/mixed; boundary=b\n",
+            b"Content-Transfer-Encoding: base64\n",
+            b"--b\n",
+            b"--b--\n",
+            b"\n",
+            b"\r\n",
+            b"\xef\xbb\xbf",
+            b"\xff\xfe",
+            b"\x1f\x8b",
+            b"H4sI",
+            b"\0",
+        ];
+        let (mut random, mut understood) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..20_000 {
+            let bytes: Vec<u8> =
+                (0..random.usize(..9)).flat_map(|_| pieces[random.usize(..pieces.len())]).copied().collect();
+            let (mut problems, text) = (Problems::default(), String::from_utf8_lossy(&bytes));
+            let machine = read(&bytes, &mut problems);
+            let has_effect = !machine.scripts.is_empty() || machine.node.is_some();
+            understood += usize::from(has_effect);
+            // In a MIME message it may be a header, or stand outside the parts.
+            if text.contains("\nruncmd") && !text.contains("MIME") {
+                assert!(has_effect || !problems.errors.is_empty() || !problems.warnings.is_empty(), "{text:?}");
+            }
+        }
+        assert!(understood > 500);
+    }
+}

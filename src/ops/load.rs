@@ -150,6 +150,9 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
         }
     }
     let (mut given, references) = read(inputs, node.as_ref(), Some(target), &root, &mut problems)?;
+    if let Some(path) = inputs.custom_data.as_ref().filter(|_| problems.errors.is_empty()) {
+        custom_data::check_size(path, &given.files, &mut problems);
+    }
     facts.hostname = given.node.hostname.clone().unwrap_or_else(facts::hostname);
     facts.address = facts::primary_address(&root);
     if let Target::ThisMachine { replace_pki, .. } = target {

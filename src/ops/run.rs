@@ -33,6 +33,7 @@ pub async fn preview(inputs: Inputs, options: Options, observer: Arc<dyn Observe
 
 /// The input and the machine are read only once cloud-init and any other run have ended.
 pub async fn apply(inputs: Inputs, options: Options, observer: Arc<dyn Observer>) -> Result<Record, Refusal> {
+    std::thread::spawn(crate::pki::seed_randomness);
     require_root()?;
     let mut session = Session::looking(options.deadline, observer)?;
     session.lock(!options.is_within_boot).await?;

@@ -187,6 +187,9 @@ fn controller_manager(plan: &Builder<'_>) -> Pairs {
     }
     for (flag, value) in [
         ("controllers", "*,tokencleaner".into()),
+        // At the default of 20, making each controller's account holds up a new cluster for five seconds.
+        ("kube-api-burst", "150".into()),
+        ("kube-api-qps", "100".into()),
         ("root-ca-file", cert("ca")),
         ("service-account-private-key-file", key("service-account")),
         ("service-cluster-ip-range", config.network.services().to_string()),

@@ -164,6 +164,9 @@ pub fn plan(given: &NodeConfig, config: &NodeConfig, wait: WaitFor, facts: &Fact
         phase(&mut builder)?;
     }
     let units = std::mem::take(&mut builder.units);
+    if facts.provisioned {
+        builder.step(Phase::System, "state of the units", units.look_ahead(), (gate::BEGUN, gate::WRITTEN));
+    }
     let served = units.phases();
     builder
         .draft

@@ -1,5 +1,7 @@
 //! The kernel, the journal, the clock and the helpers that volumes need.
 
+use crate::resource::service::JOURNAL;
+
 use std::collections::BTreeMap;
 
 use super::{Builder, encode, gate, services};
@@ -44,9 +46,8 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let journal = "/etc/systemd/journald.conf.d/50-nodeboot.conf";
     plan.provide(Phase::System, File::new(journal, include_str!("../../assets/journald.conf")));
     // Before any service, so that none logs into a journal that is restarting.
-    let journald = Service::new("systemd-journald.service").reads([journal]);
-    plan.step(Phase::System, "systemd-journald.service", journald, (gate::WRITTEN, gate::CONFIGURED))
-        .code(ExitCode::UnitStart);
+    let journald = Service::new(JOURNAL).reads([journal]);
+    plan.step(Phase::System, JOURNAL, journald, (gate::WRITTEN, gate::ENABLED)).code(ExitCode::UnitStart);
 
     let helpers = ["rpcbind.service", "rpc-statd.service"]
         .into_iter()

@@ -197,6 +197,11 @@ impl FrontProxy {
     }
 }
 
+/// The library's first random bytes take 40 ms of timing noise, which is better spent beside other work.
+pub fn seed_randomness() {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().secure_random.fill(&mut [0]);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

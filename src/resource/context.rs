@@ -1,5 +1,7 @@
 //! What a resource is given to work with.
 
+use std::collections::BTreeMap;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -33,6 +35,8 @@ pub struct Shared {
     pub manner: Manner,
 
     rewritten: Mutex<Vec<(PathBuf, Duration)>>,
+    /// Units as one look found them, until the run changes or waits for anything.
+    units: Mutex<Option<BTreeMap<String, Unit>>>,
     exclusive: [tokio::sync::Mutex<()>; 5],
     delicate: RwLock<()>,
     writers: Semaphore,
@@ -43,6 +47,7 @@ impl Shared {
         Arc::new(Self {
             manner,
             rewritten: Mutex::default(),
+            units: Mutex::new(Some(BTreeMap::new())),
             exclusive: Default::default(),
             delicate: RwLock::default(),
             writers: Semaphore::new(PARALLEL_WRITES),
@@ -52,6 +57,10 @@ impl Shared {
     pub fn note_rewritten(&self, paths: Vec<PathBuf>) {
         let now = systemd::monotonic();
         self.rewritten.lock().unwrap_or_else(PoisonError::into_inner).extend(paths.into_iter().map(|path| (path, now)));
+    }
+
+    pub fn forget_units(&self) {
+        *self.units.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
     /// Ends once no delicate work is under way, and lets none begin while the result is held.
@@ -81,8 +90,22 @@ impl Context {
         blocking(work)
     }
 
+    /// A run with nothing to do asks systemd once.
+    pub async fn units(&self, names: &[&str]) -> Result<Vec<Unit>> {
+        let known = || self.shared.units.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(units) = known().as_ref().and_then(|all| names.iter().map(|name| all.get(*name).cloned()).collect())
+        {
+            return Ok(units);
+        }
+        let units = systemd::show_all(names).await?;
+        if let Some(known) = &mut *known() {
+            known.extend(names.iter().map(|name| (*name).into()).zip(units.clone()));
+        }
+        Ok(units)
+    }
+
     pub async fn unit(&self, name: &str) -> Result<Unit> {
-        systemd::show(name).await
+        Ok(self.units(&[name]).await?.pop().unwrap_or_default())
     }
 
     /// Keeps a copy of a file that is about to be replaced, if it is precious or this run keeps all.

@@ -17,7 +17,7 @@ use crate::fetch::http::{self, Tls};
 use crate::host::facts::{self, is_about_to_reboot};
 use crate::host::pods;
 use crate::host::root::Root;
-use crate::host::systemd::{self, Watch, fatal_line};
+use crate::host::systemd::{Watch, fatal_line};
 use crate::pki::KeyPair;
 use crate::secret::{Secret, Url};
 
@@ -92,7 +92,7 @@ impl Probe for KubeletHealthy {
     async fn look(&self, cx: &Context) -> Result<()> {
         // It serves /healthz before it starts its container manager, which is what usually fails.
         const SETTLED: Duration = Duration::from_secs(3);
-        let unit = systemd::show(KUBELET).await?;
+        let unit = cx.unit(KUBELET).await?;
         if is_held(cx, &unit) {
             cx.notes.warn("the kubelet will start after the pending reboot");
             return Ok(());

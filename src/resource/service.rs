@@ -14,6 +14,7 @@ use crate::host::systemd::{self, Unit, Watch, systemctl};
 use crate::notes::Backoff;
 use crate::phase::Phase;
 
+pub const JOURNAL: &str = "systemd-journald.service";
 const FEW_TIMES: Backoff = Backoff::GENTLE.attempts(3);
 
 /// Has systemd read the unit files and enable the units, in one reload for all of them.
@@ -35,9 +36,13 @@ impl Enabled {
         self.0.iter().map(|wanted| wanted.phase).collect()
     }
 
+    pub fn look_ahead(&self) -> LookAhead {
+        LookAhead(self.0.iter().map(|wanted| wanted.unit.clone()).chain([JOURNAL.into()]).collect())
+    }
+
     async fn survey(&self, cx: &Context) -> Result<(Vec<&str>, bool)> {
         let wanted: Vec<_> = self.0.iter().filter(|wanted| cx.shared.manner.selection.includes(wanted.phase)).collect();
-        let units = systemd::show_all(&wanted.iter().map(|wanted| wanted.unit.as_str()).collect::<Vec<_>>()).await?;
+        let units = cx.units(&wanted.iter().map(|wanted| wanted.unit.as_str()).collect::<Vec<_>>()).await?;
         let is_due = |(wanted, unit): &(&Wanted, &Unit)| unit.can_be_enabled() && (unit.loaded || !wanted.is_optional);
         let due = wanted.into_iter().zip(&units).filter(is_due).map(|(wanted, _)| wanted.unit.as_str()).collect();
         Ok((due, units.iter().any(|unit| unit.needs_reload)))
@@ -65,6 +70,22 @@ impl Resource for Enabled {
             systemctl(["daemon-reload"]).attempt().await.map(drop)
         };
         cx.notes.retry(FEW_TIMES, attempt).await
+    }
+}
+
+/// Asks about units early, for the checks that come later.
+pub struct LookAhead(Vec<String>);
+
+#[async_trait]
+impl Resource for LookAhead {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        // Those checks report a failure.
+        let _ = cx.units(&self.0.iter().map(String::as_str).collect::<Vec<_>>()).await;
+        Ok(Status::Current)
+    }
+
+    async fn apply(&self, _: &Context) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -131,7 +152,7 @@ pub fn is_held(cx: &Context, unit: &Unit) -> bool {
 #[async_trait]
 impl Resource for Service {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        let unit = systemd::show(&self.unit).await?;
+        let unit = cx.unit(&self.unit).await?;
         if (self.is_optional && (!unit.loaded || unit.file_state == "masked"))
             || (self.waits_for_reboot && is_held(cx, &unit))
         {

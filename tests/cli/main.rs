@@ -12,6 +12,8 @@ mod fetch;
 mod generated;
 mod init;
 mod kube_env;
+mod limits;
+mod properties;
 mod render;
 mod reports;
 mod rules;

@@ -6,7 +6,7 @@ use crate::harness::{Disk, Image, Lab, Node};
 use crate::support::cluster::fixture;
 use crate::support::http::Reply;
 
-pub const CLOUD_INIT: &str = "echo 'datasource_list: [NoCloud]
+const CLOUD_INIT: &str = "echo 'datasource_list: [NoCloud]
 network: {config: disabled}' >/etc/cloud/cloud.cfg.d/99-lab.cfg
     cloud-init init --local; cloud-init init; cloud-init modules --mode config; cloud-init modules --mode final";
 
@@ -33,7 +33,8 @@ fn seeded(lab: &Lab, ip: &str, user_data: &str) -> Node {
     node.sh("chmod 644 /etc/hostname");
     // cloud-init partitions no loop device, and waits for udev.
     node.shadow("lsblk", r#"$REAL "$@" | sed 's/TYPE="loop"/TYPE="disk"/'"#);
-    node.shadow("udevadm", "sleep 0.2");
+    let wait = "until blockdev --getsz /dev/data-part{1,2}; do sleep 0.1; done";
+    node.shadow("udevadm", &format!("blkid -p /dev/data >/dev/null || exit 0; partx --update /dev/data; {wait}"));
     node.write("/run/leaf.crt", 0o644, &lab.cluster.pki["client"].certificate);
     node.write("/var/lib/cloud/seed/nocloud/meta-data", 0o644, "instance-id: one\n");
     node.write("/var/lib/cloud/seed/nocloud/user-data", 0o600, user_data.replace("/dev/data", &disk.device));

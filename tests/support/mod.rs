@@ -10,6 +10,7 @@ pub mod input;
 pub mod kube_env;
 pub mod output;
 pub mod pki;
+pub mod random;
 
 /// Reference material that lies beside some checkouts. A test that gets `None` has been skipped, and says so.
 pub fn shared(name: &str) -> Option<std::path::PathBuf> {

@@ -57,7 +57,7 @@ pub enum Image {
 /// A network of its own, and a cluster's secrets to go with it.
 pub struct Lab {
     pub cluster: Cluster,
-    namespace: String,
+    pub namespace: String,
     _switch: Supervisor,
 }
 

@@ -1,4 +1,5 @@
 //! What needs a real kernel, udev and a power switch: `make test-vm`.
 
 mod first_boot;
+mod power;
 mod vhd;
