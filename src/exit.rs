@@ -117,7 +117,7 @@ exit_codes! {
         "Check that the service principal may read the virtual network.";
     ArmNoInterface = 123, "ERR_AZURE_STACK_GET_SDN_INTERFACES", "No NIC in the resource group has this node's MAC address.",
         "Check RESOURCE_GROUP against the VM's NIC.";
-    Interrupted = 143, "", "The run was stopped by a signal.", "Run `nodeboot apply` to finish it.";
+    Interrupted = 143, "", "The run was stopped by a signal.", "Run the same command again to finish it.";
     ClusterInit = 180, "ERR_CLUSTER_INIT_FAIL", "The cluster-init manifest could not be applied.",
         "Try `kubectl apply -f /opt/azure/containers/cluster-init.yaml`.";
     DebDownload = 184, "ERR_DEB_DOWNLOAD_TIMEOUT", "A custom package could not be fetched.",

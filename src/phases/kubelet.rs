@@ -50,6 +50,10 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
 
     // A line that we did not understand may hold a secret.
     let lines = kubelet.start_script.strip_prefix("#!/bin/bash\n").unwrap_or(&kubelet.start_script);
+    // Or it would undo `network.mtu` at every start.
+    let is_overruled =
+        |line: &str| plan.config.network.mtu.is_some() && line.trim_start().starts_with("ifconfig eth0 mtu ");
+    let lines: String = lines.split_inclusive('\n').map(|line| if is_overruled(line) { ":\n" } else { line }).collect();
     let script = File::new(paths::KUBELET_SCRIPT, format!("#!/bin/bash\n. {}\n{lines}", prelude.display()));
     let helpers =
         plan.place(Phase::Kubelet, File::new(&prelude, include_str!("../../assets/kubelet-start.sh"))).point();

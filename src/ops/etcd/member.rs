@@ -27,6 +27,13 @@ async fn sponsor(own: &Own, given: &[Url]) -> Result<Endpoint> {
             Error::new("the other masters are not of one cluster").remedy("Stop etcd on those with the old data.")
         );
     }
+    for peer in own.peers(given).into_iter().filter(|_| peers.is_empty()) {
+        let members = peer.connect_for(ASKING)?.members().await.unwrap_or_default();
+        // A run that was cut short has added this master, and the cluster cannot go on without it.
+        if members.iter().any(|member| is_own(own, member) && member.name.is_empty()) {
+            return Ok(peer);
+        }
+    }
     let remedy = "Mend the other masters, name one with --peer URL, or use `nodeboot etcd restore`.";
     let (peer, _) = peers.pop().ok_or_else(|| Error::new("no other master has a quorum").remedy(remedy))?;
     let mut others = peer.connect()?.members().await?;
@@ -48,7 +55,7 @@ fn is_own(own: &Own, member: &Member) -> bool {
 /// One step towards an entry for this master that has never started. Returns the members once there is one.
 async fn enrol(own: &Own, sponsor: &Endpoint) -> Result<Vec<Member>> {
     let etcd = sponsor.connect()?;
-    etcd.require_quorum().await?;
+    // Not asking for a quorum: a cluster of one has none from adding a member until that member starts.
     let members = etcd.members().await?;
     match members.iter().find(|member| is_own(own, member)) {
         Some(entry) if entry.client_urls.is_empty() => return Ok(members),

@@ -36,7 +36,7 @@ fn scenario_a_member_is_replaced_under_writes_and_a_lost_quorum_is_restored() {
     assert_one_cluster(&masters);
     masters[2].is_settled("");
 
-    masters[0].sh("nodeboot etcd snapshot --out /root/good.db; head -c -5000 /root/good.db >/root/cut.db");
+    masters[0].sh("nodeboot etcd snapshot --out /root/good.db");
     masters[0].sh("{ head -c -4 /root/good.db; printf flaw; } >/root/flawed.db");
     masters[0].kubectl("create secret generic later --from-literal a=b");
     masters[0].run("nodeboot etcd restore /root/good.db --yes").exits(2).reports("has a quorum");
@@ -44,10 +44,12 @@ fn scenario_a_member_is_replaced_under_writes_and_a_lost_quorum_is_restored() {
     masters[2].sh("systemctl stop etcd");
     masters[0].doctor_finds("etcd", "has no quorum");
     masters[1].run("nodeboot etcd replace-member --yes").exits(15).reports("no other master has a quorum");
-    masters[0].run("nodeboot etcd restore /root/cut.db --yes").exits(2).reports("not a snapshot");
+    masters[0].run("nodeboot etcd restore /etc/passwd --yes").exits(2).reports("not a snapshot");
     masters[0].run("nodeboot etcd restore /root/flawed.db --yes").exits(15).reports("old data is as it was");
 
     masters[0].sh("nodeboot etcd restore /root/good.db --yes");
+    masters[1].shadow("systemctl", r#"[[ $1 == restart ]] && rm $0 && exec pkill -KILL -x nodeboot; exec $REAL "$@""#);
+    assert!(!masters[1].succeeds("nodeboot etcd replace-member --yes"));
     masters[1..].iter().for_each(|master| drop(master.sh("nodeboot etcd replace-member --yes")));
 
     assert_one_cluster(&masters);

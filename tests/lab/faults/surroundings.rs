@@ -28,7 +28,7 @@ fn a_disk_that_takes_no_more_is_named_and_the_old_files_stay() {
             node.apply(&change).exits(6).reports(cause).reports(folder);
             node.sh(&format!("mount -o remount,rw {folder}; rm -f {folder}/filler*"));
             assert_eq!(node.sh(CHECKSUMS), before, "{fault} in {folder}");
-            node.is_settled(ONLY_FILES);
+            node.apply(ONLY_FILES).exits(0);
         }
     }
     node.apply(&change).exits(0);

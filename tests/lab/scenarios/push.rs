@@ -48,7 +48,7 @@ fn a_push_keeps_the_objects_and_a_new_master_keeps_its_disks_certificates() {
         .with("MASTER_CERT", &base64(other.certificate))
         .with("MASTER_KEY", &base64(other.key));
     let master = boot_master(&lab, &env.with("KUBE_BEARER_TOKEN", "another-token"), &disk);
-    master.node.apply("--wait ready").exits(0).reports("keeping the certificates that are there");
+    assert!(master.node.apply("--wait ready").exits(0).stderr.contains("keeping the certificates that are there"));
     assert_eq!(master.node.read("/etc/kubernetes/certs/apiserver.key"), pki["apiserver"].key);
     assert!(!master.node.read("/srv/kubernetes/known_tokens.csv").contains("another-token"));
     assert_eq!(master.node.kubectl(OBJECTS), objects);
