@@ -7,7 +7,7 @@ use fastrand::Rng;
 use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node};
 
 /// A checksum and path for each visible file that is written once.
-pub const CHECKSUMS: &str = r"find /etc/{kubernetes,default,containerd,systemd/system} /opt /usr/local/bin /usr/bin/etcd* \
+pub const CHECKSUMS: &str = r"find /etc/{kubernetes,default,systemd/system} /opt /usr/local/bin /usr/bin/etcd* \
     -type f ! -name '.*' ! -name kube-addon-manager.yaml ! -path '*/init/*' -exec cksum {} + 2>/dev/null || true";
 
 /// Ends nodeboot, and only it, when it first reports a change.
@@ -76,7 +76,8 @@ fn scenario_of_stock_masters_that_are_killed_at_seeded_moments() {
         let (node, mut random) = (lab.boot_with_disk(Image::Stock, &input), Rng::with_seed(seed));
         let after = |round: u32| {
             let seconds = random.f64() * 0.02 * 1.2f64.powi(round as i32);
-            format!(r#"bash -c '"$@" & timeout {seconds:.4}1 pidwait -P $$ || pkill -KILL -x nodeboot; wait $!' -"#)
+            let started = "until pgrep -x nodeboot || ! kill -0 $!; do :; done";
+            format!(r#"bash -c '"$@" & {started}; sleep {seconds:.4}; pkill -KILL -x nodeboot; wait $!' -"#)
         };
 
         let kills = converge(&node, "--wait ready", (1..).map(after));

@@ -19,7 +19,9 @@ fn a_master_survives_power_cuts_in_mid_run_and_a_deadline_ignores_the_clock() {
     let (first, mut seen) = (vm.sh(CHECKSUMS), Seen::default());
 
     for moment in ["/etc/kubernetes/certs/.*: create", "etcd.service: start"] {
-        vm.sh(&format!("({apply}) &>/run/log & until grep -q '{moment}' /run/log; do kill -0 $!; sleep 0.05; done"));
+        vm.sh(&format!(
+            "({apply}) &>/run/progress & until grep -q '{moment}' /run/progress; do kill -0 $!; sleep 0.05; done"
+        ));
         vm.start(&hardware(["resource", "etcd"]));
         vm.sh("nodeboot status --wait || true");
         seen.add(&vm.sh(CHECKSUMS));
