@@ -47,6 +47,7 @@ pub struct Facts {
     pub saved_version: Option<String>,
     /// The mirror settings that nodeboot has written for containerd.
     pub own_mirror_files: Vec<PathBuf>,
+    pub manifests: Vec<PathBuf>,
     pub has_cloud_init: bool,
     pub has_chrony: bool,
     pub has_timesyncd: bool,
@@ -95,6 +96,7 @@ impl Facts {
             own_mirror_files: mirrors
                 .filter(|path| root.text(path).is_some_and(|text| text.starts_with(OWN_FILE)))
                 .collect(),
+            manifests: root.list("/etc/kubernetes/manifests"),
             os: os(root),
             provisioned: is_provisioned(root),
             has_chrony: root.exists("/usr/sbin/chronyd"),

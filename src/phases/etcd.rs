@@ -135,6 +135,10 @@ fn is_joining(etcd: &Etcd) -> bool {
     etcd.flags.value("initial-cluster-state") == Some("existing")
 }
 
+pub fn is_alone(etcd: &Etcd) -> bool {
+    etcd.cluster_size <= 1 && etcd.members().len() <= 1 && !is_joining(etcd)
+}
+
 /// `aks-engine upgrade` tells master 0 that it is alone, and relies on the old disk to say otherwise.
 fn is_listed_apart(etcd: &Etcd) -> bool {
     etcd.members().len() < etcd.cluster_size && !is_joining(etcd)

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Builder, addons, gate, hosts, own_file, packages, placeholders, runtime};
+use super::{Builder, addons, gate, hosts, own_file, packages, placeholders, runtime, static_pod};
 use crate::config::{Content, FileSpec, Mode, manifest, paths};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
@@ -44,7 +44,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         } else {
             let is_manifest = spec.path.starts_with(paths::MANIFESTS) || spec.path.starts_with(paths::ADDONS);
             let hosts = if is_manifest { hosts::for_manifest(plan, &spec.text()) } else { Vec::new() };
-            plan.place(Phase::Files, file).needs(hosts);
+            plan.place_between(Phase::Files, file, static_pod::time_for(plan, &spec.path)).needs(hosts);
         }
     }
 

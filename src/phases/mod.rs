@@ -37,8 +37,6 @@ mod system;
 mod tokens;
 mod trust;
 
-use crate::config::Client;
-
 pub use etcd::{HAS_HAD_DATA_TEXT, access as etcd_access, environment as etcd_environment};
 pub use trust::outside;
 
@@ -47,7 +45,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::config::catalogue::Components;
-use crate::config::{NodeConfig, RuntimeName, Version, WaitFor};
+use crate::config::{Client, NodeConfig, RuntimeName, Version, WaitFor};
 use crate::error::{Error, Result};
 use crate::fetch::http::Tls;
 use crate::host::facts::Facts;
@@ -119,7 +117,6 @@ struct Builder<'a> {
     facts: &'a Facts,
     secrets: &'a Redactor,
     version: &'a Version,
-
     components: Components,
     downloads: Arc<Downloads>,
     draft: Draft,

@@ -10,7 +10,7 @@ use crate::plan::Point;
 use crate::resource::Late;
 use crate::resource::certificate::SelfSigned;
 use crate::resource::file::File;
-use crate::resource::front_proxy::{Agreement, Stance};
+use crate::resource::front_proxy::{Agreement, Deposit, Founding, Stance};
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let (config, pki) = (plan.config, &plan.config.pki);
@@ -75,10 +75,16 @@ pub fn self_signed(
 }
 
 pub fn front_proxy(plan: &mut Builder<'_>, stance: Stance) -> Result<()> {
-    let set = Late::new();
-    let watchdog = plan.config.etcd.as_ref().map(|_| etcd::watchdog());
-    let agreement = Agreement { etcd: etcd::endpoint(plan.config)?, watchdog, stance, set: set.clone() };
-    let agreed = plan.draft.add(Phase::Pki, "front-proxy certificates", agreement);
+    let (config, founded, set) = (plan.config, Late::new(), Late::new());
+    let endpoint = etcd::endpoint(config)?;
+    let agreement = || Agreement {
+        etcd: endpoint.clone(),
+        watchdog: config.etcd.as_ref().map(|_| etcd::watchdog()),
+        stance,
+        founded: founded.clone(),
+        set: set.clone(),
+    };
+    let agreed = plan.draft.add(Phase::Pki, "front-proxy certificates", agreement());
     let agreed = agreed.code(ExitCode::EtcdRunning).after(gate::ETCD_STARTED).point();
     for file in [
         File::late(paths::cert("proxy-ca"), &set, |set: &FrontProxy| set.ca.pem()),
@@ -86,6 +92,14 @@ pub fn front_proxy(plan: &mut Builder<'_>, stance: Stance) -> Result<()> {
         File::late(paths::key("proxy"), &set, |set| set.client.key.expose()).private(),
     ] {
         plan.place_between(Phase::Pki, file.backed_up(), (agreed, gate::KUBELET_MAY_START));
+    }
+    let may_found = stance == Stance::Settle && !plan.facts.provisioned;
+    if let Some(member) = config.etcd.as_ref().filter(|member| may_found && etcd::is_alone(member)) {
+        let founding = Founding { log: member.log(), set: founded.clone() };
+        plan.step(Phase::Pki, "first front-proxy certificates", founding, (gate::MOUNTED, agreed));
+        let after_files = (gate::KUBELET_MAY_START, gate::API_READY);
+        plan.step(Phase::Pki, "front-proxy certificates in etcd", Deposit(agreement()), after_files)
+            .code(ExitCode::EtcdRunning);
     }
     Ok(())
 }

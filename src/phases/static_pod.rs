@@ -1,15 +1,16 @@
 //! What the built-in static pods share.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::{Builder, gate, hosts, saved_images};
-use crate::config::{Pairs, paths, yaml};
+use crate::config::{Pairs, WaitFor, paths, yaml};
 use crate::error::Result;
 use crate::exit::ExitCode;
 use crate::phase::Phase;
+use crate::plan::Point;
 use crate::resource::static_pod::StaticPod;
 
 pub struct Pod {
@@ -83,13 +84,25 @@ fn manifest(Pod { name, image, command, mounts, environment }: &Pod) -> Value {
 pub fn place(plan: &mut Builder<'_>, phase: Phase, pod: Pod) -> Result<()> {
     let path = paths::manifest(pod.name);
     if !plan.draft.owns(&path) {
-        let (file, hosts) = (plan.text_file(path, yaml::write(&manifest(&pod))?), hosts::for_image(plan, &pod.image));
+        let (file, hosts) = (plan.text_file(&path, yaml::write(&manifest(&pod))?), hosts::for_image(plan, &pod.image));
         match plan.config.kubernetes.saved_images {
             true => plan.place_between(phase, file, (saved_images::IMPORTED, gate::KUBELET_MAY_START)),
-            false => plan.place(phase, file).needs(hosts),
+            false => plan.place_between(phase, file, time_for(plan, &path)).needs(hosts),
         };
     }
     Ok(())
+}
+
+/// When the file at `path` is written. A controller manager that starts beside a new API server asks for its lease
+/// before `kube-system` exists, and then sleeps for up to four seconds. So its first manifest waits for the API server.
+pub fn time_for(plan: &Builder<'_>, path: &Path) -> (Point, Point) {
+    let is_first = !plan.facts.provisioned && !plan.facts.manifests.iter().any(|manifest| manifest == path);
+    let may_be_read_early = !plan.config.hooks.is_empty() || !plan.config.runcmd.is_empty();
+    let is_awaited = plan.wait >= WaitFor::Registered;
+    match path == paths::manifest("kube-controller-manager") && is_first && is_awaited && !may_be_read_early {
+        true => (gate::API_READY, gate::PROVEN),
+        false => (gate::PACKAGED, gate::WRITTEN),
+    }
 }
 
 /// Built in or given, a pod reads its files only when it starts.

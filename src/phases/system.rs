@@ -1,7 +1,5 @@
 //! The kernel, the journal, the clock and the helpers that volumes need.
 
-use crate::resource::service::JOURNAL;
-
 use std::collections::BTreeMap;
 
 use super::{Builder, encode, gate, services};
@@ -14,7 +12,7 @@ use crate::plan::Point;
 use crate::resource::command::{Done, Run};
 use crate::resource::file::File;
 use crate::resource::kernel::{Module, Sysctls};
-use crate::resource::service::Service;
+use crate::resource::service::{JOURNAL, Service};
 use crate::resource::swap::SwapOff;
 
 /// The kubelet sets these itself, unless `--protect-kernel-defaults` has it refuse to start without them.

@@ -1,7 +1,6 @@
 //! What a resource is given to work with.
 
 use std::collections::BTreeMap;
-
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -33,7 +32,6 @@ pub enum Exclusive {
 /// What the steps of one run have in common.
 pub struct Shared {
     pub manner: Manner,
-
     rewritten: Mutex<Vec<(PathBuf, Duration)>>,
     /// Units as one look found them, until the run changes or waits for anything.
     units: Mutex<Option<BTreeMap<String, Unit>>>,

@@ -2,6 +2,7 @@
 //!
 //! Keys, values and the lock are those of aks-engine's script, so that masters built either way can mix.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -38,11 +39,23 @@ pub struct Agreement {
     /// None for an etcd that runs elsewhere.
     pub watchdog: Option<Watchdog>,
     pub stance: Stance,
+    /// From [`Founding`].
+    pub founded: Late<FrontProxy>,
     pub set: Late<FrontProxy>,
 }
 
+/// A new cluster's only member has nobody to agree with, so its kubelet need not wait for etcd's first election.
+pub struct Founding {
+    /// etcd's log. While it is empty, no set is stored.
+    pub log: PathBuf,
+    pub set: Late<FrontProxy>,
+}
+
+/// Stores what [`Founding`] made.
+pub struct Deposit(pub Agreement);
+
 pub fn installed(root: &Root) -> Option<FrontProxy> {
-    let read = |path: std::path::PathBuf| root.read(&path).ok().flatten();
+    let read = |path: PathBuf| root.read(&path).ok().flatten();
     FrontProxy::usable(&read(paths::cert("proxy-ca"))?, &read(paths::cert("proxy"))?, &read(paths::key("proxy"))?)
 }
 
@@ -84,6 +97,10 @@ impl Agreement {
 #[async_trait]
 impl Resource for Agreement {
     async fn check(&self, cx: &Context) -> Result<Status> {
+        if let Some(set) = self.founded.get() {
+            self.set.set(set.clone());
+            return Ok(Status::Current);
+        }
         if let Some(own) = installed(&cx.root).filter(|_| self.stance == Stance::Settle) {
             let agreed =
                 self.etcd.connect_for(Duration::from_secs(2))?.list(FOLDER).await.map(|entries| from_entries(&entries));
@@ -108,5 +125,27 @@ impl Resource for Agreement {
             }
         };
         cx.notes.retry(Backoff::POLL, attempt).await.map(|set| self.set.set(set))
+    }
+}
+
+#[async_trait]
+impl Resource for Founding {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        Ok(Status::current_if(!cx.root.list(&self.log).is_empty() || installed(&cx.root).is_some(), "generate"))
+    }
+
+    async fn apply(&self, _: &Context) -> Result<()> {
+        blocking(pki::front_proxy).map(|set| self.set.set(set))
+    }
+}
+
+#[async_trait]
+impl Resource for Deposit {
+    async fn check(&self, _: &Context) -> Result<Status> {
+        Ok(Status::current_if(self.0.founded.get().is_none(), "store"))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        self.0.apply(cx).await
     }
 }

@@ -105,6 +105,8 @@ fn a_baked_cluster_of_1_30_needs_no_network_and_survives_a_restart() {
     let cluster = lab.init("1.30.3", &[]);
     let (master, mut agent) = (cluster.master(Image::Baked, 0), cluster.agent(Image::Baked));
     master.apply("").exits(0);
+    master.eventually("grep -r 'successfully acquired lease' /var/log/pods/*controller-manager*");
+    assert!(!master.succeeds(r#"grep -rE 'leaderelection.*(not found|refused)' /var/log/pods/*controller-manager*"#));
     let wrong = "--set cluster.bootstrapToken=aaaaaa.0000000000000000 --deadline 15s";
     agent.apply(wrong).exits(30).reports("does not accept the bootstrap token");
 

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::Command;
 use std::thread;
 
+use tempfile::TempDir;
+
 use crate::harness::{Disk, Image, LUN_0, Lab, Node, etcd_version};
 use crate::support::cluster::{fixture, version};
 use crate::support::shared;
@@ -12,21 +14,39 @@ use crate::support::shared;
 const CASE: &str = "stack-1.35-kubenet";
 
 /// What the lab's host imposes on a kubelet, and a quicker status report.
-const KUBELET_FLAGS: &str = "--set kubelet.flags.oom-score-adj=0 \
+pub const KUBELET_FLAGS: &str = "--set kubelet.flags.oom-score-adj=0 \
     --set kubelet.flags.image-gc-high-threshold=100 \
     --set 'kubelet.flags.eviction-hard=nodefs.available<10Mi' \
     --set kubelet.flags.resolv-conf=/etc/resolv.conf \
     --set kubelet.flags.node-status-update-frequency=2s";
 
+/// The case's files, with fresh keys.
+pub struct Case(TempDir);
+
+impl Case {
+    pub fn make() -> Option<Self> {
+        let folder = tempfile::tempdir().unwrap();
+        let made = Command::new(shared("cases/make-cases")?).arg(folder.path()).arg(CASE).status();
+        assert!(made.unwrap().success());
+        Some(Self(folder))
+    }
+
+    pub fn master(&self, lab: &Lab) -> Node {
+        let mut master = boot(lab, &self.0.path().join(CASE).join("master-0"));
+        master.attach(&Disk::blank(), LUN_0);
+        master
+    }
+
+    pub fn agent(&self, lab: &Lab) -> Node {
+        boot(lab, &self.0.path().join(CASE).join("agent-0"))
+    }
+}
+
 #[test]
 fn azure_stack_cluster_boots() {
-    let Some(make_cases) = shared("cases/make-cases") else { return };
+    let Some(case) = Case::make() else { return };
     let lab = Lab::new();
-    let cases = tempfile::tempdir().unwrap();
-    let made = Command::new(make_cases).arg(cases.path()).arg(CASE).status();
-    assert!(made.unwrap().success());
-    let [mut master, agent] = ["master-0", "agent-0"].map(|vm| boot(&lab, &cases.path().join(CASE).join(vm)));
-    master.attach(&Disk::blank(), LUN_0);
+    let (master, agent) = (case.master(&lab), case.agent(&lab));
 
     thread::scope(|scope| {
         scope.spawn(|| agent.apply(KUBELET_FLAGS).exits(0));

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::harness::{Image, Lab, Node, apply_at_once, assert_one_cluster};
+use crate::harness::{Disk, Image, LUN_0, Lab, Node, apply_at_once, assert_one_cluster};
 use crate::support::pki::Pki;
 
 const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready,finish";
@@ -150,6 +150,21 @@ fn master_before_its_front_proxy_step(lab: &Lab) -> Node {
         openssl req -newkey rsa:2048 -noenc -keyout proxy.key -subj /CN=aggregator/O=system:masters |
             openssl x509 -req -CA proxy-ca.crt -CAkey ca.key -days 262824 -out proxy.crt");
     master
+}
+
+#[test]
+fn a_sole_master_stores_the_set_that_it_made_and_finds_it_again_on_its_disk() {
+    let lab = Lab::new();
+    let (input, disk) = (lab.master(0), Disk::blank());
+    let digests = [(); 2].map(|()| {
+        let mut master = lab.boot(Image::Baked, &input);
+        master.attach(&disk, LUN_0);
+        master.apply(UP_TO_ETCD).exits(0);
+        assert_the_script_would_read_the_installed_set(&master, &master);
+        master.is_settled(UP_TO_ETCD);
+        master.front_proxy_digests()
+    });
+    assert_eq!(digests[0], digests[1]);
 }
 
 fn store_as_the_script_does(master: &Node, (key, file): (&str, &str)) {

@@ -1,6 +1,6 @@
 //! A cluster from config files, against kubeadm with the same binaries, images, runtime config and bridge.
 
-use super::{Table, profile, rounds, time_to_ready};
+use super::{Table, profile, rounds, settle, time_to_ready};
 use crate::harness::{Image, Lab, Node};
 use crate::support::cluster::{fixture, version};
 
@@ -39,6 +39,7 @@ fn a_master_and_an_agent() {
             table.add(format!("Config-file {role}: {tool} to Ready, s"), start.ready);
         };
         start("master", &master, INIT);
+        settle();
         start("agent", &agent, JOIN);
     }
 }

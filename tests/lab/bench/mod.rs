@@ -6,7 +6,7 @@ mod start;
 
 use std::collections::BTreeMap;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::harness::Node;
 
@@ -39,6 +39,11 @@ fn seconds(node: &Node, script: &str) -> f64 {
     let times = node.sh(&format!("start=$EPOCHREALTIME; {{ {script}\n}} >&2; echo $start $EPOCHREALTIME"));
     let (start, end) = times.split_once(' ').unwrap();
     end.parse::<f64>().unwrap() - start.parse::<f64>().unwrap()
+}
+
+/// A node that has just become Ready still starts pods, on the processors that the next measurement needs.
+fn settle() {
+    thread::sleep(Duration::from_secs(5));
 }
 
 /// With `TIMINGS` set, shows where the last run spent its time.

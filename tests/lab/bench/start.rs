@@ -2,15 +2,16 @@
 
 use std::process::Command;
 
-use super::{Table, profile, rounds, seconds, time_to_ready};
+use super::{Table, profile, rounds, seconds, settle, time_to_ready};
+use crate::generated::{Case, KUBELET_FLAGS};
 use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node, Output};
 use crate::support::cluster::version;
 
 const GIGABIT: f64 = 125e6;
 
-fn plain_start(master: &Node, node: &Node) -> f64 {
+fn plain_start(master: &Node, node: &Node, flags: &str) -> f64 {
     node.shadow("systemctl", r#"[[ $* == *start*@(kubelet|monitor|addons|label)* ]] || exec $REAL "$@""#);
-    node.apply("--wait none").exits(0);
+    node.apply(&format!("--wait none {flags}")).exits(0);
     node.unshadow("systemctl");
     let services = if node.name == master.name { "containerd etcd kubelet" } else { "containerd kubelet" };
     node.sh(&format!("systemctl stop {services}; rm -rf /var/lib/etcddisk/member /etc/kubernetes/etcd-has-had-data"));
@@ -25,7 +26,7 @@ fn apply(table: &mut Table, row: &str, (master, node): (&Node, &Node), flags: &s
 }
 
 fn run_again(table: &mut Table, row: &str, node: &Node) {
-    node.sh("sleep 3");
+    settle();
     (0..3).for_each(|_| table.add(format!("{row}: nothing to do, s"), seconds(node, "nodeboot apply")));
     profile(node);
 }
@@ -38,10 +39,29 @@ fn master() {
         let lab = Lab::new();
         let node = lab.boot_with_disk(Image::Baked, &lab.master(0));
         if is_plain {
-            table.add("Baked master: plain start, s", plain_start(&node, &node));
+            table.add("Baked master: plain start, s", plain_start(&node, &node, ""));
         } else {
             apply(&mut table, "Baked master", (&node, &node), "");
             run_again(&mut table, "Baked master", &node);
+        }
+    }
+}
+
+#[test]
+#[ignore = "benchmark"]
+fn generated_cluster() {
+    let Some(case) = Case::make() else { return };
+    let mut table = Table::default();
+    for is_plain in (0..rounds()).flat_map(|_| [true, false]) {
+        let lab = Lab::new();
+        let (master, agent) = (case.master(&lab), case.agent(&lab));
+        for (row, node) in [("Generated master", &master), ("Generated agent", &agent)] {
+            if is_plain {
+                table.add(format!("{row}: plain start, s"), plain_start(&master, node, KUBELET_FLAGS));
+            } else {
+                apply(&mut table, row, (&master, node), KUBELET_FLAGS);
+            }
+            settle();
         }
     }
 }
@@ -60,7 +80,7 @@ fn agents() {
 
     for _ in 0..rounds() {
         let plain = lab.boot(Image::Baked, &inputs.next().unwrap());
-        table.add("Baked agent: plain start, s", plain_start(&master, &plain));
+        table.add("Baked agent: plain start, s", plain_start(&master, &plain, ""));
         drop(plain);
 
         let baked = lab.boot(Image::Baked, &inputs.next().unwrap());
