@@ -14,7 +14,6 @@ pub struct Manner {
     pub goes_on: bool,
     /// It names the run's backup.
     pub started: SystemTime,
-
     /// Binaries are hashed even if their size and time are as they were.
     pub is_thorough: bool,
     /// Whatever is replaced is backed up.

@@ -163,7 +163,7 @@ impl Draft {
         let mut followers = vec![Vec::new(); self.steps.len() + gates.len()];
         edges.into_iter().for_each(|(earlier, later)| followers[earlier].push(later));
 
-        let plan = Plan { steps: self.steps, followers };
+        let plan = Plan { steps: self.steps, followers, gates };
         let mut frontier = Frontier::new(&plan);
         while let Some(index) = frontier.next_ready() {
             frontier.complete(index);
@@ -188,9 +188,27 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// For each step, and then each gate, the points that wait for it.
     followers: Vec<Vec<usize>>,
+    gates: BTreeMap<&'static str, usize>,
 }
 
 impl Plan {
+    pub fn owns(&self, path: &Path) -> bool {
+        self.steps.iter().any(|step| step.resource.path() == Some(path))
+    }
+
+    /// Leaves out every step that waits for `point`, however indirectly.
+    pub fn end_at(&mut self, point: Point) {
+        let start = match point {
+            Point::Step(index) => Some(index),
+            Point::Gate(name) => self.gates.get(name).copied(),
+        };
+        let (mut found, mut ahead) = (BTreeSet::new(), Vec::from_iter(start));
+        while let Some(next) = ahead.pop() {
+            ahead.extend(self.followers[next].iter().filter(|later| found.insert(**later)));
+        }
+        self.steps.iter_mut().enumerate().for_each(|(index, step)| step.is_left_out |= found.contains(&index));
+    }
+
     pub fn leave_out(&mut self, is_unwanted: impl Fn(&Step) -> bool) {
         self.steps.iter_mut().for_each(|step| step.is_left_out |= is_unwanted(step));
     }

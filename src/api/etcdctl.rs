@@ -56,7 +56,11 @@ impl Access {
         let tool = self.tool(if self.folder.join("etcdutl").exists() { "etcdutl" } else { "etcdctl" });
         // A snapshot ends in its SHA-256. A copy of a database is whole pages, and has none.
         let is_copy = snapshot.metadata().is_ok_and(|file| file.len() % 512 == 0);
-        let command = tool.args(["snapshot", "restore"]).arg(snapshot).arg("--data-dir").arg(folder);
+        let command = tool.args(["snapshot", "restore"]);
+        // With revisions beyond any that was handed out, every watcher in the cluster has to list afresh.
+        let can_bump = command.clone().arg("--help").run().await.is_ok_and(|help| help.contains("--bump-revision"));
+        let bump = ["--bump-revision=1000000000", "--mark-compacted"].into_iter().filter(|_| can_bump);
+        let command = command.arg(snapshot).arg("--data-dir").arg(folder).args(bump);
         command.args(flags.as_flags()).args(is_copy.then_some("--skip-hash-check")).run().await.map(drop)
     }
 }

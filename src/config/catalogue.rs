@@ -106,6 +106,9 @@ impl NodeConfig {
     }
 }
 
+/// The components whose images a release's server tarball holds. A node runs only the first.
+pub const IN_RELEASE: [&str; 4] = ["kube-proxy", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
 /// A minor from which a program no longer starts with this flag. `feature-gates` stands for all programs' gates.
 pub fn removed_in(program: &str, name: &str) -> Option<u32> {
     rows(REMOVED, program).find(|(_, names)| names.split(' ').any(|other| other == name))?.0.parse().ok()

@@ -57,6 +57,7 @@ pub fn redactor(config: &NodeConfig) -> Redactor {
     });
     config.cluster.token_parts().into_iter().for_each(|(_, secret)| redactor.learn(secret));
     learn_passwords(&config.runtime.config.clone().into(), &mut redactor);
+    learn_passwords(&config.kubelet.config.clone().into(), &mut redactor);
     config.azure.iter().for_each(|azure| learn_passwords(&azure.provider.clone().into(), &mut redactor));
     let urls = config.kubelet.environment.values().filter_map(|value| url::Url::parse(value).ok());
     urls.for_each(|url| redactor.learn_url(&url));

@@ -2,13 +2,14 @@
 //!
 //! Azure never updates a VM's custom data, so after a rotation the input holds the old set for good.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::{NodeConfig, Problems, defaults, gce, kubeconfig, paths, yaml};
+use crate::host::backups;
 use crate::host::root::Root;
 use crate::pki::{Certificate, KeyPair};
 use crate::secret::Secret;
@@ -76,7 +77,7 @@ pub fn keep_gce_certificates(config: &mut NodeConfig, root: &Root, problems: &mu
     let file = |name: &str| {
         [gce::MASTER_MOUNT, ""].iter().find_map(|disk| read(root, format!("{disk}{}/{name}", gce::KEPT).as_ref()))
     };
-    let pair = |cert, key| KeyPair::usable(&file(cert)?, &file(key)?);
+    let pair = |cert, key| KeyPair::matching(&file(cert)?, &file(key)?);
     let ca = file("ca.crt").and_then(|pem| Certificate::try_from(String::from_utf8(pem).ok()?).ok());
     let (Some(gce), Some(ca), Some(server)) = (&mut config.gce, ca, pair("server.cert", "server.key")) else { return };
     let pki = &mut config.pki;
@@ -90,6 +91,9 @@ pub fn keep_gce_certificates(config: &mut NodeConfig, root: &Root, problems: &mu
     if pki.api_server_client == gce.kubecfg {
         pki.api_server_client.clone_from(&kubecfg);
     }
+    // kube-env may be of another CA. The master's kubelet also has a token.
+    pki.client = pki.client.take().filter(|pair| pair.cert.is_issued_by(&ca));
+    pki.ca_key = pki.ca_key.take().filter(|key| ca.check_key(key).is_ok());
     (gce.kubecfg, config.cluster.ca) = (kubecfg, Some(ca));
     (pki.api_server_cert, pki.api_server_key) = (Some(server.cert), Some(server.key));
     problems.warn(gce::KEPT, format!("keeping the certificates that are there; {OVERRIDE}"));
@@ -99,6 +103,10 @@ pub fn keep_gce_certificates(config: &mut NodeConfig, root: &Root, problems: &mu
 struct Set {
     ca: Certificate,
     has_other_ca: bool,
+    /// The CA's file, if it is missing or damaged.
+    lost: Option<PathBuf>,
+    /// Valid pairs under some other CA.
+    strays: Vec<String>,
     kept: Vec<String>,
     broken: Vec<String>,
 }
@@ -114,11 +122,16 @@ impl Set {
         });
         let kept = other.iter().map(|_| name.to_owned()).collect();
         let has_other_ca = other.map(|ca| *given = ca).is_some();
-        Self { ca: given.clone(), has_other_ca, kept, broken: Vec::new() }
+        let lost = certificate(root, name).is_none().then(|| paths::cert(name));
+        Self { ca: given.clone(), has_other_ca, lost, strays: Vec::new(), kept, broken: Vec::new() }
     }
 
     fn report(self, problems: &mut Problems) {
-        if !self.broken.is_empty() && self.has_other_ca {
+        if let Some(lost) = self.lost.filter(|_| !self.strays.is_empty()) {
+            let (lost, strays) = (lost.display(), self.strays.join(", "));
+            let message = format!("holds {strays} under another CA than the input's; put back {lost}, or {OVERRIDE}");
+            problems.error(paths::CERTS, message);
+        } else if !self.broken.is_empty() && self.has_other_ca {
             let broken = self.broken.join(", ");
             let message =
                 format!("holds another CA than the input, but no usable {broken}; restore that, or {OVERRIDE}");
@@ -136,6 +149,9 @@ impl Set {
 
     fn choose(&mut self, name: &str, given: &mut KeyPair, installed: Option<KeyPair>) {
         let given_is_usable = given.cert.is_issued_by(&self.ca) && !given.cert.has_expired();
+        if installed.as_ref().is_some_and(|pair| !pair.cert.has_expired() && !pair.cert.is_issued_by(&self.ca)) {
+            self.strays.push(name.into());
+        }
         match installed.filter(|installed| installed.cert.is_issued_by(&self.ca)) {
             Some(installed) if installed.cert.der() == given.cert.der() => {}
             Some(installed) if !given_is_usable || installed.cert.not_before >= given.cert.not_before => {
@@ -178,7 +194,16 @@ pub fn keep_encryption_key(config: &mut NodeConfig, root: &Root, problems: &mut 
     }
 }
 
-/// Operators renew a service principal's secret by editing azure.json. `document` is a config before its overlays.
+/// Whether a run here has replaced this secret with another. Its backup of azure.json shows that.
+pub fn has_retired_cloud_secret(document: &Value, root: &Root) -> bool {
+    let holds_it = |run: &String| {
+        let old = root.text(Root::new(backups::path(run)).join(paths::AZURE_JSON)).unwrap_or_default();
+        serde_json::from_str::<Value>(&old).is_ok_and(|old| old["aadClientSecret"] == document["azure"]["clientSecret"])
+    };
+    document["azure"]["clientSecret"].is_string() && backups::runs(root).iter().any(holds_it)
+}
+
+/// Operators renew a service principal's secret by editing azure.json.
 pub fn keep_cloud_secret(document: &mut Value, root: &Root, problems: &mut Problems) {
     let installed = read(root, paths::AZURE_JSON.as_ref()).and_then(|bytes| serde_json::from_slice(&bytes).ok());
     let installed: Value = installed.unwrap_or_default();

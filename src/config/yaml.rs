@@ -1,10 +1,10 @@
 //! The one place that knows the YAML crate. Its errors never quote the input, which holds secrets.
 
 use serde::de::DeserializeOwned;
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
-use serde_saphyr::{DuplicateKeyPolicy, Options, Tagged, options};
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options, Tagged, options};
 
 /// A scalar's text as it stands, and whether it is tagged `!!binary`.
 #[derive(serde::Deserialize)]
@@ -39,11 +39,17 @@ fn lenient() -> Options {
         legacy_octal_numbers: true,
         ignore_binary_tag_for_string: true,
         duplicate_keys: DuplicateKeyPolicy::LastWins,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
     }
 }
 
 pub fn parse_lenient<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_saphyr::from_str_with_options(text, lenient()).map_err(|error| describe(&error))
+}
+
+/// The same, and as in PyYAML neither `y` nor `12e34` is anything but a word.
+pub fn parse_cloud_config(text: &str) -> Result<Value, String> {
+    retyped(parse_lenient(text)?, text, lenient(), Words::PyYamls)
 }
 
 /// As our own config is read: `no` and `0644` stay text, and a repeated key is an error.
@@ -57,17 +63,28 @@ pub fn parse(text: &str) -> Result<Value, String> {
 
 /// In the maps with these names, a number stays as it was typed: `1.10` is not `1.1`, nor `0x10` 16.
 pub fn parse_keeping_text(text: &str, maps: &[&str]) -> Result<Value, String> {
-    let mut value = parse(text)?;
-    let second_reading = Retyped { value: &mut value, maps, is_text: false };
-    serde_saphyr::with_deserializer_from_str_with_options(text, strict(), |reader| second_reading.deserialize(reader))
+    retyped(parse(text)?, text, strict(), Words::Below(maps))
+}
+
+fn retyped(mut value: Value, text: &str, options: Options, words: Words<'_>) -> Result<Value, String> {
+    let second_reading = Retyped { value: &mut value, words };
+    serde_saphyr::with_deserializer_from_str_with_options(text, options, |reader| second_reading.deserialize(reader))
         .map_err(|error| describe(&error))?;
     Ok(value)
 }
 
+/// Which scalars are text, though they look like something else.
+#[derive(Clone, Copy, PartialEq)]
+enum Words<'a> {
+    /// Numbers, in the maps with these names.
+    Below(&'a [&'a str]),
+    Numbers,
+    PyYamls,
+}
+
 struct Retyped<'a> {
     value: &'a mut Value,
-    maps: &'a [&'a str],
-    is_text: bool,
+    words: Words<'a>,
 }
 
 impl<'de> DeserializeSeed<'de> for Retyped<'_> {
@@ -76,7 +93,20 @@ impl<'de> DeserializeSeed<'de> for Retyped<'_> {
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<(), D::Error> {
         match self.value {
             Value::Object(_) => reader.deserialize_map(self),
-            Value::Number(number) if self.is_text => {
+            Value::Array(_) if self.words == Words::PyYamls => reader.deserialize_seq(self),
+            Value::Number(_) | Value::Bool(_) | Value::Null if self.words == Words::PyYamls => {
+                let Some(typed) = Option::<String>::deserialize(reader)? else { return Ok(()) };
+                let is_word = match &*self.value {
+                    Value::Bool(_) => typed.len() == 1,
+                    // A number too large to hold has become null.
+                    other => other.is_f64() || other.is_null(),
+                };
+                if is_word && !typed.contains('.') {
+                    *self.value = typed.into();
+                }
+                Ok(())
+            }
+            Value::Number(number) if self.words == Words::Numbers => {
                 let typed = String::deserialize(reader)?;
                 if typed != number.to_string() {
                     *self.value = typed.into();
@@ -92,14 +122,26 @@ impl<'de> Visitor<'de> for Retyped<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("a map")
+        f.write_str("a map or a list")
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<(), S::Error> {
+        for value in self.value.as_array_mut().into_iter().flatten() {
+            items.next_element_seed(Retyped { value, words: self.words })?;
+        }
+        items.next_element::<IgnoredAny>().map(drop)
     }
 
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
         while let Some(name) = map.next_key::<String>()? {
-            let is_text = self.is_text || self.maps.contains(&name.as_str());
-            let value = self.value.get_mut(name);
-            map.next_value_seed(Retyped { value: value.unwrap_or(&mut Value::Null), maps: self.maps, is_text })?;
+            let words = match self.words {
+                Words::Below(maps) if maps.contains(&name.as_str()) => Words::Numbers,
+                same => same,
+            };
+            match self.value.get_mut(name) {
+                Some(value) => map.next_value_seed(Retyped { value, words })?,
+                None => drop(map.next_value::<IgnoredAny>()?),
+            }
         }
         Ok(())
     }
@@ -136,6 +178,14 @@ pub fn write_compact(value: &Value) -> crate::error::Result<String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn cloud_config_has_pyyamls_words() {
+        let text = "a: [y, N, yes, 1234e56, 12e3456, 1.5, 0644, ~, 'null', '']\nb: {c: [1]}\nb: &b {d: n}\ne: {<<: *b, f: }\n1: x";
+        let words = serde_json::json!(["y", "N", true, "1234e56", "12e3456", 1.5, 420, null, "null", ""]);
+        let expected = serde_json::json!({"a": words, "b": {"d": "n"}, "e": {"d": "n", "f": null}, "1": "x"});
+        assert_eq!(super::parse_cloud_config(text).unwrap(), expected);
+    }
+
     #[test]
     fn errors_give_the_line_and_none_of_the_text() {
         for broken in [

@@ -15,6 +15,8 @@ pub const PROXY_ENVIRONMENT: &str = "/etc/default/nodeboot-proxy";
 pub const REGISTRY_HOSTS: &str = "/etc/containerd/certs.d";
 /// The first line of a file that nodeboot may later remove.
 pub const OWN_FILE: &str = "# Written by nodeboot.";
+/// It matches the MAC of the VM on which it was written.
+pub const CLOUD_INIT_NETPLAN: &str = "/etc/netplan/50-cloud-init.yaml";
 pub const RESOLVED_UPSTREAM: &str = "/run/systemd/resolve/resolv.conf";
 
 #[derive(Clone, Debug, Default)]
@@ -43,15 +45,19 @@ pub struct Facts {
     /// Provisioning, ours or the scripts', has run to its end here before.
     pub provisioned: bool,
     /// What the saved config says of this node.
+    pub has_saved_config: bool,
     pub saved_as_master: bool,
     pub saved_version: Option<String>,
     /// The mirror settings that nodeboot has written for containerd.
     pub own_mirror_files: Vec<PathBuf>,
     pub manifests: Vec<PathBuf>,
+    pub runs_docker: bool,
     pub has_cloud_init: bool,
     pub has_chrony: bool,
     pub has_timesyncd: bool,
     pub has_network_files: bool,
+    /// It has systemd-networkd, and nothing but cloud-init has set up its network.
+    pub needs_networkd: bool,
     pub has_proxy_files: bool,
     pub has_cgroup_v1: bool,
     pub has_bpf_mount: bool,
@@ -91,12 +97,14 @@ impl Facts {
         let mirrors = root.list(REGISTRY_HOSTS).into_iter().map(|folder| folder.join("hosts.toml"));
         Self {
             is_the_node: true,
+            has_saved_config: !saved.is_null(),
             saved_as_master: saved["role"] == "master",
             saved_version: saved["kubernetes"]["version"].as_str().map(str::to_owned),
             own_mirror_files: mirrors
                 .filter(|path| root.text(path).is_some_and(|text| text.starts_with(OWN_FILE)))
                 .collect(),
             manifests: root.list("/etc/kubernetes/manifests"),
+            runs_docker: root.exists("/run/docker.pid"),
             os: os(root),
             provisioned: is_provisioned(root),
             has_chrony: root.exists("/usr/sbin/chronyd"),
@@ -105,6 +113,9 @@ impl Facts {
                 .list("/etc/systemd/network")
                 .iter()
                 .any(|file| file.extension().is_some_and(|kind| kind == "network")),
+            needs_networkd: root.exists("/lib/systemd/systemd-networkd")
+                && root.list("/etc/netplan").iter().all(|file| file.as_os_str() == CLOUD_INIT_NETPLAN)
+                && !["/sbin/ifup", "/usr/sbin/NetworkManager"].iter().any(|program| root.exists(program)),
             has_proxy_files: root.exists(PROXY_ENVIRONMENT),
             has_cgroup_v1: !root.exists("/sys/fs/cgroup/cgroup.controllers"),
             has_bpf_mount: root.text("/proc/self/mounts").is_some_and(|mounts| mounts.contains(" /sys/fs/bpf bpf ")),
@@ -124,14 +135,19 @@ impl Facts {
     }
 }
 
-/// A captured image may hold the marker, but not the node's key.
+/// A captured image may hold the marker, but neither the node's key nor its config.
 pub fn is_provisioned(root: &Root) -> bool {
     let credentials = [
         "/etc/kubernetes/certs/client.key",
         "/etc/kubernetes/certs/kubeletserver.key",
         "/var/lib/kubelet/bootstrap-kubeconfig",
     ];
-    root.exists(PROVISIONED_MARKER) && credentials.iter().any(|path| root.exists(path))
+    let has_run = || root.exists(state::path(state::CONFIG)) && has_run_pods(root);
+    root.exists(PROVISIONED_MARKER) && (credentials.iter().any(|path| root.exists(path)) || has_run())
+}
+
+pub fn has_run_pods(root: &Root) -> bool {
+    root.exists("/var/lib/kubelet/pods")
 }
 
 /// On a node in service, routine upgrades leave the marker too, and nobody acts on it.

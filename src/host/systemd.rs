@@ -54,6 +54,11 @@ pub fn systemctl<'a>(args: impl IntoIterator<Item = &'a str>) -> Command {
     Command::new("systemctl").args(args)
 }
 
+pub async fn is_stopping() -> bool {
+    let jobs = systemctl(["list-jobs", "--no-legend", "shutdown.target"]).run().await;
+    jobs.is_ok_and(|jobs| jobs.contains("shutdown.target"))
+}
+
 pub async fn show(unit: &str) -> Result<Unit> {
     Ok(show_all(&[unit]).await?.pop().unwrap_or_default())
 }

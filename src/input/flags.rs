@@ -2,9 +2,22 @@
 
 use crate::config::Pairs;
 
-/// The last of a repeated flag wins.
+/// Kubernetes adds up the values of these when they are repeated.
+const CUMULATIVE: [&str; 3] = ["feature-gates", "node-labels", "runtime-config"];
+
 pub fn read(text: &str) -> Result<Pairs, String> {
-    in_order(text).map(Pairs::from_iter)
+    in_order(text).map(merged)
+}
+
+/// Of any other repeated flag, the last wins.
+pub fn merged(given: Vec<(String, String)>) -> Pairs {
+    let mut flags = Pairs::default();
+    for (name, value) in given {
+        let earlier = flags.remove(&name).filter(|_| CUMULATIVE.contains(&name.as_str()));
+        let parts: Vec<_> = earlier.into_iter().chain([value]).filter(|part| !part.is_empty()).collect();
+        flags.insert(name, parts.join(","));
+    }
+    flags
 }
 
 pub fn in_order(text: &str) -> Result<Vec<(String, String)>, String> {

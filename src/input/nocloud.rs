@@ -9,7 +9,7 @@ use crate::config::machine::Instance;
 use crate::config::{Problems, yaml};
 
 pub fn read(folder: &Path, problems: &mut Problems) -> Result<Instance, String> {
-    let meta = read_verbatim(&folder.join("meta-data")).and_then(|text| yaml::parse_lenient::<Value>(&text));
+    let meta = read_verbatim(&folder.join("meta-data")).and_then(|text| yaml::parse_cloud_config(&text));
     let meta = meta.map_err(|error| format!("meta-data {error}"))?;
     let text = |value: &Value| value.as_str().map(str::to_owned).or(value.as_number().map(ToString::to_string));
     let keys = match &meta["public-keys"] {

@@ -49,7 +49,7 @@ impl Parts {
         }
         let leaves = message.parts().filter(|part| !part.ctype.mimetype.starts_with("multipart/"));
         for (part, number) in leaves.zip(1..) {
-            if part.headers.get_first_value("Merge-Type").is_some() {
+            if ["Merge-Type", "X-Merge-Type"].iter().any(|name| part.headers.get_first_value(name).is_some()) {
                 problems.warn(PLACE, "`Merge-Type` is ignored: a later part's key replaces an earlier one's");
             }
             if let Some(text) = problems.take(format!("{PLACE}, part {number}"), body(part)) {

@@ -76,13 +76,12 @@ pub async fn discover(root: &Root) -> Result<Loaded, Refusal> {
 /// Saves the config, and brings the files into nodeboot's form. What runs goes on running.
 pub async fn adopt(session: &mut Session, is_preview: bool) -> Result<Record, Refusal> {
     let root = session.root.clone();
-    // One that was cut short is finished.
-    if root.exists(state::path(state::CONFIG))
-        && Record::load(&root)?.is_some_and(|run| run.outcome == Outcome::Succeeded)
-    {
+    let is_saved = root.exists(state::path(state::CONFIG));
+    if is_saved && Record::load(&root)?.is_some_and(|run| run.outcome == Outcome::Succeeded) {
         return Err(Error::input("this node has a saved config already").remedy("Use `nodeboot repair`.").into());
     }
-    let mut loaded = discover(&root).await?;
+    // One that was cut short is finished from its config, for a saved one may hold more than the machine tells.
+    let mut loaded = if is_saved { load::saved_node(Some(WaitFor::None))? } else { discover(&root).await? };
     // An expired cluster is adopted in order to be renewed.
     loaded.overlooked.retain(|problem| !problem.message.contains("expired"));
     if !loaded.overlooked.is_empty() {

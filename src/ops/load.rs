@@ -99,8 +99,8 @@ impl Loaded {
         let has_strays = self.overlooked.iter().any(|problem| problem.place == paths::CERTS);
         let differs = |(name, wanted): (&str, &Option<Certificate>)| {
             let (path, wanted) = (paths::cert(name), wanted.as_ref()?);
-            let installed = Certificate::try_from(root.text(&path)?).ok()?;
-            (!installed.has_key_of(wanted) || (has_strays && name == "ca")).then_some(path)
+            let installed = root.text(&path).and_then(|text| Certificate::try_from(text).ok());
+            (installed.is_some_and(|ca| !ca.has_key_of(wanted)) || (has_strays && name == "ca")).then_some(path)
         };
         [("ca", &self.config.cluster.ca), ("etcd-ca", &self.config.pki.etcd_ca)]
             .into_iter()
@@ -139,6 +139,8 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
     let root = Root::system();
     let mut problems = Problems::default();
     let mut facts = if matches!(target, Target::BlankVm) { Facts::default() } else { Facts::gather(&root) };
+    // Mending a node is no time for a first boot's upgrades and reboot, whatever has become of its marker.
+    facts.provisioned |= matches!(target, Target::ThisMachine { is_lenient: true, .. }) && facts::has_run_pods(&root);
     let mut node = None;
     if let (None, Some(path)) = (&inputs.variables, &inputs.custom_data) {
         let bytes =
@@ -256,10 +258,17 @@ fn read(
         (None, None, None) if target.is_none() => json!({}),
         (None, None, None) => saved(root)?,
     };
-    if matches!(target, Some(Target::ThisMachine { replace_pki: false, .. })) && facts::is_provisioned(root) {
+    let keeps_secret =
+        matches!(target, Some(Target::ThisMachine { replace_pki: false, .. })) && facts::is_provisioned(root);
+    if keeps_secret {
         installed::keep_cloud_secret(&mut document, root, problems);
     }
     let references = input::overlay(&mut document, inputs.config.as_deref(), &inputs.settings, problems);
+    // A config file is edited in order to change the node, so only a secret that is known to be old gives way.
+    let is_set = inputs.settings.iter().any(|setting| setting.starts_with("azure.clientSecret"));
+    if keeps_secret && inputs.config.is_some() && !is_set && installed::has_retired_cloud_secret(&document, root) {
+        installed::keep_cloud_secret(&mut document, root, problems);
+    }
     if inputs.config.is_some()
         && document.to_string().contains(REDACTED)
         && let Ok(whole) = saved(root)

@@ -43,8 +43,10 @@ pub struct Repair {
 pub fn load(root: &Root, wait: Option<WaitFor>) -> Result<Loaded, Refusal> {
     let loaded = load::saved_node(wait)?;
     let Some(ca) = loaded.other_cas(root).pop() else { return Ok(loaded) };
-    let error =
-        Error::input(format!("{} is another CA than the one that this node's certificates are under", ca.display()));
+    let error = Error::input(format!(
+        "{} is missing, or is another CA than the one that this node's certificates are under",
+        ca.display()
+    ));
     Err(error.remedy("Only `nodeboot apply --replace-pki` replaces a CA.").into())
 }
 

@@ -1,15 +1,13 @@
 //! The right to change this machine: root, the lock, and the one deadline.
 
-use crate::engine::Engine;
-
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::load::Loaded;
-use crate::engine::Observer;
 use crate::engine::limit::Limit;
 use crate::engine::lock::Lock;
 use crate::engine::record::{Record, StepOutcome, StepRecord};
+use crate::engine::{Engine, Observer};
 use crate::error::{Error, Result};
 use crate::host::facts::REBOOT_MARKER;
 use crate::host::root::Root;

@@ -36,13 +36,13 @@ pub fn csv_line(fields: &[&str]) -> String {
 }
 
 /// As Go's gcfg reads it. A value that kube-env has quoted itself stays as it is.
-pub fn ini_section(name: &str, settings: &Pairs) -> String {
-    let line = |(key, value): (&String, &String)| {
+pub fn ini_section<'a>(name: &str, settings: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let line = |(key, value): (&str, &str)| {
         let is_quoted = value.len() > 1 && value.starts_with('"') && value.ends_with('"') && !value.contains('\n');
         let is_plain = is_quoted || !value.contains(['"', '\\', ';', '#', '\n']);
-        format!("{key} = {}\n", if is_plain { value.clone() } else { quoted(value, &['"', '\\']).replace('\n', "\\n") })
+        format!("{key} = {}\n", if is_plain { value.into() } else { quoted(value, &['"', '\\']).replace('\n', "\\n") })
     };
-    format!("[{name}]\n{}", settings.iter().map(line).collect::<String>())
+    format!("[{name}]\n{}", settings.map(line).collect::<String>())
 }
 
 /// Makes each `(key, line)` the only line of `text` that starts with that key.

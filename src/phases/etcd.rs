@@ -87,8 +87,12 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         plan.step(Phase::Preflight, "etcd version", probe, (gate::BEGUN, gate::PROBED)).code(ExitCode::EtcdConfig);
     }
     // Only now is a new VM's disk there to read, and the binary there to ask.
-    let upgrade =
-        Upgrade { binary: binary.clone(), database: etcd.database(), access: access(plan.config, plan.facts)? };
+    let upgrade = Upgrade {
+        binary: binary.clone(),
+        database: etcd.database(),
+        log: etcd.log(),
+        access: access(plan.config, plan.facts)?,
+    };
     plan.step(Phase::Etcd, "snapshot before an upgrade", upgrade, (gate::WRITTEN, gate::CONFIGURED))
         .after(gate::MOUNTED)
         .asks_services()
@@ -148,11 +152,17 @@ fn refuse_second_cluster(plan: &mut Builder<'_>, etcd: &Etcd) {
     const REJOIN: &str =
         "Attach this master's old etcd disk, or use `nodeboot etcd replace-member` or `nodeboot etcd restore`.";
     let data = etcd.log();
-    let witness = File::composed(ETCD_HAS_HAD_DATA, move |root, _| match root.list(&data).is_empty() {
-        true => Ok(Wanted::Nothing),
-        false => Ok(Wanted::Content(HAS_HAD_DATA_TEXT.into())),
-    });
-    plan.place_between(Phase::Etcd, witness, (gate::PROVEN, gate::TIDIED));
+    if plan.facts.provisioned && !plan.facts.has_saved_config {
+        // The scripts built this master, and left no such file. Its disk may be lost already.
+        let witness = File::new(ETCD_HAS_HAD_DATA, HAS_HAD_DATA_TEXT);
+        plan.place_between(Phase::Etcd, witness, (gate::PROBED, gate::CHECKED)).serves(Phase::all());
+    } else {
+        let witness = File::composed(ETCD_HAS_HAD_DATA, move |root, _| match root.list(&data).is_empty() {
+            true => Ok(Wanted::Nothing),
+            false => Ok(Wanted::Content(HAS_HAD_DATA_TEXT.into())),
+        });
+        plan.place_between(Phase::Etcd, witness, (gate::PROVEN, gate::TIDIED));
+    }
     if is_joining(etcd) {
         return;
     }
@@ -170,5 +180,7 @@ fn refuse_second_cluster(plan: &mut Builder<'_>, etcd: &Etcd) {
             .remedy(remedy))
     };
     let guard = Wait::until("the disk holds this member's data", probe);
-    plan.step(Phase::Etcd, "etcd membership", guard, (gate::MOUNTED, gate::CONFIGURED)).code(ExitCode::EtcdConfig);
+    plan.step(Phase::Etcd, "etcd membership", guard, (gate::WRITTEN, gate::CONFIGURED))
+        .after(gate::MOUNTED)
+        .code(ExitCode::EtcdConfig);
 }

@@ -30,13 +30,18 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         persistent_disk(plan);
         kept_files(plan, gce);
         if !gce.cloud_config.is_empty() {
-            plan.provide(
-                Phase::Cloud,
-                File::new(CLOUD_CONFIG, encode::ini_section("global", &gce.cloud_config)).private(),
-            );
+            plan.provide(Phase::Cloud, File::new(CLOUD_CONFIG, cloud_config(gce)).private());
         }
     }
     Ok(())
+}
+
+/// Each tag takes a line of its own.
+fn cloud_config(gce: &Gce) -> String {
+    let settings = gce.cloud_config.iter().flat_map(|(name, value)| {
+        value.split(move |c| c == ',' && name == "node-tags").map(move |value| (name.as_str(), value))
+    });
+    encode::ini_section("global", settings)
 }
 
 fn motd(plan: &mut Builder<'_>) {

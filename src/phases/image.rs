@@ -6,13 +6,13 @@ use super::{Builder, acr, artifacts, files, gate, hosts, own_file, packages, pro
 use crate::config::{ImageBase, NetworkPlugin, NodeConfig, paths};
 use crate::error::Result;
 use crate::exit::ExitCode;
-use crate::host::facts::Facts;
+use crate::host::facts::{CLOUD_INIT_NETPLAN, Facts};
 use crate::host::systemd::systemctl;
 use crate::phase::Phase;
 use crate::plan::{Draft, Plan};
 use crate::resource::artifact::image;
 use crate::resource::command::{Done, Run};
-use crate::resource::entry::OwnBinary;
+use crate::resource::entry::{Absent, OwnBinary};
 use crate::resource::file::File;
 use crate::resource::image::{BakedImage, Pulled};
 use crate::secret::Redactor;
@@ -80,10 +80,21 @@ fn nodeboot(plan: &mut Builder<'_>, extras: &Extras) {
     }
     if !extras.keeps_cloud_init {
         plan.provide(Phase::Files, File::new("/etc/cloud/cloud-init.disabled", ""));
-        let is_enabled = Done::when(|root| root.exists(paths::unit("multi-user.target.wants/nodeboot-final.service")));
-        let enable = Run::new("enable", [systemctl(["enable", "nodeboot-final.service"])], is_enabled);
-        plan.step(Phase::System, "first-boot units", enable, (gate::WRITTEN, gate::ENABLED)).code(ExitCode::UnitStart);
+        enable(plan, "nodeboot-final.service");
+        if plan.facts.needs_networkd {
+            // `boot` then gives each VM DHCP.
+            plan.provide(Phase::Network, Absent(CLOUD_INIT_NETPLAN.into()));
+            enable(plan, "systemd-networkd.service");
+        }
     }
+}
+
+fn enable(plan: &mut Builder<'_>, unit: &'static str) {
+    let is_enabled = Done::when(move |root| {
+        root.join(paths::unit(&format!("multi-user.target.wants/{unit}"))).symlink_metadata().is_ok()
+    });
+    let enable = Run::new("enable", [systemctl(["enable", unit])], is_enabled);
+    plan.step(Phase::System, unit, enable, (gate::WRITTEN, gate::ENABLED)).code(ExitCode::UnitStart);
 }
 
 fn for_aks_engine(plan: &mut Builder<'_>) -> Result<()> {

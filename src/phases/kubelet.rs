@@ -39,7 +39,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     if !kubelet.config.is_empty() {
         let mut document = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"});
         overlay(&mut document, kubelet.config.clone().into());
-        plan.place(Phase::Kubelet, File::new(paths::KUBELET_CONFIG, yaml::write(&document)?));
+        plan.place(Phase::Kubelet, plan.text_file(paths::KUBELET_CONFIG, yaml::write(&document)?));
     }
 
     let (flags, labels) = (encode::flag_words(&kubelet.flags), kubelet.labels.joined());

@@ -20,6 +20,8 @@ use crate::resource::file::{File, Wanted};
 use crate::resource::interfaces::Interfaces;
 use crate::resource::service::Service;
 
+/// That of a default VPC.
+const GCE_MTU: u32 = 1460;
 const CNI_CONFIGS: &str = "/etc/cni/net.d";
 
 pub fn add(plan: &mut Builder<'_>) -> Result<()> {
@@ -32,7 +34,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         NetworkPlugin::Azure => azure_cni(plan)?,
         NetworkPlugin::Kubenet if config.is_built_in() && config.network.is_bridged() && !plan.uses_docker() => {
             // containerd makes the real config of it, once the node has its range.
-            let mtu = config.network.mtu.unwrap_or(1500).to_string();
+            let mtu = config.network.mtu.unwrap_or(if config.gce.is_some() { GCE_MTU } else { 1500 }).to_string();
             plan.provide(
                 Phase::Network,
                 File::new(CNI_TEMPLATE, include_str!("../../assets/bridge.conflist").replace("1500", &mtu)),

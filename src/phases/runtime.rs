@@ -16,6 +16,7 @@ use crate::phase::Phase;
 use crate::plan::{Added, Point};
 use crate::resource::account::Account;
 use crate::resource::command::{Done, Run};
+use crate::resource::docker_pods::DockerPods;
 use crate::resource::entry::Absent;
 use crate::resource::file::{File, Wanted};
 use crate::resource::image::ctr;
@@ -59,6 +60,10 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
             .after(gate::PACKAGED)
             .point();
         remove_bridge(plan, (stopped, gate::CONFIGURED));
+    }
+    if plan.facts.provisioned && plan.facts.runs_docker {
+        plan.step(Phase::Runtime, "Docker's pods", DockerPods, (started, gate::KUBELET_MAY_START))
+            .code(ExitCode::UnitStop);
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Builder, own_file};
+use crate::config::catalogue::IN_RELEASE;
 use crate::exit::ExitCode;
 use crate::phase::Phase;
 use crate::plan::Point;
@@ -13,8 +14,7 @@ pub const IMPORTED: Point = Point::Gate("saved images are imported");
 
 /// Each component that this node runs from a saved image, with the place of its archive.
 pub fn archives(plan: &Builder<'_>) -> Vec<(&'static str, PathBuf)> {
-    let all = ["kube-proxy", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
-    let used = all.into_iter().take(if plan.config.is_master() { all.len() } else { 1 });
+    let used = IN_RELEASE.into_iter().take(if plan.config.is_master() { IN_RELEASE.len() } else { 1 });
     let used = used.filter(|_| plan.config.kubernetes.saved_images);
     used.map(|name| (name, own_file(&format!("images/{name}.tar")))).collect()
 }

@@ -15,7 +15,7 @@ use crate::error::{Because, Result};
 use crate::fetch::digest::Algorithm;
 use crate::host::process::{self, Command};
 use crate::host::root::{Attributes, Root};
-use crate::host::{facts, state};
+use crate::host::{facts, state, systemd};
 use crate::notes::Backoff;
 
 const THIS_BOOT: &str = "/run/nodeboot/done";
@@ -187,6 +187,25 @@ pub async fn run_script(cx: &Context, stem: &str, text: &str, environment: &Pair
     Ok(command.output_to(output).await?.code)
 }
 
+/// The same, for a script that is to run once. If the machine went down under it, it is taken to have done that
+/// itself, and to be finished. Run again, it would reboot for ever.
+pub async fn run_script_once(cx: &Context, stem: &str, text: &str, environment: &Pairs) -> Result<Option<i32>> {
+    let (mark, boot) = (state::path(&format!("{stem}.running")), facts::boot_id(&cx.root).unwrap_or_default());
+    let which = Algorithm::Sha256
+        .of(format!("{} {} {text}", facts::instance_id(&cx.root), environment.joined()).as_bytes())
+        .hex;
+    if cx.root.text(&mark).is_some_and(|found| found.starts_with(&which) && !found.ends_with(&boot)) {
+        cx.notes.warn("the machine restarted while this ran, so it is not run again");
+        return Ok(Some(0));
+    }
+    cx.write(|| cx.root.write(&mark, Attributes::mode(0o600), format!("{which} {boot}").as_bytes())).await?;
+    let code = run_script(cx, stem, text, environment).await?;
+    if code == Some(0) || !systemd::is_stopping().await {
+        cx.root.remove(&mark)?;
+    }
+    Ok(code)
+}
+
 /// The user's own lines, run once as cloud-init would: one script, whose failure is only a warning.
 pub struct UserScript {
     script: String,
@@ -207,7 +226,7 @@ impl Resource for UserScript {
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
-        if run_script(cx, "commands", &self.script, &Pairs::default()).await? != Some(0) {
+        if run_script_once(cx, "commands", &self.script, &Pairs::default()).await? != Some(0) {
             let log = state::path("commands.log");
             cx.notes.warn(format!("the last custom command failed and will not run again; see {}", log.display()));
         }

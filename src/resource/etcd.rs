@@ -43,12 +43,20 @@ impl Probe for VersionFits {
 pub struct Upgrade {
     pub binary: PathBuf,
     pub database: PathBuf,
+    pub log: PathBuf,
     pub access: Access,
 }
 
 #[async_trait]
 impl Resource for Upgrade {
     async fn check(&self, cx: &Context) -> Result<Status> {
+        // etcd 3 makes its database before its log. It would start on this, and show Kubernetes no objects.
+        if !cx.root.list(&self.log).is_empty() && !cx.root.exists(&self.database) {
+            let cause = format!("{} is missing: the data is etcd 2's, or is damaged", self.database.display());
+            return Err(Error::new(cause).remedy(
+                "Migrate etcd 2's data first. Otherwise use `nodeboot etcd replace-member` or `nodeboot etcd restore`.",
+            ));
+        }
         let unit = cx.unit(ETCD).await?;
         let started = unit.started.filter(|_| unit.is_active());
         let is_same_binary =

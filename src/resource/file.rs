@@ -67,8 +67,7 @@ impl File {
         let FileSpec { path, owner, content, append, .. } = spec;
         let file = Self::composed(path, move |_, existing| {
             let (existing, added) = (existing.filter(|_| append).unwrap_or_default(), &content.0[..]);
-            let is_there = added.is_empty() || existing.windows(added.len()).any(|window| window == added);
-            Ok(Wanted::Content(if is_there { existing.into() } else { [existing, added].concat() }))
+            Ok(Wanted::Content(if is_appended(existing, added) { existing.into() } else { [existing, added].concat() }))
         });
         Self { mode, owner, is_confidential, ..file }
     }
@@ -151,6 +150,18 @@ impl File {
     }
 }
 
+/// From the start of a line, so that a setting is not found in a comment; or as it would stand after an open line.
+fn is_appended(existing: &[u8], added: &[u8]) -> bool {
+    let mut starts = [0].into_iter().chain((0..existing.len()).filter(|at| existing[*at] == b'\n').map(|at| at + 1));
+    let before =
+        existing.strip_suffix(added).map(|before| before.rsplit(|byte| *byte == b'\n').next().unwrap_or_default());
+    starts.any(|at| existing[at..].starts_with(added)) || before.is_some_and(|line| !is_comment_mark(line))
+}
+
+fn is_comment_mark(line: &[u8]) -> bool {
+    matches!(line.trim_ascii(), b"#" | b";" | b"//")
+}
+
 pub(super) fn attributes(root: &Root, mode: u32, owner: &Owner) -> Result<Attributes> {
     Ok(Attributes { mode, owner: Some(accounts::ids(root, &owner.user, owner.group.as_deref())?) })
 }
@@ -219,5 +230,20 @@ impl Resource for File {
                 Rendered::Written { path: self.path.clone(), mode: self.mode, owner: self.owner.clone().into() }
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_appended;
+
+    #[test]
+    fn text_counts_as_appended_unless_it_stands_in_a_comment() {
+        for existing in ["a=1\n", "b=2\na=1\nc=3\n", "no line enda=1\n"] {
+            assert!(is_appended(existing.as_bytes(), b"a=1\n"), "{existing}");
+        }
+        for existing in ["", "#a=1\n", "b=2\n# a=1\n", "#a=1\nb=2\n", "aa=1\nb=2\n"] {
+            assert!(!is_appended(existing.as_bytes(), b"a=1\n"), "{existing}");
+        }
     }
 }

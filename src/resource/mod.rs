@@ -7,6 +7,7 @@ pub mod certificate;
 pub mod command;
 mod context;
 pub mod disk;
+pub mod docker_pods;
 pub mod entry;
 pub mod etcd;
 pub mod file;

@@ -22,7 +22,11 @@ impl Scratch {
             label: None,
             mkfs_options: Vec::new(),
             mount_point: self.0.mount_point.clone(),
-            mount_options: self.0.options.clone(),
+            // Its UUID changes whenever the VM has moved, and the boot must go on.
+            mount_options: self.0.options.as_ref().map(|options| match options.split(',').any(|one| one == "nofail") {
+                true => options.clone(),
+                false => format!("{options},nofail"),
+            }),
         })
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nix::unistd::sethostname;
 
-use super::command::run_script;
+use super::command::{run_script, run_script_once};
 use super::file::File;
 use super::{Context, Resource, Status};
 use crate::api::wire_server;
@@ -32,6 +32,7 @@ pub enum Task {
         name: String,
         text: String,
         environment: Pairs,
+        is_for_every_boot: bool,
     },
     Report {
         server: Url,
@@ -68,8 +69,13 @@ impl Resource for Task {
             Self::AddUser(user) => add_user(cx, user).await,
             Self::ReplaceHostKeys => replace_host_keys(cx).await,
             Self::Download(source, file) => file(download(cx, source).await?).apply(cx).await,
-            Self::Script { name, text, environment } => {
-                match run_script(cx, &format!("boot/{name}"), text, environment).await? {
+            Self::Script { name, text, environment, is_for_every_boot } => {
+                let stem = format!("boot/{name}");
+                let code = match is_for_every_boot {
+                    true => run_script(cx, &stem, text, environment).await?,
+                    false => run_script_once(cx, &stem, text, environment).await?,
+                };
+                match code {
                     Some(0) => Ok(()),
                     code => {
                         let end = code.map_or("was killed".into(), |code| format!("exited {code}"));

@@ -94,6 +94,43 @@ fn a_new_release_gets_none_of_what_it_has_dropped_and_each_is_named() {
 }
 
 #[test]
+fn todays_master_gets_what_its_keys_mean_to_googles_own_scripts() {
+    let taint = "node-role.kubernetes.io/control-plane=:NoSchedule";
+    let env = with_google(KubeEnv::master(&PKI))
+        .with("CA_KEY", &base64(&PKI["ca"].key))
+        .with("KUBELET_ARGS", &format!("--register-with-taints={taint} --node-labels=a=b"))
+        .with("KUBELET_TEST_ARGS", "--node-labels=c=d --feature-gates=DynamicKubeletConfig=true,MemoryQoS=true")
+        .with("NON_MASQUERADE_CIDR", "0.0.0.0/0")
+        .with("KUBE_DOCKER_REGISTRY", "own.test")
+        .with("NODE_TAGS", "one,two")
+        .with("ENABLE_MANIFEST_URL", "true")
+        .with("MANIFEST_URL", "https://pods.test/")
+        .with("MANIFEST_URL_HEADER", "Authorization: Bearer word-of-the-pods");
+
+    let (node, warnings) = render(&env, "1.34.3");
+
+    let kubelet = node.read("/etc/default/kubelet");
+    assert_holds(&kubelet, &[&format!("taints={taint}\n"), "a=b,c=d", "--feature-gates=MemoryQoS=true "]);
+    assert!(warnings.contains("DynamicKubeletConfig is left out") && !kubelet.contains("word-of"), "{kubelet}");
+    assert_holds(&node.read("/var/lib/kubelet/config.yaml"), &["Bearer word-of-the-pods"]);
+    assert_eq!(node.0.mode("node/var/lib/kubelet/config.yaml"), 0o600);
+    assert_holds(
+        &node.read("/opt/azure/containers/kubelet.sh"),
+        &["\niptables -t nat -A POSTROUTING -s 10.244.0.0/16 ! -d 10.0.0.0/8"],
+    );
+    assert_holds(&node.read("/etc/gce.conf"), &["node-tags = one\nnode-tags = two\n"]);
+    assert_holds(&node.read("/etc/kubernetes/manifests/kube-apiserver.yaml"), &["own.test/kube-apiserver:v1.34.3"]);
+    assert!(!node.read("/etc/kubernetes/addons/coredns.yaml").contains("own.test"));
+    let access = node.yaml("/etc/kubernetes/addons/gce-access.yaml");
+    let holders = |role: &str| {
+        let binding = access["items"].as_array().unwrap().iter().find(|item| item["roleRef"]["name"] == role).unwrap();
+        binding["subjects"].as_array().unwrap().iter().map(|subject| subject["name"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!([holders("system:node"), holders("system:node-bootstrapper")], [["nodeboot:kubelet"], ["kubelet"]]);
+    assert!(node.yaml("/var/lib/kubelet/kubeconfig")["users"][0]["user"]["token"].is_string());
+}
+
+#[test]
 fn a_node_holds_no_secret_of_the_master() {
     let (node, _) = render(&KubeEnv::node(&PKI), "1.34.3");
     assert_eq!(node.yaml("/var/lib/kube-proxy/kubeconfig")["users"][0]["user"]["token"], "token-of-kube-proxy");
@@ -132,7 +169,10 @@ fn todays_attributes_come_from_the_metadata_server_through_its_faults() {
         "--v=2 --config=/home/kubernetes/kubelet-config.yaml --bootstrap-kubeconfig=/b --cert-dir=/c --node-labels=a=b";
     let env = KubeEnv::node(&PKI).with("KUBELET_ARGS", args).with("CLOUD_PROVIDER_FLAG", "external");
     server.script(&attribute("kube-env"), [Reply::status(503), Reply::ok("a proxy's page"), good(env.text())]);
-    server.serve(&attribute("kubelet-config"), good("kind: KubeletConfiguration\npodPidsLimit: 77".into()));
+    server.serve(
+        &attribute("kubelet-config"),
+        good("podPidsLimit: 77\nfeatureGates: {DynamicKubeletConfig: true}".into()),
+    );
 
     scratch
         .run(&format!("render --gce-metadata {} --out node {MACHINE}", server.url("")))

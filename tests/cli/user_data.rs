@@ -18,6 +18,25 @@ fn it_is_rendered_with_its_modes_and_owners() {
 }
 
 #[test]
+fn what_cannot_be_honoured_is_named_and_words_stay_words() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "message",
+        "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\
+         Content-Type: text/cloud-config\nX-Merge-Type: list(append)\n\n\
+         hostname: y\npackages: [nginx/backports, lamp-server^]\nruncmd: [[git, checkout, 12e3456]]\n\
+         write_files: [{path: /a, content: 1234e56}]\ndisk_setup: {ephemeral0: {layout: [66, [33, 82]]}}\n\
+         fs_setup: [{device: ephemeral0.1, filesystem: ext4}, {device: ephemeral0.2, filesystem: swap}]\n\
+         mounts: [[ephemeral0.1, /mnt], [ephemeral0.2, none, swap]]\n--b--\n",
+    );
+
+    let output = scratch.run("render --custom-data message --out out").exits(0);
+
+    output.reports("Merge-Type").reports("disk_setup ephemeral0: is left").reports("fs_setup[1]").reports("mounts[1]");
+    assert_eq!([scratch.read("out/etc/hostname"), scratch.read("out/a")], ["y\n", "1234e56"]);
+}
+
+#[test]
 fn every_problem_is_named() {
     let scratch = Scratch::new();
     scratch.write(

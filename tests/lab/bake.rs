@@ -80,9 +80,10 @@ fn an_image_lists_what_it_holds_and_is_sealed_only_once_no_key_is_left() {
     ] {
         node.write(path, 0o600, &lab.cluster.pki["client"].key);
     }
+    node.sh("useradd builder; chpasswd <<<builder:word; mkdir -p /etc/netplan; touch /etc/netplan/50-cloud-init.yaml");
 
     node.run(&format!("{BAKE} {release}")).exits(6).reports("a secret: /srv/forgotten.pem\n");
-    node.sh("rm /srv/forgotten.pem");
+    node.sh("test -e /etc/ssh/ssh_host_rsa_key -a ! -e /etc/netplan/50-cloud-init.yaml; rm /srv/forgotten.pem");
     let baked = node.run(&format!("{BAKE} {release}")).exits(0).json();
 
     assert_eq!(host.requests_for(KUBERNETES_TARBALL).len(), 1, "it was fetched again");
@@ -95,6 +96,7 @@ fn an_image_lists_what_it_holds_and_is_sealed_only_once_no_key_is_left() {
         "ls /usr/local/bin/kubelet-{release} /opt/cni/bin/{{bridge,azure-vnet}} /opt/azure/vhd-install.complete \
             /var/lib/kubelet/credential-provider{{/azure-acr-*,-config.yaml}} /etc/cloud/cloud-init.disabled
         grep HELPERSEOF /opt/azure/containers/provision_source.sh; systemctl is-enabled nodeboot-{{local,network,final}}
+        systemctl is-enabled systemd-networkd; grep '^builder:!:' /etc/shadow
         ctr -n k8s.io images ls -q | grep kube-apiserver; test ! -s /etc/machine-id -a ! -e /var/lib/nodeboot"
     ));
 

@@ -61,9 +61,10 @@ fn a_stack_with_no_imds_is_ready_if_its_disc_has_the_key_and_failed_if_not() {
     let lab = Lab::new();
     let platform = lab.platform();
     let flags = format!("--wire-server {} --imds http://10.240.0.1:9", platform.wire_server.url(""));
-    let node = on_azure(&lab, &ovf("stacked", None, ""));
+    let node = on_azure(&lab, &ovf("stacked", None, "#!/bin/sh\ntouch /root/ran"));
 
     node.run(&format!("nodeboot boot {flags}")).exits(6);
+    assert!(!node.succeeds("test -e /root/ran"), "a script ran before its files and users were there");
     let report = platform.reports().pop().unwrap();
     assert!(report.contains("<SubStatus>ProvisioningFailed<") && report.contains("SSH key is not on"), "{report}");
     node.run("nodeboot status --wait").exits(1);
@@ -72,6 +73,24 @@ fn a_stack_with_no_imds_is_ready_if_its_disc_has_the_key_and_failed_if_not() {
     node.run(&format!("nodeboot boot {flags}")).exits(0);
     assert!(platform.reports().pop().unwrap().contains("<State>Ready<"));
     assert!(node.run("nodeboot status --wait").exits(2).stdout.contains("going on with the disc alone"));
+
+    platform.imds.serve(INSTANCE, Reply::json(&instance(&[KEY])));
+    boot(&node, &platform).exits(0);
+    assert!(!platform.imds.requests().is_empty(), "one silence was taken for good");
+}
+
+#[test]
+fn a_script_that_restarts_the_machine_is_not_run_again() {
+    let lab = Lab::new();
+    let mut node = lab.boot_blank(Image::Stock, "image", "10.240.0.20");
+    seed(&node, "one", "#!/bin/sh\necho run >>/root/log; sleep 600\n");
+    node.sh("systemd-run nodeboot boot");
+    node.eventually("test -s /root/log");
+
+    node.restart();
+
+    node.run("nodeboot boot --deadline 20s").exits(0).reports("is not run again");
+    assert_eq!(node.read("/root/log"), "run\n");
 }
 
 #[test]

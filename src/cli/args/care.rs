@@ -108,6 +108,9 @@ pub enum Etcd {
     /// Make this master a cluster of one from a snapshot; the others then run `replace-member`
     Restore {
         snapshot: PathBuf,
+        /// Another member's client URL, if the config does not list it
+        #[arg(long = "peer", value_name = "URL")]
+        peers: Vec<Url>,
         #[command(flatten)]
         consent: Consent,
     },

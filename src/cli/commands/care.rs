@@ -1,7 +1,6 @@
 //! The commands that look after a node in service.
 
 use std::io::IsTerminal;
-
 use std::sync::Arc;
 
 use super::{finish, verdict};
@@ -92,7 +91,7 @@ async fn certs(command: Certs, printer: &Printer) -> Result<u8, Refusal> {
             let request = renew::Request { within: within.map(|span| span.0), ca_keys, extends_cas: true };
             let renewal = renew::renew(&mut session(&patience).await?, &request).await?;
             printer.result(&renewal, report::renewal);
-            return Ok(renewal.run.as_ref().map_or(0, verdict));
+            return Ok(renewal.run.as_ref().map_or(0, verdict).max(u8::from(!renewal.not_renewed.is_empty())));
         }
         Certs::CloudSecret { file, client_id, patience } => {
             return finish(replace_cloud_secret(&mut session(&patience).await?, client_id, &file).await?, printer);
@@ -110,8 +109,9 @@ async fn etcd(command: Etcd, printer: &Printer) -> Result<u8, Refusal> {
                 .result(&snapshot, |snapshot| format!("Saved {} bytes to {}", snapshot.bytes, snapshot.path.display()));
             return Ok(0);
         }
-        Etcd::Restore { snapshot, consent } => {
-            restore::restore(&mut session(&consent.patience).await?, &snapshot, &|text| ask(consent.yes, text)).await?
+        Etcd::Restore { snapshot, peers, consent } => {
+            restore::restore(&mut session(&consent.patience).await?, &snapshot, &peers, &|text| ask(consent.yes, text))
+                .await?
         }
         Etcd::ReplaceMember { peers, consent } => {
             member::replace(&mut session(&consent.patience).await?, &peers, &|text| ask(consent.yes, text)).await?

@@ -1,5 +1,6 @@
 //! The kubelet's flags and config file.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
@@ -141,8 +142,14 @@ pub fn overrides(config: &mut NodeConfig) {
     if let Some(driver) = config.runtime.cgroup_driver {
         kubelet.config.entry("cgroupDriver").or_insert(driver.name().into());
     }
-    let given_taints = kubelet.flags.get("register-with-taints").filter(|taints| !taints.is_empty());
-    let taints = given_taints.into_iter().chain(&kubelet.taints).cloned().collect::<Vec<_>>().join(",");
+    let given_taints = kubelet.flags.value("register-with-taints").unwrap_or_default().split_terminator(',');
+    // The kubelet refuses two of one key and effect.
+    let mut seen = BTreeSet::new();
+    let is_new = |taint: &&str| {
+        seen.insert([taint.split(['=', ':']).next(), taint.rsplit(':').next()].map(|part| part.map(str::to_owned)))
+    };
+    let taints =
+        given_taints.chain(kubelet.taints.iter().map(String::as_str)).filter(is_new).collect::<Vec<_>>().join(",");
     for (flag, value) in [
         ("register-with-taints", taints),
         ("kube-reserved", kubelet.reserved.kube.joined()),

@@ -47,7 +47,7 @@ impl CloudConfig {
 }
 
 pub fn read(text: &str, problems: &mut Problems) -> Option<CloudConfig> {
-    let document: Value = problems.take(PLACE, yaml::parse_lenient(text))?;
+    let document: Value = problems.take(PLACE, yaml::parse_cloud_config(text))?;
     let keys = problems.take(PLACE, document.as_object().ok_or("is not cloud-config, which is a YAML map"))?;
     for key in keys.keys().filter(|key| !HANDLED.contains(&key.as_str())) {
         problems.warn(PLACE, format!("nodeboot does not act on `{key}`; only cloud-init will, if it is present"));

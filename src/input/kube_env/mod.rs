@@ -19,6 +19,7 @@ use crate::phase::Phase;
 
 pub const KUBE_ENV: &str = "kube-env";
 const KUBELET_CONFIG: &str = "kubelet-config";
+const GATES: &str = "feature-gates";
 const MASTER_CERTS: &str = "kube-master-certs";
 const USER_SCRIPT: &str = "k8s-user-startup-script";
 pub const ATTRIBUTES: [&str; 4] = [KUBE_ENV, KUBELET_CONFIG, MASTER_CERTS, USER_SCRIPT];
@@ -148,17 +149,24 @@ impl Import<'_> {
 
     /// A program's flags: from keys that each give one flag's value, then from keys that hold whole flags.
     fn flags(&mut self, program: &str, values: &[(&str, &str)], lines: &[&str]) -> Pairs {
-        let mut flags = Pairs::default();
+        let mut given = Vec::new();
         for (key, flag) in values {
-            let given = self.keys.optional(key).map(|value| (*flag, value));
-            flags.extend(self.still_known(key, program, given.into_iter().collect()).0);
+            given.extend(self.keys.optional(key).map(|value| (key, (flag.to_string(), value))));
         }
         for key in lines {
             let line = self.keys.optional(key).unwrap_or_default();
-            let given = self.keys.problems.take(key, flags::read(&line)).unwrap_or_default();
-            flags.extend(self.still_known(key, program, given).0);
+            let read = self.keys.problems.take(key, flags::in_order(&line)).unwrap_or_default();
+            given.extend(read.into_iter().map(|flag| (key, flag)));
         }
-        flags
+        let mut known = Vec::new();
+        for (key, (flag, mut value)) in given {
+            if flag == GATES {
+                let gates = value.split_terminator(',').map(|gate| gate.trim().split_once('=').unwrap_or((gate, "")));
+                value = self.still_known(key, GATES, gates.collect()).joined();
+            }
+            known.extend(self.still_known(key, program, Pairs::from_iter([(flag, value)])).0);
+        }
+        flags::merged(known)
     }
 
     fn cluster(&mut self) {
@@ -167,11 +175,15 @@ impl Import<'_> {
         let host = if self.config.is_master() { own.or(master).or(Some(self.hostname.into())) } else { master };
         let host = self.keys.problems.take("KUBERNETES_MASTER_NAME", host.ok_or("is missing or empty"));
         self.config.cluster.server = host.map(|host| format!("https://{host}"));
-        self.config.kubernetes.image_repository = self.keys.optional("KUBE_DOCKER_REGISTRY");
+        if let Some(registry) = self.keys.optional("KUBE_DOCKER_REGISTRY") {
+            let tag = self.version.to_string().replace('+', "_");
+            let image = |name: &str| (name.to_owned(), format!("{}/{name}:v{tag}", registry.trim_end_matches('/')));
+            self.config.kubernetes.images.extend(catalogue::IN_RELEASE.map(image));
+        }
 
         let gates = self.items("FEATURE_GATES");
         let gates = gates.iter().map(|gate| gate.split_once('=').unwrap_or((gate, ""))).collect();
-        for (name, value) in self.still_known("FEATURE_GATES", "feature-gates", gates).0 {
+        for (name, value) in self.still_known("FEATURE_GATES", GATES, gates).0 {
             let is_on = value.to_lowercase().parse::<bool>().map_err(|_| format!("{name} must be true or false"));
             self.config
                 .kubernetes

@@ -1,10 +1,12 @@
 //! What every node gets: its network, kubelet and kube-proxy.
 
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::{Import, KUBELET_CONFIG};
-use crate::config::KubeProxy;
-use crate::config::{Addon, NetworkPlugin, defaults, document, paths, validate, yaml};
+use super::{GATES, Import, KUBELET_CONFIG};
+use crate::config::{Addon, Cidrs, KubeProxy, NetworkPlugin, defaults, document, paths, validate, yaml};
 
 /// They name places of Google's own image, or files that nodeboot writes elsewhere.
 const REPLACED_FLAGS: [&str; 8] = [
@@ -31,6 +33,13 @@ impl Import<'_> {
         network.pod_cidr = keys.optional_as("CLUSTER_IP_RANGE");
         network.service_cidr = keys.optional_as("SERVICE_CLUSTER_IP_RANGE");
         network.non_masquerade_cidr = keys.optional_as("NON_MASQUERADE_CIDR");
+        if network.non_masquerade_cidr.as_ref().is_some_and(|ranges| ranges.to_string() == "0.0.0.0/0") {
+            // To the script this means that the kubelet leaves masquerading to it, and it spares private ranges.
+            let private = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"].map(str::parse::<IpNet>);
+            let holds_pods = |range: &IpNet| network.pods().0.iter().any(|pods| range.contains(pods));
+            network.non_masquerade_cidr =
+                private.into_iter().flatten().find(holds_pods).map(|range| Cidrs(vec![range]));
+        }
         network.dns_service_ip = keys.optional_as("DNS_SERVER_IP");
         network.dns_domain = keys.optional("DNS_DOMAIN");
         let replicas = keys.optional("DNS_REPLICAS").map(|count| count.parse().map_err(|_| "must be a whole number"));
@@ -57,9 +66,11 @@ impl Import<'_> {
             ("NODE_LABELS", "node-labels"),
             ("NODE_TAINTS", "register-with-taints"),
         ];
-        let from_url = [("MANIFEST_URL", "manifest-url"), ("MANIFEST_URL_HEADER", "manifest-url-header")];
-        self.keys.pass_over(&from_url.map(|(key, _)| key));
-        values.extend(self.keys.flag("ENABLE_MANIFEST_URL").then_some(from_url).into_iter().flatten());
+        self.keys.pass_over(&["MANIFEST_URL", "MANIFEST_URL_HEADER"]);
+        if self.keys.flag("ENABLE_MANIFEST_URL") {
+            values.push(("MANIFEST_URL", "manifest-url"));
+            self.manifest_headers();
+        }
         let mut flags =
             self.flags("kubelet", &values, &["KUBELET_ARGS", "KUBELET_TEST_LOG_LEVEL", "KUBELET_TEST_ARGS"]);
         let asks_for_certificate = flags.contains_key("bootstrap-kubeconfig") && !self.config.is_master();
@@ -89,6 +100,19 @@ impl Import<'_> {
         self.kubelet_config();
     }
 
+    /// Not as a flag, for one may be a credential.
+    fn manifest_headers(&mut self) {
+        const KEY: &str = "MANIFEST_URL_HEADER";
+        let mut headers = BTreeMap::<_, Vec<_>>::new();
+        for header in self.items(KEY) {
+            match header.split_once(':') {
+                Some((name, value)) => headers.entry(name.trim().to_owned()).or_default().push(value.trim().to_owned()),
+                None => self.keys.problems.error(KEY, "expected NAME:VALUE"),
+            }
+        }
+        self.config.kubelet.config.extend((!headers.is_empty()).then(|| ("staticPodURLHeader".into(), json!(headers))));
+    }
+
     fn kubelet_config(&mut self) {
         let Some(text) = self.metadata.attributes.get(KUBELET_CONFIG) else { return };
         let Some(mut fields) = self.keys.problems.take(KUBELET_CONFIG, yaml::parse_lenient::<Value>(text)) else {
@@ -96,6 +120,10 @@ impl Import<'_> {
         };
         let ours = json!({"apiVersion": null, "kind": null, "authentication": {"x509": {"clientCAFile": null}}});
         document::overlay(&mut fields, ours);
+        if let Some(gates) = fields.get_mut("featureGates").and_then(Value::as_object_mut) {
+            let known = self.still_known(KUBELET_CONFIG, GATES, gates.keys().map(|name| (name.as_str(), "")).collect());
+            gates.retain(|name, _| known.contains_key(name));
+        }
         if let Value::Object(fields) = fields {
             self.config.kubelet.config.extend(fields);
         }

@@ -64,8 +64,11 @@ impl Import<'_> {
             let token = Algorithm::Sha256.of(format!("token of {user}\n{}", server.key.expose()).as_bytes()).hex;
             self.add_token(user, Some(Secret::new(token)), Some(client));
         }
-        self.access([&kubecfg, &to_kubelets].into_iter().flatten().map(|pair| pair.cert.common_name.clone()).collect());
         let ca_key = self.keys.optional("CA_KEY").and_then(|_| self.keys.key("CA_KEY"));
+        let admins = [&kubecfg, &to_kubelets].into_iter().flatten().map(|pair| pair.cert.common_name.clone());
+        let user = self.keys.optional("KUBE_USER").filter(|_| !self.version.is_at_least(1, 19));
+        let nodes_ask_for_certificates = ca_key.is_some() && self.keys.optional("KUBELET_ARGS").is_some();
+        self.access(admins.chain(user).collect(), nodes_ask_for_certificates);
         let (etcd_ca, etcd_peer) = (self.certificate("ETCD_CA_CERT"), self.pair("pki.etcdPeer", "ETCD_PEER"));
         self.keys.pass_over(&["ETCD_CA_KEY"]);
         self.config.gce.iter_mut().for_each(|gce| gce.kubecfg.clone_from(&kubecfg));
@@ -76,15 +79,22 @@ impl Import<'_> {
     }
 
     /// The salt states had a policy file for these users, where we have RBAC.
-    fn access(&mut self, admins: Vec<String>) {
-        let own = self.config.pki.client.iter().map(|pair| pair.cert.common_name.as_str());
-        let kubelets: Vec<_> = ["kubelet", "nodeboot:kubelet"].into_iter().chain(own).collect();
+    fn access(&mut self, admins: Vec<String>, nodes_ask_for_certificates: bool) {
+        const REQUESTS: &str = "system:certificates.k8s.io:certificatesigningrequests";
+        let own = self.config.pki.client.as_ref().map(|pair| pair.cert.common_name.clone());
+        let shared: Vec<_> = ["kubelet"].into_iter().chain(own.as_deref()).collect();
+        let mut kubelets = vec!["nodeboot:kubelet"];
+        match nodes_ask_for_certificates {
+            // Every node's metadata has that pair, so it is good for nothing else. This kubelet has its token.
+            true => self.config.pki.client = None,
+            false => kubelets.extend(&shared),
+        }
         let admins: Vec<_> = ["admin"].into_iter().chain(admins.iter().map(String::as_str)).collect();
-        let binding = |(role, users): (&str, &[&str])| {
+        let binding = |(role, kind, names): (&str, &str, &[&str])| {
             const GROUP: &str = "rbac.authorization.k8s.io";
-            let users: BTreeSet<_> = users.iter().collect();
+            let names: BTreeSet<_> = names.iter().collect();
             let subjects: Vec<_> =
-                users.iter().map(|name| json!({"apiGroup": GROUP, "kind": "User", "name": name})).collect();
+                names.iter().map(|name| json!({"apiGroup": GROUP, "kind": kind, "name": name})).collect();
             json!({
                 "apiVersion": format!("{GROUP}/v1"),
                 "kind": "ClusterRoleBinding",
@@ -94,10 +104,12 @@ impl Import<'_> {
             })
         };
         let bindings = [
-            ("cluster-admin", &admins[..]),
-            ("system:node", &kubelets),
-            ("system:node-proxier", &["kube_proxy"]),
-            ("system:certificates.k8s.io:certificatesigningrequests:nodeclient", &kubelets),
+            ("cluster-admin", "User", &admins[..]),
+            ("system:node", "User", &kubelets),
+            ("system:node-proxier", "User", &["kube_proxy"]),
+            ("system:node-bootstrapper", "User", &shared),
+            (&format!("{REQUESTS}:nodeclient"), "User", &shared),
+            (&format!("{REQUESTS}:selfnodeclient"), "Group", &["system:nodes"]),
         ];
         let list = json!({"apiVersion": "v1", "kind": "List", "items": bindings.map(binding)});
         self.config.addons.insert("gce-access".into(), Addon::Manifest(format!("{list:#}\n")));

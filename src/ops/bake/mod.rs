@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::host::chroot;
 use serde::Serialize;
 use serde_json::json;
 
@@ -21,7 +20,7 @@ use crate::host::facts::{self, Facts};
 use crate::host::process::Command;
 use crate::host::root::{Attributes, Root};
 use crate::host::systemd::{self, systemctl};
-use crate::host::{apt, blocking, state};
+use crate::host::{apt, blocking, chroot, state};
 use crate::manner::Manner;
 use crate::notes::Notes;
 use crate::ops::load;
@@ -97,7 +96,11 @@ fn configs(request: &Request, given: &NodeConfig, facts: &Facts) -> Result<Vec<N
 async fn bake_here(request: &Request, given: NodeConfig, observer: Arc<dyn Observer>) -> Result<Baked, Refusal> {
     let mut session = Session::begin(request.deadline, observer).await?;
     let (root, secrets) = (session.root.clone(), document::redactor(&given));
-    if facts::is_provisioned(&root) || root.exists(state::path(state::CONFIG)) || root.exists(paths::ETCD_HAS_HAD_DATA)
+    // The last is kubeadm's.
+    let signs = [paths::ETCD_HAS_HAD_DATA, paths::KUBELET_KUBECONFIG, "/etc/kubernetes/kubelet.conf"];
+    if facts::is_provisioned(&root)
+        || root.exists(state::path(state::CONFIG))
+        || signs.iter().any(|sign| root.exists(sign))
     {
         return Err(Error::input("this system is a node, or holds etcd's data").remedy("Bake a fresh one.").into());
     }

@@ -57,6 +57,9 @@ struct Metadata {
     keys: Vec<String>,
     /// In base64.
     user_data: String,
+    /// The boots at which it has not answered, if it never has.
+    #[serde(default)]
+    silences: u32,
 }
 
 struct Run<'a> {
@@ -127,10 +130,16 @@ impl Run<'_> {
         if platform == Platform::None {
             outcome.warnings.push("there is no sign of Azure and no NoCloud seed, so nothing is provisioned".into());
         }
-        let is_known = instance.is_ok() && platform != Platform::None;
+        // What runs only once is kept for a boot that can give it all that it needs.
+        let is_known = instance.is_ok() && platform != Platform::None && (stage != Stage::Final || record.is_prepared);
         let instance = instance.unwrap_or_default();
         record.instance_id.clone_from(&instance.id);
         let machine = user_data::read(&instance.user_data, &mut problems);
+        if stage == Stage::Final && !record.is_prepared && platform != Platform::None {
+            outcome
+                .errors
+                .push("the network stage was not completed, so packages and scripts wait for the next boot".into());
+        }
         outcome.errors.extend(problems.errors.iter().map(ToString::to_string));
         outcome.warnings.extend(problems.warnings.iter().map(ToString::to_string));
 
@@ -141,11 +150,14 @@ impl Run<'_> {
         let failure = record.failure.clone().or((!has_users).then(|| "the network stage did not finish".into()));
         let boot =
             Boot { instance: &instance, stage, is_azure, is_known, report: server.map(|server| (server, failure)) };
-        if let Err(error) = self.run_plan(&machine, &boot, record, &mut outcome).await {
-            record.failure.get_or_insert(error.cause.clone());
-            outcome.errors.push(error.cause);
+        match self.run_plan(&machine, &boot, record, &mut outcome).await {
+            Ok(()) => record.is_prepared |= is_known && stage == Stage::Network,
+            Err(error) => {
+                record.failure.get_or_insert(error.cause.clone());
+                outcome.errors.push(error.cause);
+            }
         }
-        if let Some(config) = machine.node.as_ref().filter(|_| stage == Stage::Final) {
+        if let Some(config) = machine.node.as_ref().filter(|_| is_known && stage == Stage::Final) {
             outcome.errors.extend(
                 self.become_node(config.expose(), &instance)
                     .await
@@ -185,12 +197,16 @@ impl Run<'_> {
     /// Adds what only IMDS knows. It is not asked if the disc has said it all.
     async fn complete(&mut self, instance: &mut Instance, stage: Stage, problems: &mut Problems) -> Result<()> {
         const FILE: &str = "imds.json";
+        // A Stack may have none, and sshd should not wait for it at every boot.
+        const MOST_SILENCES: u32 = 3;
         let is_whole = instance.admin.is_some() && !instance.lacks_keys && !instance.user_data.is_empty();
         let mut known = state::load::<Metadata>(&self.root, FILE)?.filter(|known| known.instance_id == instance.id);
-        if known.is_none() && !is_whole && stage == Stage::Network {
+        let silences = known.as_ref().map_or(0, |known| known.silences);
+        if (known.is_none() || (1..MOST_SILENCES).contains(&silences)) && !is_whole && stage == Stage::Network {
             let base = self.options.imds.clone().map_or_else(|| imds::ADDRESS.parse().map_err(Error::new), Ok)?;
             let report = self.reporter("IMDS");
             let answer = self.limit.bound(report, async |notes| imds::instance(&base, notes).await).await;
+            let silences = if answer.is_ok() { 0 } else { silences + 1 };
             let is_needed = instance.admin.is_none()
                 || (instance.lacks_keys && instance.keys.is_empty() && instance.password.is_none());
             let Instance { hostname, admin, allows_passwords, keys, user_data, .. } = match answer {
@@ -209,6 +225,7 @@ impl Run<'_> {
                 allows_passwords,
                 keys,
                 user_data,
+                silences,
             });
             state::save(&self.root, FILE, learnt)?;
         }

@@ -24,6 +24,9 @@ pub struct BootRecord {
     pub stages: BTreeMap<Stage, StageRecord>,
     /// Why the platform is told that provisioning failed.
     pub failure: Option<String>,
+    /// The network stage has gone through its plan, so scripts may count on its files, disks and users.
+    #[serde(default)]
+    pub is_prepared: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -53,6 +56,7 @@ impl BootRecord {
         let mut record = Self::of_this_boot(root).ok().flatten().unwrap_or_default();
         record.boot_id = facts::boot_id(root).unwrap_or_default();
         record.stages.retain(|other, _| *other < stage);
+        record.is_prepared &= stage == Stage::Final;
         record.stages.insert(stage, StageRecord { start: now(), ..StageRecord::default() });
         record
     }

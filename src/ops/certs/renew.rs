@@ -103,9 +103,10 @@ fn replace_in_document(value: &mut Value, renewed: &[(Certificate, Certificate)]
 }
 
 /// Changes the saved config and the files, and restarts nothing. `run` names the backup.
-pub fn rewrite(session: &Session, request: &Request, run: SystemTime) -> Result<Renewal> {
+pub fn rewrite(session: &Session, request: &Request, run: SystemTime) -> Result<Renewal, Refusal> {
     let (root, held) = (&session.root, inventory::all(&session.root));
     let mut saved: Value = state::load(root, state::CONFIG)?.unwrap_or_default();
+    let plan = repair::load(root, None)?.plan;
     let keys = keys(root, &saved, &request.ca_keys)?;
     let signers = held
         .iter()
@@ -117,14 +118,16 @@ pub fn rewrite(session: &Session, request: &Request, run: SystemTime) -> Result<
         let ends_within = |span: Duration| old.not_after <= SystemTime::now() + span;
         let is_due =
             request.within.is_none_or(ends_within) && (!old.is_authority || (request.extends_cas && ends_within(YEAR)));
-        if !is_due || renewed.iter().any(|(done, _)| done.der() == old.der()) {
+        // Expiry is the only way that Kubernetes has to end a person's access.
+        let is_someones = place.ends_with(".kube/config") && !plan.owns(place);
+        if !is_due || is_someones || renewed.iter().any(|(done, _)| done.der() == old.der()) {
             continue;
         }
         match signers.iter().find(|(signer, _)| old.is_signed_by(signer)) {
             _ if ["proxy", "proxy-ca"].map(paths::cert).contains(place) => renewal.is_front_proxy_due = true,
             _ if place == Path::new(paths::KUBELET_OWN_PAIR) => {}
             Some((_, key)) => renewed.push((old.clone(), pki::with_new_dates(old, key)?)),
-            None => drop(renewal.not_renewed.insert(place.clone())),
+            None => renewal.not_renewed.extend(plan.owns(place).then(|| place.clone())),
         }
     }
     // First, so that a repair after a crash here finishes the renewal.
@@ -151,7 +154,6 @@ pub fn rewrite(session: &Session, request: &Request, run: SystemTime) -> Result<
 
 pub async fn renew(session: &mut Session, request: &Request) -> Result<Renewal, Refusal> {
     let manner = Manner { backs_up_all: true, ..Manner::default() };
-    repair::load(&session.root, None)?;
     let mut renewal = blocking(|| rewrite(session, request, manner.started))?;
     renewal.report(session);
 

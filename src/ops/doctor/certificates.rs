@@ -28,6 +28,10 @@ pub fn examine(root: &Root, node: Option<&Loaded>) -> Vec<Finding> {
             () if place == Path::new(paths::KUBELET_OWN_PAIR) => certificate
                 .has_expired()
                 .then(|| Finding::fault(Layer::Credentials, subject, expired).cure(Cure::Restart(KUBELET))),
+            () if node.is_some_and(|node| !node.plan.owns(&place)) => certificate.has_expired().then(|| {
+                Finding::warning(Layer::Credentials, subject, expired)
+                    .fix("remove it, unless something of yours reads it")
+            }),
             () if certificate.has_expired() => {
                 Some(Finding::fault(Layer::Credentials, subject, expired).fix(RENEW).cure(Cure::RenewCertificates))
             }
@@ -47,7 +51,7 @@ pub fn examine(root: &Root, node: Option<&Loaded>) -> Vec<Finding> {
         Finding::fault(
             Layer::Credentials,
             path.display(),
-            "is another CA than the one that this node's certificates are under",
+            "is missing, or is another CA than the one that this node's certificates are under",
         )
         .fix(fix)
     }));

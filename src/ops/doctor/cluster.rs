@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+use tokio::net::lookup_host;
+
 use super::{Cure, Finding, Layer, SILENT, asked};
+use crate::error::Because;
 use crate::host::facts;
 use crate::host::root::Root;
 use crate::ops::load::Loaded;
 use crate::phases;
 use crate::resource::health::KUBELET;
+use crate::secret::Url;
 
 const LARGEST_SKEW: Duration = Duration::from_secs(30);
 
@@ -19,8 +23,13 @@ pub async fn examine(root: &Root, node: Option<&Loaded>) -> Vec<Finding> {
         Ok(server) => server,
         Err(error) => return vec![Finding::fault(Layer::Credentials, "this node's certificate", error.cause)],
     };
-    let (health, time, own) =
-        tokio::join!(asked(server.require_healthy("/healthz")), asked(server.time()), asked(server.node(&name)));
+    let (health, time, own, dns) = tokio::join!(
+        asked(server.require_healthy("/healthz")),
+        asked(server.time()),
+        asked(server.node(&name)),
+        unresolved(&api.url)
+    );
+    let dns = dns.filter(|_| health.is_err());
     let skew = time
         .ok()
         .map(|theirs| theirs.elapsed().unwrap_or_else(|ahead| ahead.duration()))
@@ -47,5 +56,13 @@ pub async fn examine(root: &Root, node: Option<&Loaded>) -> Vec<Finding> {
         }
         (_, Ok(own)) => own.not_ready.map(|reason| of_node(format!("is not Ready: {reason}"))),
     };
-    skew.into_iter().chain(finding).collect()
+    dns.into_iter().chain(skew).chain(finding).collect()
+}
+
+async fn unresolved(server: &str) -> Option<Finding> {
+    let host = server.parse::<Url>().ok()?.expose().domain()?.to_owned();
+    let look_up = async { lookup_host((host.as_str(), 0)).await.map(drop).because(|| &host) };
+    asked(look_up).await.err()?;
+    let problem = format!("the API server's name, {host}, does not resolve");
+    Some(Finding::fault(Layer::Machine, "DNS", problem).fix("cat /etc/resolv.conf /etc/hosts"))
 }

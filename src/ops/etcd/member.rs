@@ -6,10 +6,9 @@ use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::host::root::Attributes;
 use crate::host::systemd::systemctl;
-use crate::manner::Manner;
 use crate::notes::{Backoff, Notes};
 use crate::ops::session::Session;
-use crate::ops::{Confirm, Refusal, repair};
+use crate::ops::{Confirm, Refusal};
 use crate::phase::Phase;
 use crate::phases;
 use crate::resource::health::{ETCD, Watchdog};
@@ -21,13 +20,14 @@ const JOINING_FLAGS: &str = "/run/nodeboot/etcd-join";
 
 /// A member that has a quorum, once it is sure that the cluster keeps one without this master.
 async fn sponsor(own: &Own, given: &[Url]) -> Result<Endpoint> {
-    let mut peers = Own::with_quorum(own.peers(given)).await;
+    let all = own.peers(given).await;
+    let mut peers = Own::with_quorum(all.clone()).await;
     if peers.iter().any(|(_, cluster)| *cluster != peers[0].1) {
         return Err(
             Error::new("the other masters are not of one cluster").remedy("Stop etcd on those with the old data.")
         );
     }
-    for peer in own.peers(given).into_iter().filter(|_| peers.is_empty()) {
+    for peer in all.into_iter().filter(|_| peers.is_empty()) {
         let members = peer.connect_for(ASKING)?.members().await.unwrap_or_default();
         // A run that was cut short has added this master, and the cluster cannot go on without it.
         if members.iter().any(|member| is_own(own, member) && member.name.is_empty()) {
@@ -85,7 +85,7 @@ pub async fn replace(session: &mut Session, peers: &[Url], confirm: Confirm<'_>)
         .map_err(failed)?;
     session.did(Phase::Etcd, "membership", "add this master anew");
     start(session, &own, &members).await?;
-    Ok(Rejoined { run: repair::mend(session, Manner::default(), None).await?, old_data })
+    Own::resume(session, old_data).await
 }
 
 async fn start(session: &mut Session, own: &Own, members: &[Member]) -> Result<()> {

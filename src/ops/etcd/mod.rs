@@ -3,32 +3,33 @@
 pub mod member;
 pub mod restore;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use tokio::task::JoinSet;
 
-use super::Refusal;
 use super::load::{self, Loaded};
 use super::session::{Session, require_root};
+use super::{Refusal, repair};
 use crate::api::etcd::Endpoint;
 use crate::api::etcdctl::{Access, snapshot_path};
-use crate::config::{Etcd, paths};
+use crate::config::{ControlPlane, Etcd, paths};
 use crate::engine::record::Record;
 use crate::error::{Because, Error, Result};
 use crate::exit::ExitCode;
 use crate::host::root::{Attributes, Root};
-use crate::host::systemd::systemctl;
+use crate::host::systemd::{self, systemctl};
 use crate::host::{accounts, backups};
 use crate::manner::Manner;
 use crate::notes::Notes;
 use crate::phase::Phase;
-use crate::phases;
-use crate::phases::HAS_HAD_DATA_TEXT;
-use crate::resource::health::ETCD;
+use crate::phases::{self, HAS_HAD_DATA_TEXT};
+use crate::resource::health::{ETCD, KUBELET};
 use crate::secret::Url;
 
+const MONITOR: &str = "etcd-monitor.service";
 const ASKING: Duration = Duration::from_secs(3);
 
 /// This master's member, as the saved config has it.
@@ -59,21 +60,19 @@ impl Own {
         self.etcd.flags.value(name).unwrap_or_default()
     }
 
-    /// The client addresses of the other members that the config lists, and those given.
-    fn peers(&self, given: &[Url]) -> Vec<Endpoint> {
+    /// The client addresses of the other members: those given, and those that the config or the local member lists.
+    async fn peers(&self, given: &[Url]) -> Vec<Endpoint> {
+        let known = async { self.access.endpoint.connect_for(ASKING)?.members().await }.await.unwrap_or_default();
+        let known = known.iter().filter_map(|member| Some((member.name.as_str(), member.peer_urls.first()?.as_str())));
         let own = self.flag("advertise-client-urls").split(',').next().and_then(|url| url.parse::<Url>().ok());
         let client_url = |(_, peer): (&str, &str)| {
             let mut url = own.as_ref()?.expose().clone();
             url.set_host(peer.parse::<Url>().ok()?.expose().host_str()).ok().map(|()| url.to_string())
         };
-        let listed =
-            self.etcd.members().into_iter().filter(|(name, _)| *name != self.flag("name")).filter_map(client_url);
-        given
-            .iter()
-            .map(|url| url.expose().to_string())
-            .chain(listed)
-            .map(|url| Endpoint { url, ..self.access.endpoint.clone() })
-            .collect()
+        let listed = self.etcd.members().into_iter().chain(known).filter(|(name, _)| *name != self.flag("name"));
+        let urls: BTreeSet<_> =
+            given.iter().map(|url| url.expose().to_string()).chain(listed.filter_map(client_url)).collect();
+        urls.into_iter().map(|url| Endpoint { url, ..self.access.endpoint.clone() }).collect()
     }
 
     /// Those of `peers` that have a quorum, each with the id of its cluster.
@@ -86,15 +85,31 @@ impl Own {
         peers.into_iter().map(ask).collect::<JoinSet<_>>().join_all().await.into_iter().flatten().collect()
     }
 
-    /// Stops the member, and has its disk there, be it a new one.
+    /// Stops the member, and has all there that it needs in order to start: its disk, be it a new one, and its files.
     async fn stop(&self, session: &mut Session) -> Result<(), Refusal> {
-        systemctl(["stop", ETCD]).run().await.map_err(|error| error.code(ExitCode::UnitStop))?;
-        let Loaded { plan, secrets, .. } = load::saved_node(None)?;
-        session.run_part(plan, &secrets, Manner::only(&[Phase::Accounts, Phase::Disks])).await?;
+        let Loaded { mut plan, secrets, .. } = repair::load(&session.root, None)?;
+        // The scripts' monitor would start etcd again.
+        for unit in [MONITOR, ETCD] {
+            if systemd::show(unit).await?.loaded {
+                systemctl(["stop", unit]).run().await.map_err(|error| error.code(ExitCode::UnitStop))?;
+            }
+        }
+        plan.end_at(phases::WRITTEN);
+        let needed = [Phase::Accounts, Phase::Files, Phase::Disks, Phase::Artifacts, Phase::Pki, Phase::Etcd];
+        session
+            .run_part(plan, &secrets, Manner { is_thorough: true, backs_up_all: true, ..Manner::only(&needed) })
+            .await?;
         // From here on, a start that we do not make ourselves must not found a cluster.
         session.root.write(paths::ETCD_HAS_HAD_DATA.as_ref(), Attributes::mode(0o644), HAS_HAD_DATA_TEXT.as_bytes())?;
         let owner = Some(accounts::ids(&session.root, "etcd", None)?);
         Ok(session.root.make_folder(&self.etcd.data_dir(), Attributes { mode: 0o700, owner })?)
+    }
+
+    /// Brings the node back. What runs has cached a history that etcd may no longer have, so it starts afresh.
+    async fn resume(session: &mut Session, old_data: Option<PathBuf>) -> Result<Rejoined, Refusal> {
+        let pods = ControlPlane::default().pods().map(|(name, ..)| name);
+        let restarts = pods.into_iter().chain([KUBELET, MONITOR]).map(String::from).collect();
+        Ok(Rejoined { run: repair::mend(session, Manner { restarts, ..Manner::default() }, None).await?, old_data })
     }
 
     fn move_data_aside(&self, session: &Session) -> Result<Option<PathBuf>> {

@@ -2,23 +2,27 @@
 
 use std::path::Path;
 
-use super::{Own, Rejoined};
-use crate::config::ControlPlane;
+use super::{MONITOR, Own, Rejoined};
 use crate::config::Pairs;
 use crate::error::{Because, Error, Result};
 use crate::exit::ExitCode;
 use crate::host::etcd_data;
 use crate::host::process::Command;
 use crate::host::systemd::{self, systemctl};
-use crate::manner::Manner;
 use crate::ops::session::Session;
-use crate::ops::{Confirm, Refusal, repair};
+use crate::ops::{Confirm, Refusal};
 use crate::phase::Phase;
 use crate::resource::command::installed_version;
 use crate::resource::etcd::{data_version, require_fit};
-use crate::resource::health::{ETCD, KUBELET};
+use crate::resource::health::ETCD;
+use crate::secret::Url;
 
-pub async fn restore(session: &mut Session, snapshot: &Path, confirm: Confirm<'_>) -> Result<Rejoined, Refusal> {
+pub async fn restore(
+    session: &mut Session,
+    snapshot: &Path,
+    peers: &[Url],
+    confirm: Confirm<'_>,
+) -> Result<Rejoined, Refusal> {
     let own = Own::load()?;
     let snapshot =
         snapshot.canonicalize().because(|| snapshot.display()).map_err(|error| error.code(ExitCode::Input))?;
@@ -30,7 +34,12 @@ pub async fn restore(session: &mut Session, snapshot: &Path, confirm: Confirm<'_
         require_fit(&installed, data_version(&session.root, &snapshot).as_ref())
             .map_err(|error| error.code(ExitCode::Input))?;
     }
-    if let Some((peer, _)) = Own::with_quorum(own.peers(&[])).await.pop() {
+    let (peers, others) = (own.peers(peers).await, own.etcd.cluster_size.saturating_sub(1));
+    if peers.len() < others {
+        let cause = format!("only {} of the {others} other masters are known, and they may have a quorum", peers.len());
+        return Err(Error::input(cause).remedy("Name each with --peer URL.").into());
+    }
+    if let Some((peer, _)) = Own::with_quorum(peers).await.pop() {
         let error = Error::input(format!("etcd at {} has a quorum, so this would make a second cluster", peer.url));
         return Err(error
             .remedy("Use `nodeboot etcd replace-member`, or stop etcd on the other masters first.")
@@ -58,6 +67,8 @@ pub async fn restore(session: &mut Session, snapshot: &Path, confirm: Confirm<'_
         let _ = std::fs::remove_dir_all(&staged);
         if was_running {
             systemctl(["start", ETCD]).run().await?;
+            // Not every master has one.
+            let _ = systemctl(["start", MONITOR]).run().await;
         }
         return Err(error.code(ExitCode::EtcdConfig).remedy("The old data is as it was. Try another snapshot.").into());
     }
@@ -66,9 +77,5 @@ pub async fn restore(session: &mut Session, snapshot: &Path, confirm: Confirm<'_
     session.root.rename(&staged.join("member"), &own.etcd.data_dir().join("member"))?;
     let _ = std::fs::remove_dir(&staged);
     session.did(Phase::Etcd, "data", format!("restore from {}", snapshot.display()));
-
-    // Their caches are of a future that did not happen.
-    let pods = ControlPlane::default().pods().map(|(name, ..)| name);
-    let restarts = pods.into_iter().chain([KUBELET]).map(String::from).collect();
-    Ok(Rejoined { run: repair::mend(session, Manner { restarts, ..Manner::default() }, None).await?, old_data })
+    Own::resume(session, old_data).await
 }

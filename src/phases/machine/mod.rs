@@ -207,8 +207,12 @@ impl<'a> Setup<'a> {
         let id = self.instance().map_or("", |instance| &instance.id);
         let (environment, stage) = (Pairs::from_iter([("INSTANCE_ID", id), (WITHIN_BOOT, "1")]), self.stage);
         for script in self.machine.scripts.iter().filter(|script| script.stage == stage) {
-            let task =
-                Task::Script { name: script.name.clone(), text: script.text.clone(), environment: environment.clone() };
+            let task = Task::Script {
+                name: script.name.clone(),
+                text: script.text.clone(),
+                environment: environment.clone(),
+                is_for_every_boot: script.is_for_every_boot,
+            };
             let phase = if stage == Stage::Final { Phase::Finish } else { Phase::Preflight };
             match script.is_for_every_boot {
                 true => self.then().every_boot(phase, &script.name, task),

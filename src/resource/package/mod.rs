@@ -23,7 +23,7 @@ const USUAL_ATTEMPTS: u32 = 8;
 
 /// Packages that serve one purpose.
 pub struct Group {
-    /// `NAME`, `NAME=VERSION` where the version may end in `*`, or the path of a package file.
+    /// `NAME`, `NAME=VERSION` where the version may end in `*`, `NAME/SUITE`, `TASK^`, or the path of a package file.
     pub packages: Vec<String>,
     /// Those that no source offers are left out with a warning.
     pub is_optional: bool,
@@ -49,7 +49,7 @@ impl Group {
 }
 
 fn name(package: &str) -> &str {
-    package.split('=').next().unwrap_or(package)
+    if is_file(package) { package } else { package.split(['=', '/']).next().unwrap_or(package) }
 }
 
 fn is_file(package: &str) -> bool {
@@ -183,7 +183,7 @@ async fn offers(packages: &[String]) -> Result<(Vec<String>, Vec<String>)> {
     for package in packages {
         match available.iter().find(|(offered, version)| offered == name(package) && satisfies(package, version)) {
             Some((offered, version)) if package.contains('=') => found.push(format!("{offered}={version}")),
-            None if !is_file(package) => lacking.push(package.clone()),
+            None if !is_file(package) && !package.ends_with('^') => lacking.push(package.clone()),
             _ => found.push(package.clone()),
         }
     }

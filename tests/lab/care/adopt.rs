@@ -1,7 +1,7 @@
 //! A master as aks-engine's scripts leave it: their form of each file, and nothing of nodeboot's.
 
 use crate::harness::azure::ovf;
-use crate::harness::{Image, Lab, Node};
+use crate::harness::{Disk, Image, LUN_0, Lab, Node};
 use crate::support::input::Input;
 
 /// nodeboot does the work that the two have in common. The scripts' own files then take the place of its.
@@ -22,6 +22,23 @@ fn built_by_scripts(lab: &Lab, input: &Input) -> Node {
     node.restart();
     node.sees_ready(&node);
     node
+}
+
+#[test]
+#[ignore = "slow"]
+fn scenario_one_that_has_lost_its_disk_founds_no_empty_cluster_and_can_be_restored() {
+    let lab = Lab::new();
+    let mut node = built_by_scripts(&lab, &lab.master(0));
+    node.kubectl("create secret generic kept --from-literal a=b");
+    node.etcdctl("snapshot save /root/old.db");
+    node.restart_without(LUN_0);
+    node.sh("systemctl stop etcd");
+    node.attach(&Disk::blank(), LUN_0);
+
+    node.run("nodeboot adopt").exits(15).reports("would found a second cluster");
+
+    node.sh("nodeboot etcd restore /root/old.db --yes");
+    node.kubectl("get secret kept");
 }
 
 #[test]
@@ -60,5 +77,7 @@ fn scenario_it_is_examined_and_adopted_with_or_without_the_extensions_settings()
         node.sh("nodeboot repair; grep inflight=777 /etc/kubernetes/manifests/kube-apiserver.yaml");
         assert_eq!(node.processes(), before);
     }
-    node.sh("rm /etc/kubernetes/certs/*.key /etc/default/{etcd,kubelet}; systemctl stop etcd kubelet; nodeboot repair");
+    node.stand_in("shutdown", "touch /root/rebooted");
+    node.sh("rm /etc/kubernetes/certs/*.key /etc/default/{etcd,kubelet} /opt/azure/containers/provision.complete
+        touch /run/reboot-required; systemctl stop etcd kubelet; nodeboot repair; test ! -e /root/rebooted");
 }

@@ -11,6 +11,26 @@ fn lose_disk(master: &mut Node) {
 }
 
 #[test]
+fn a_master_that_knows_no_peers_restores_only_once_they_are_named() {
+    const RESTORE: &str = "nodeboot etcd restore /root/copy.db --yes --deadline 20s";
+    const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready,finish";
+    let lab = Lab::with_masters(3);
+    let mut masters = lab.boot_masters(|_| {});
+    apply_at_once(&masters, UP_TO_ETCD);
+    masters[0].receive(&lab.upgraded_master(0));
+    masters[0].apply(UP_TO_ETCD).exits(0);
+    masters[0].etcdctl("get any");
+    masters[0].sh("nodeboot etcd snapshot --out /root/copy.db");
+    masters[0].run(RESTORE).exits(2).reports("has a quorum");
+
+    lose_disk(&mut masters[0]);
+
+    masters[0].run(RESTORE).exits(2).reports("only 0 of the 2");
+    let peers = "--peer https://10.240.255.6:2379 --peer https://10.240.255.7:2379";
+    masters[0].run(&format!("{RESTORE} {peers}")).exits(2).reports("has a quorum");
+}
+
+#[test]
 #[ignore = "slow"]
 fn scenario_a_member_is_replaced_under_writes_and_a_lost_quorum_is_restored() {
     let lab = Lab::with_masters(3);

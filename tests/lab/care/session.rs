@@ -16,7 +16,9 @@ fn a_cluster_is_examined_mended_bundled_and_reset() {
 
     a_repair_is_previewed_restarts_little_and_can_be_undone(agent);
     no_repair_replaces_a_ca(&lab, agent);
+    a_name_that_does_not_resolve_is_the_first_cause(agent);
     a_new_cloud_secret_outlives_the_old_command(&lab, agent);
+    a_persons_expired_certificate_stays_expired(master);
     nothing_reveals_a_secret(&lab, master);
     a_reset_keeps_volumes_and_etcds_data(master, agent);
 }
@@ -46,12 +48,44 @@ fn no_repair_replaces_a_ca(lab: &Lab, node: &Node) {
     node.doctor_finds(CA, "another CA");
     node.run("nodeboot repair").exits(2).reports("--replace-pki");
     assert_eq!(node.read(CA), other);
-    node.write(CA, 0o644, &lab.cluster.pki["ca"].certificate);
+
+    // Another tool has rotated everything, and then the new CA's file is lost.
+    let (rotated, old) = (Pki::generate(&[]), &lab.cluster.pki);
+    let install = |pki: &Pki| {
+        node.write("/etc/kubernetes/certs/client.crt", 0o644, &pki["client"].certificate);
+        node.write("/etc/kubernetes/certs/client.key", 0o600, &pki["client"].key);
+    };
+    install(&rotated);
+    node.write(CA, 0o644, "");
+    node.run("nodeboot repair").exits(2).reports("--replace-pki");
+    node.apply("").exits(2).reports("holds client under another CA");
+    install(old);
+    node.write(CA, 0o644, &old["ca"].certificate);
+}
+
+fn a_persons_expired_certificate_stays_expired(node: &Node) {
+    let before = node.sh(r#"cd /etc/kubernetes/certs; mkdir -p /home/gone/.kube
+        past=$(openssl req -new -key client.key -subj /O=system:masters/CN=gone |
+            openssl x509 -req -CA ca.crt -CAkey ca.key -not_before 20200101000000Z -not_after 20220101000000Z | base64 -w0)
+        echo "users: [{user: {client-certificate-data: $past}}]" | tee /home/gone/.kube/config"#);
+    assert!(node.eventually("nodeboot doctor").contains("gone expired"));
+    node.sh("nodeboot certs renew --within 1d");
+    assert_eq!(node.read("/home/gone/.kube/config").trim(), before);
+}
+
+fn a_name_that_does_not_resolve_is_the_first_cause(node: &Node) {
+    const SAVED: &str = "/var/lib/nodeboot/config.json";
+    let saved = node.read(SAVED);
+    node.write(SAVED, 0o600, saved.replace("https://10.240.255.5", "https://api.lab.test"));
+    node.doctor_finds("DNS", "api.lab.test");
+    node.write(SAVED, 0o600, saved);
 }
 
 fn a_new_cloud_secret_outlives_the_old_command(lab: &Lab, node: &Node) {
+    node.sh("cp -p /var/lib/nodeboot/config.json /root/old.json");
     node.sh("echo 'renewed \"secret\"' | nodeboot certs cloud-secret /dev/stdin");
     node.apply("").exits(0).reports("holds another secret");
+    node.run("nodeboot apply --config /root/old.json").exits(0).reports("holds another secret");
     assert_eq!(node.sh("jq -r .aadClientSecret /etc/kubernetes/azure.json"), "renewed \"secret\"");
     assert!(!node.read("/var/lib/nodeboot/config.json").contains(&lab.cluster.client_secret));
 }

@@ -33,6 +33,9 @@ fn a_cluster_of_2019_boots_on_docker() {
     for node in [&master, &agent] {
         node.is_settled(&flags);
     }
+
+    agent.apply(&format!("{flags} --only runtime --set runtime.name=containerd")).exits(0);
+    assert_eq!(agent.sh("docker ps --quiet"), "");
 }
 
 fn as_of_2019(input: &mut Input, role: &str) {

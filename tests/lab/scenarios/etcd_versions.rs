@@ -27,5 +27,12 @@ fn each_minor_keeps_the_data_and_takes_the_front_proxy_transaction() {
         assert_ne!(master.front_proxy_digests(), before);
     }
     master.apply(&format!("{PHASES} --set etcd.version=3.4.23")).exits(15).reports("the data of 3.5");
+
     master.sh("nodeboot etcd snapshot --out /root/now.db");
+    master.apply(PHASES).exits(0);
+    master.sh("nodeboot etcd restore /root/now.db --yes");
+    assert_eq!(master.etcdctl("get greeting -w json | jq '.count == 1 and .header.revision > 1e9'"), "true");
+
+    master.sh("systemctl stop etcd; rm /var/lib/etcddisk/member/snap/db");
+    master.apply(PHASES).exits(15).reports("etcd 2's, or is damaged");
 }

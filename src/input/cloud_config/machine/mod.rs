@@ -20,7 +20,7 @@ const KEYS: &str = "apt apt_reboot_if_required apt_update apt_upgrade bootcmd ca
 pub fn read(parts: &[String], problems: &mut Problems) -> Machine {
     let (mut keys, mut text_of_files) = (Map::new(), "");
     for text in parts {
-        match problems.take(PLACE, yaml::parse_lenient(text)) {
+        match problems.take(PLACE, yaml::parse_cloud_config(text)) {
             Some(Value::Object(part)) => {
                 text_of_files = if part.contains_key("write_files") { text } else { text_of_files };
                 keys.extend(part);

@@ -16,7 +16,7 @@ pub fn read(document: &Value, machine: &mut Machine, problems: &mut Problems) {
         name_other_keys(entry, "apt", "packages", problems);
         let items = entry["apt"].as_array().map_or(std::slice::from_ref(entry), Vec::as_slice);
         let items = items.iter().filter(|item| !item.is_object()).map(|item| texts(item).join("="));
-        machine.packages.extend(items.filter_map(|package| problems.take("packages", name(package, "=*+~:"))));
+        machine.packages.extend(items.filter_map(|package| problems.take("packages", name(package, "=*+~:/^"))));
     }
     apt(&document["apt"], machine, problems);
 

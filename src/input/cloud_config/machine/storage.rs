@@ -11,6 +11,12 @@ use crate::config::machine::{Filesystem, Layout, Machine, MountLine, Partition, 
 
 const NEVER_OVERWRITES: &str =
     "nodeboot partitions and formats only what is blank, whatever `overwrite` and `replace_fs` say";
+const ONE_SCRATCH: &str = "is left out, for nodeboot puts one file system on the resource disk, and no swap";
+
+fn is_beyond_scratch(device: &str, filesystem: &Value) -> bool {
+    let number = ["-part", "."].into_iter().find_map(|mark| device.rsplit_once(mark)?.1.parse::<u32>().ok());
+    is_ephemeral(device) && (filesystem == "swap" || number > Some(1))
+}
 
 /// `sdb` is `/dev/sdb`, and a suffix `.2` or `-part2` names a partition.
 fn volume(device: &str) -> Option<Volume> {
@@ -25,10 +31,14 @@ fn volume(device: &str) -> Option<Volume> {
 }
 
 pub fn read(document: &Value, machine: &mut Machine, problems: &mut Problems) {
-    for (device, setup) in
-        document["disk_setup"].as_object().into_iter().flatten().filter(|(name, _)| !is_ephemeral(name))
-    {
+    for (device, setup) in document["disk_setup"].as_object().into_iter().flatten() {
         let place = format!("disk_setup {device}");
+        if is_ephemeral(device) {
+            if setup["layout"].as_array().is_some_and(|parts| parts.len() > 1) {
+                problems.warn(&place, ONE_SCRATCH);
+            }
+            continue;
+        }
         if is_true(&setup["overwrite"]) || setup["layout"] == "remove" {
             problems.warn(&place, NEVER_OVERWRITES);
         }
@@ -45,6 +55,10 @@ pub fn read(document: &Value, machine: &mut Machine, problems: &mut Problems) {
         let kind = scalar(&setup["filesystem"]).ok_or("has no filesystem".into()).and_then(|kind| name(kind, ""));
         if !setup["cmd"].is_null() {
             problems.error(place, "nodeboot runs no `cmd` on a disk; give `filesystem` and `extra_opts`");
+        } else if setup["device"].as_str().is_some_and(|device| is_beyond_scratch(device, &setup["filesystem"]))
+            || (setup["device"].as_str().is_some_and(is_ephemeral) && setup["partition"].as_u64() > Some(1))
+        {
+            problems.warn(place, ONE_SCRATCH);
         } else if setup["device"].as_str().is_some_and(is_ephemeral) {
             machine.scratch.filesystem = problems.take(place, kind).unwrap_or(machine.scratch.filesystem.clone());
         } else {
@@ -55,7 +69,11 @@ pub fn read(document: &Value, machine: &mut Machine, problems: &mut Problems) {
         }
     }
     for (index, entry) in list(document, "mounts", problems).iter().enumerate() {
-        problems.take(format!("mounts[{index}]"), mount(entry, machine));
+        let place = format!("mounts[{index}]");
+        match entry[0].as_str().is_some_and(|device| is_beyond_scratch(device, &entry[2])) {
+            true => problems.warn(place, ONE_SCRATCH),
+            false => drop(problems.take(place, mount(entry, machine))),
+        }
     }
 }
 
