@@ -18,6 +18,10 @@ pub fn path(root: &Root, digest: &Digest) -> PathBuf {
     root.join(FOLDER).join(format!("{}-{}", digest.algorithm.name(), digest.hex))
 }
 
+pub fn prepare(root: &Root) -> Result<()> {
+    root.make_folder(Path::new(FOLDER), Attributes::mode(0o700))
+}
+
 /// The file at `path`, if it has this digest.
 pub fn open_verified(path: &Path, digest: &Digest) -> Option<File> {
     let mut file = File::open(path).ok()?;
@@ -37,7 +41,7 @@ pub async fn get<T>(
     {
         return Ok(Downloaded { digest: digest.clone(), accepted: blocking(|| accept(&mut file))? });
     }
-    root.make_folder(Path::new(FOLDER), Attributes::mode(0o700))?;
+    prepare(root)?;
     let first_mirror = download.mirrors.first().map(ToString::to_string).unwrap_or_default();
     let key = download.digest.cloned().unwrap_or_else(|| Algorithm::Sha256.of(first_mirror.as_bytes()));
     let partial = path(root, &key).with_extension("partial");

@@ -19,7 +19,7 @@ use crate::resource::command::{Done, Run};
 use crate::resource::docker_pods::DockerPods;
 use crate::resource::entry::Absent;
 use crate::resource::file::{File, Wanted};
-use crate::resource::image::ctr;
+use crate::resource::pause::PauseImage;
 use crate::resource::service::{Disabled, Service};
 use crate::secret::Url;
 
@@ -48,7 +48,10 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     }
     let started = start(plan, service).point();
     saved_images::import(plan, started);
-    pin_pause_image(plan, started);
+    if let Some(image) = pause_image(plan) {
+        let pause = plan.step(Phase::Runtime, "pause image", PauseImage(image), (started, gate::PROVEN));
+        pause.asks_services().code(ExitCode::ImagePull);
+    }
 
     if !plan.facts.provisioned && (!plan.config.is_built_in() || plan.config.gce.is_some()) {
         // Those clouds' images run Docker too, whose bridge would hide a range of addresses.
@@ -137,17 +140,6 @@ fn mirrors(plan: &mut Builder<'_>) -> Result<()> {
 pub fn pause_image(plan: &Builder<'_>) -> Option<String> {
     let from_flag = || plan.config.kubelet.flags.get("pod-infra-container-image").cloned();
     settings(plan).ok().and_then(|settings| settings.pause_image().map(str::to_owned)).or_else(from_flag)
-}
-
-/// containerd pins it when it pulls it, but not when it was imported. Unpinned, the kubelet may collect it.
-fn pin_pause_image(plan: &mut Builder<'_>, started: Point) {
-    const PIN: &str = "io.cri-containerd.pinned=pinned";
-    let Some(image) = pause_image(plan) else { return };
-    let images = ctr().arg("images");
-    let unpinned = format!(r#"name=={},labels."io.cri-containerd.pinned"!=pinned"#, Value::from(image.as_str()));
-    let is_pinned = Done::PrintsNothing(images.clone().args(["list", "--quiet", &unpinned]));
-    let pin = Run::new("pin", [images.args(["label", &image, PIN])], is_pinned);
-    plan.step(Phase::Runtime, "pause image", pin, (started, gate::PROVEN)).asks_services().code(ExitCode::ImagePull);
 }
 
 fn start<'a>(plan: &'a mut Builder<'_>, service: Service) -> Added<'a> {

@@ -22,6 +22,7 @@ pub mod keys;
 pub mod mount;
 pub mod once;
 pub mod package;
+pub mod pause;
 pub mod postponed;
 pub mod scratch;
 pub mod service;

@@ -25,6 +25,7 @@ const BREAKAGES: &[Breakage] = &[
     (false, "echo '[broken' >/etc/containerd/config.toml; systemctl restart containerd || true", "/etc/containerd/config.toml", "differs"),
     (false, "systemctl mask --now containerd", "containerd.service", "is masked"),
     (false, "pkill -STOP -x containerd", "containerd.service", "does not answer"),
+    (false, "ctr -n k8s.io images rm --sync registry.lab.test:5000/pause:v1", "pause image", "is missing"),
     (false, "sysctl -w net.ipv4.ip_forward=0", "sysctls", "net.ipv4.ip_forward"),
     (true, "systemctl stop etcd", "etcd.service", "is stopped"),
     (true, "pkill -STOP -x etcd", "etcd.service", "does not answer"),
