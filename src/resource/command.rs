@@ -26,8 +26,6 @@ pub enum Done {
     If(Box<dyn Fn(&Root) -> bool + Send + Sync>),
     /// The command succeeds and prints this, such as a version.
     Prints(Command, String),
-    /// The command finds nothing, or cannot be asked.
-    PrintsNothing(Command),
     /// The program is of this version, or with a warning of a later one.
     AtLeast(&'static str, Version),
     Found(&'static str),
@@ -86,7 +84,6 @@ impl Done {
             Self::Never => false,
             Self::If(test) => test(&cx.root),
             Self::Prints(command, wanted) => command.run().await.is_ok_and(|output| mentions(&output, wanted)),
-            Self::PrintsNothing(command) => command.run().await.unwrap_or_default().trim().is_empty(),
             Self::AtLeast(program, wanted) => {
                 let found = installed_version(program).await.filter(|found| found.numbers() >= wanted.numbers());
                 if let Some(later) = found.as_ref().filter(|found| found.numbers() > wanted.numbers()) {
