@@ -52,6 +52,12 @@ impl Error {
         self
     }
 
+    /// Unless it has one already.
+    pub fn or_code(mut self, code: ExitCode) -> Self {
+        self.code.get_or_insert(code);
+        self
+    }
+
     pub fn transient(mut self) -> Self {
         self.retry_after.get_or_insert_default();
         self

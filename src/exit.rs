@@ -31,7 +31,7 @@ pub struct Explanation {
 
 exit_codes! {
     Success = 0, "", "Success.", "Nothing to do.";
-    Fault = 1, "", "`doctor` found a fault, or one is left after `repair`.", "Run the command that it names for the first one.";
+    Fault = 1, "", "`doctor` found a fault, or `repair` or `certs renew` left one.", "Run the command that it names for the first one.";
     Input = 2, "", "Bad usage or input. Nothing was changed.",
         "Mend the problems listed; `nodeboot validate` checks an input offline.";
     UnitStop = 3, "ERR_SYSTEMCTL_STOP_FAIL", "A unit could not be stopped or disabled.",

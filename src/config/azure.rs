@@ -29,6 +29,10 @@ pub struct Azure {
 }
 
 impl Azure {
+    pub fn uses_secret(&self) -> bool {
+        self.client_secret.is_some() && !self.managed_identity
+    }
+
     pub const STACK: &str = "AzureStackCloud";
 
     pub fn is_stack(&self) -> bool {

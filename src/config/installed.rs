@@ -81,13 +81,19 @@ pub fn keep_gce_certificates(config: &mut NodeConfig, root: &Root, problems: &mu
     let ca = file("ca.crt").and_then(|pem| Certificate::try_from(String::from_utf8(pem).ok()?).ok());
     let (Some(gce), Some(ca), Some(server)) = (&mut config.gce, ca, pair("server.cert", "server.key")) else { return };
     let pki = &mut config.pki;
-    if pki.api_server_cert.as_ref() == Some(&server.cert) || !server.cert.is_issued_by(&ca) {
+    let is_renewed = |kept: &KeyPair, given: Option<&Certificate>| {
+        kept.cert.has_expired() && given.is_some_and(|cert| !cert.has_expired() && cert.is_issued_by(&ca))
+    };
+    let given = pki.api_server_cert.as_ref();
+    if given == Some(&server.cert) || !server.cert.is_issued_by(&ca) || is_renewed(&server, given) {
         return;
     }
     if pki.service_account_key == pki.api_server_key {
         pki.service_account_key = Some(server.key.clone());
     }
-    let kubecfg = pair("kubecfg.crt", "kubecfg.key").or(gce.kubecfg.clone());
+    let kubecfg = pair("kubecfg.crt", "kubecfg.key");
+    let kubecfg =
+        kubecfg.filter(|kept| !is_renewed(kept, gce.kubecfg.as_ref().map(|pair| &pair.cert))).or(gce.kubecfg.clone());
     if pki.api_server_client == gce.kubecfg {
         pki.api_server_client.clone_from(&kubecfg);
     }

@@ -24,6 +24,7 @@ pub const DOCKER_CONFIG: &str = "/etc/docker/daemon.json";
 pub const KUBELET_SCRIPT: &str = "/opt/azure/containers/kubelet.sh";
 pub const ACR_PROVIDER: &str = "/var/lib/kubelet/credential-provider/azure-acr-credential-provider";
 pub const ACR_PROVIDER_CONFIG: &str = "/var/lib/kubelet/credential-provider-config.yaml";
+pub const ETCD_DEFAULTS: &str = "/etc/default/etcd";
 pub const ETCD_DISK: &str = "/var/lib/etcddisk";
 
 /// While it exists, etcd does not start on an empty disk.

@@ -15,6 +15,13 @@ pub struct RuntimeFile {
 }
 
 impl RuntimeName {
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Containerd => "containerd.service",
+            Self::Docker => "docker.service",
+        }
+    }
+
     pub fn config_path(self) -> &'static str {
         match self {
             Self::Containerd => paths::CONTAINERD_CONFIG,

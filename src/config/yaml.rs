@@ -49,7 +49,10 @@ pub fn parse_lenient<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 
 /// The same, and as in PyYAML neither `y` nor `12e34` is anything but a word.
 pub fn parse_cloud_config(text: &str) -> Result<Value, String> {
-    retyped(parse_lenient(text)?, text, lenient(), Words::PyYamls)
+    let mut value = parse_lenient(text)?;
+    // The second reading stops at a repeated key whose values differ in kind. The first then stands for the rest.
+    let _ = retype(&mut value, text, lenient(), Words::PyYamls);
+    Ok(value)
 }
 
 /// As our own config is read: `no` and `0644` stay text, and a repeated key is an error.
@@ -63,14 +66,15 @@ pub fn parse(text: &str) -> Result<Value, String> {
 
 /// In the maps with these names, a number stays as it was typed: `1.10` is not `1.1`, nor `0x10` 16.
 pub fn parse_keeping_text(text: &str, maps: &[&str]) -> Result<Value, String> {
-    retyped(parse(text)?, text, strict(), Words::Below(maps))
+    let mut value = parse(text)?;
+    retype(&mut value, text, strict(), Words::Below(maps))?;
+    Ok(value)
 }
 
-fn retyped(mut value: Value, text: &str, options: Options, words: Words<'_>) -> Result<Value, String> {
-    let second_reading = Retyped { value: &mut value, words };
+fn retype(value: &mut Value, text: &str, options: Options, words: Words<'_>) -> Result<(), String> {
+    let second_reading = Retyped { value, words };
     serde_saphyr::with_deserializer_from_str_with_options(text, options, |reader| second_reading.deserialize(reader))
-        .map_err(|error| describe(&error))?;
-    Ok(value)
+        .map_err(|error| describe(&error))
 }
 
 /// Which scalars are text, though they look like something else.
@@ -99,7 +103,7 @@ impl<'de> DeserializeSeed<'de> for Retyped<'_> {
                 let is_word = match &*self.value {
                     Value::Bool(_) => typed.len() == 1,
                     // A number too large to hold has become null.
-                    other => other.is_f64() || other.is_null(),
+                    other => (other.is_f64() || other.is_null()) && typed.parse::<f64>().is_ok(),
                 };
                 if is_word && !typed.contains('.') {
                     *self.value = typed.into();
@@ -183,6 +187,13 @@ mod tests {
         let text = "a: [y, N, yes, 1234e56, 12e3456, 1.5, 0644, ~, 'null', '']\nb: {c: [1]}\nb: &b {d: n}\ne: {<<: *b, f: }\n1: x";
         let words = serde_json::json!(["y", "N", true, "1234e56", "12e3456", 1.5, 420, null, "null", ""]);
         let expected = serde_json::json!({"a": words, "b": {"d": "n"}, "e": {"d": "n", "f": null}, "1": "x"});
+        assert_eq!(super::parse_cloud_config(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_repeated_key_takes_its_last_value_of_whatever_kind() {
+        let text = "hostname: old\nhostname:\nusers: [default]\nusers: [{name: a}]";
+        let expected = serde_json::json!({"hostname": null, "users": [{"name": "a"}]});
         assert_eq!(super::parse_cloud_config(text).unwrap(), expected);
     }
 

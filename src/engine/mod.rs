@@ -224,7 +224,7 @@ impl Run<'_> {
         let step = &self.plan.steps[index];
         let done = result.unwrap_or_else(|error| {
             let (cause, evidence) = (clean(error.cause), error.evidence.map(clean));
-            let error = Error { cause: cause.clone(), evidence, code: error.code.or(Some(step.code)), ..error };
+            let error = Error { cause: cause.clone(), evidence, ..error }.or_code(step.code);
             if !self.engine.manner.goes_on || error.code == Some(ExitCode::Interrupted) {
                 self.record.failure.get_or_insert(Failure {
                     phase: Some(step.phase),

@@ -98,7 +98,7 @@ impl StepRecord {
 }
 
 impl Record {
-    const FILE: &str = "last-run.json";
+    pub const FILE: &str = "last-run.json";
 
     pub fn begin(node: &str, warnings: Vec<String>) -> Self {
         Self {

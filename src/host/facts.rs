@@ -44,6 +44,8 @@ pub struct Facts {
     pub admin_home: Option<PathBuf>,
     /// Provisioning, ours or the scripts', has run to its end here before.
     pub provisioned: bool,
+    /// A repair takes it for provisioned, for it has run pods, but no run is known to have ended here.
+    pub is_unfinished: bool,
     /// What the saved config says of this node.
     pub has_saved_config: bool,
     pub saved_as_master: bool,
@@ -95,6 +97,8 @@ impl Facts {
             |path: &PathBuf| path.to_str().is_some_and(|path| path.contains("nvidia") && path.ends_with(".deb"));
         let saved = state::load::<Value>(root, state::CONFIG).ok().flatten().unwrap_or_default();
         let mirrors = root.list(REGISTRY_HOSTS).into_iter().map(|folder| folder.join("hosts.toml"));
+        let has_network_files =
+            root.list("/etc/systemd/network").iter().any(|file| file.extension().is_some_and(|kind| kind == "network"));
         Self {
             is_the_node: true,
             has_saved_config: !saved.is_null(),
@@ -109,11 +113,9 @@ impl Facts {
             provisioned: is_provisioned(root),
             has_chrony: root.exists("/usr/sbin/chronyd"),
             has_timesyncd: root.exists("/lib/systemd/systemd-timesyncd"),
-            has_network_files: root
-                .list("/etc/systemd/network")
-                .iter()
-                .any(|file| file.extension().is_some_and(|kind| kind == "network")),
+            has_network_files,
             needs_networkd: root.exists("/lib/systemd/systemd-networkd")
+                && !has_network_files
                 && root.list("/etc/netplan").iter().all(|file| file.as_os_str() == CLOUD_INIT_NETPLAN)
                 && !["/sbin/ifup", "/usr/sbin/NetworkManager"].iter().any(|program| root.exists(program)),
             has_proxy_files: root.exists(PROXY_ENVIRONMENT),
@@ -164,7 +166,7 @@ fn network_manager(root: &Root) -> NetworkManager {
     match networkd_file() {
         _ if !root.list("/etc/netplan").is_empty() => NetworkManager::Netplan,
         Some(file) => NetworkManager::Networkd(file),
-        None if root.exists("/etc/network/interfaces") => NetworkManager::Ifupdown,
+        None if root.exists("/etc/network/interfaces") && root.exists("/sbin/ifup") => NetworkManager::Ifupdown,
         None => NetworkManager::Unknown,
     }
 }
@@ -220,5 +222,27 @@ pub fn architecture() -> &'static str {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
         other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cloud_inits_network_is_replaced_only_where_the_first_boot_will_give_dhcp() {
+        for (other, is_replaced) in
+            [("/etc/network/interfaces", true), ("/sbin/ifup", false), ("/etc/systemd/network/eth1.network", false)]
+        {
+            let folder = tempfile::tempdir().unwrap();
+            let root = Root::new(folder.path());
+            for path in ["/lib/systemd/systemd-networkd", other].map(|path| root.join(path)) {
+                std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+                std::fs::write(path, "").unwrap();
+            }
+            let facts = Facts::gather(&root);
+            assert_eq!(facts.needs_networkd, is_replaced, "{other}");
+            assert!(!is_replaced || facts.network_manager == NetworkManager::Unknown, "{other}");
+        }
     }
 }

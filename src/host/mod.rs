@@ -11,6 +11,7 @@ pub mod etcd_data;
 pub mod facts;
 pub mod fstab;
 pub mod gpt;
+pub mod ledger;
 pub mod nss;
 pub mod pods;
 pub mod process;

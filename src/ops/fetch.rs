@@ -44,7 +44,7 @@ pub async fn fetch(request: Request, report: impl Fn(&Note) + Send + Sync + 'sta
         let permissions = existing.map_or(Permissions::from_mode(0o644), |file| file.permissions());
         let work = async |notes: &Notes| download(&request, permissions, notes).await;
         let result = Limit::start(request.deadline)?.bound(report, work).await;
-        result.map_err(|error| Error { code: error.code.or(Some(ExitCode::KubernetesDownload)), ..error })?;
+        result.map_err(|error| error.or_code(ExitCode::KubernetesDownload))?;
     }
     Ok(Fetched { path: request.out, digest: request.digest, downloaded })
 }

@@ -39,7 +39,7 @@ pub struct Cluster {
     pub masters: Vec<PathBuf>,
     pub agent: PathBuf,
     pub kubeconfig: PathBuf,
-    /// Keys that no node gets.
+    /// The folder with both CAs and their keys.
     pub keys: PathBuf,
     pub warnings: Vec<String>,
 }

@@ -140,7 +140,9 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
     let mut problems = Problems::default();
     let mut facts = if matches!(target, Target::BlankVm) { Facts::default() } else { Facts::gather(&root) };
     // Mending a node is no time for a first boot's upgrades and reboot, whatever has become of its marker.
-    facts.provisioned |= matches!(target, Target::ThisMachine { is_lenient: true, .. }) && facts::has_run_pods(&root);
+    let is_mending = matches!(target, Target::ThisMachine { is_lenient: true, .. });
+    facts.is_unfinished = is_mending && !facts.provisioned && facts::has_run_pods(&root);
+    facts.provisioned |= facts.is_unfinished;
     let mut node = None;
     if let (None, Some(path)) = (&inputs.variables, &inputs.custom_data) {
         let bytes =
@@ -177,9 +179,7 @@ pub fn load(inputs: &Inputs, target: Target) -> Result<Loaded, Refusal> {
 
     let secrets = document::redactor(&config);
     let wait = if let Target::ThisMachine { wait: Some(wait), .. } = target { wait } else { config.wait };
-    let is_lenient = matches!(target, Target::ThisMachine { is_lenient: true, .. })
-        && config.cluster.ca.is_some()
-        && config.kubernetes.version.is_some();
+    let is_lenient = is_mending && config.cluster.ca.is_some() && config.kubernetes.version.is_some();
     let mut overlooked = if is_lenient { std::mem::take(&mut problems.errors) } else { Vec::new() };
     let plan = problems.errors.is_empty().then(|| phases::plan(&given, &config, wait, &facts, &secrets));
     let plan = plan.and_then(|plan| {

@@ -47,7 +47,7 @@ const COMMANDS: [(&str, &[&str]); 10] = [
     ("units", &["systemctl", "--no-pager", "list-units", "--all", "--type=service,mount"]),
 ];
 const FILES: [&str; 12] = [
-    "/etc/default/etcd",
+    paths::ETCD_DEFAULTS,
     "/etc/fstab",
     "/etc/os-release",
     "/etc/resolv.conf",

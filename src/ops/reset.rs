@@ -10,9 +10,11 @@ use super::load::{self, Loaded};
 use super::session::Session;
 use super::{Confirm, Refusal};
 use crate::config::{RuntimeName, paths};
+use crate::engine::record::Record;
 use crate::error::{Because, Error, Result};
 use crate::exit::ExitCode;
 use crate::host::facts::PROVISIONED_MARKER;
+use crate::host::ledger::Ledger;
 use crate::host::process::Command;
 use crate::host::root::Root;
 use crate::host::systemd::{self, systemctl};
@@ -20,6 +22,7 @@ use crate::host::{backups, fstab, state};
 use crate::notes::Notes;
 use crate::phase::Phase;
 use crate::resource::image::ctr;
+use crate::resource::script::COMMANDS_MARK;
 
 const FOLDERS: [&str; 6] =
     ["/etc/kubernetes", "/etc/cni/net.d", "/var/lib/kubelet", "/var/lib/kube-proxy", "/var/lib/cni", "/var/log/pods"];
@@ -70,7 +73,7 @@ pub async fn reset(session: &mut Session, deletes_etcd_data: bool, confirm: Conf
     session.did(Phase::Kubelet, "pods and units", "stop");
 
     let others =
-        [paths::KUBELET_DEFAULTS, paths::KUBELET_SCRIPT, "/etc/default/etcd", PROVISIONED_MARKER].map(Path::new);
+        [paths::KUBELET_DEFAULTS, paths::KUBELET_SCRIPT, paths::ETCD_DEFAULTS, PROVISIONED_MARKER].map(Path::new);
     let entries: Vec<_> = FOLDERS
         .iter()
         .flat_map(|folder| root.list(folder))
@@ -90,7 +93,9 @@ pub async fn reset(session: &mut Session, deletes_etcd_data: bool, confirm: Conf
     let _ = Command::new("ip").args(["link", "delete", "cni0"]).run().await;
     systemctl(["daemon-reload"]).run().await?;
     // Last, so that a reset that was cut short can be run again.
-    [state::path("last-run.json"), state::path("once.json"), saved].iter().try_for_each(|path| root.remove(path))?;
+    [Record::FILE, Ledger::FILE, COMMANDS_MARK, state::CONFIG]
+        .iter()
+        .try_for_each(|name| root.remove(&state::path(name)))?;
     Ok(Reset { backup: backups::path(&backups::name(now)), etcd_data: data.filter(|_| !deletes_etcd_data) })
 }
 
@@ -105,7 +110,7 @@ async fn remove_pods(runtime: RuntimeName) -> Result<()> {
             (ctr().args(["containers", "list", "--quiet"]), ctr().args(["containers", "delete"])),
         ],
     };
-    let unit = if runtime == RuntimeName::Docker { "docker.service" } else { "containerd.service" };
+    let unit = runtime.unit();
     if !systemd::show(unit).await?.loaded {
         return Ok(());
     }

@@ -28,8 +28,7 @@ pub fn add(plan: &mut Builder<'_>, azure: &Azure) -> Result<()> {
         return Ok(());
     }
     // A registry takes a service principal's secret as a password, which nodeboot can hand over itself.
-    let has_password = azure.client_secret.is_some() && !azure.managed_identity;
-    if !has_password || plan.facts.has_acr_provider || plan.config.artifacts.acr_provider.is_named() {
+    if !azure.uses_secret() || plan.facts.has_acr_provider || plan.config.artifacts.acr_provider.is_named() {
         return official(plan, config);
     }
     plan.place(Phase::Cloud, Link { path: Path::new(folder).join("nodeboot"), target: own_file("nodeboot") });

@@ -21,7 +21,6 @@ use crate::resource::service::Service;
 use crate::resource::wait::Wait;
 
 pub const HAS_HAD_DATA_TEXT: &str = "While this file exists, etcd does not start on an empty disk.\n";
-const DEFAULTS: &str = "/etc/default/etcd";
 
 /// The one named, or else the catalogue's, which is installed only where there is none.
 pub fn version(plan: &Builder<'_>, etcd: &Etcd) -> Result<Version> {
@@ -72,7 +71,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let unit = plan.config.etcd_mount().map_or_else(|| without_mount(&unit), |mount| with_mount(&unit, mount));
     let unit = if is_joining(etcd) { unit } else { unit.replace("ExecStart=", &format!("{guard}ExecStart=")) };
     plan.provide(Phase::Etcd, File::new(paths::unit(ETCD), unit));
-    plan.provide(Phase::Etcd, File::new(DEFAULTS, environment(&etcd.flags)));
+    plan.provide(Phase::Etcd, File::new(paths::ETCD_DEFAULTS, environment(&etcd.flags)));
     if plan.config.pki.etcd_client.is_some() {
         etcdctl_defaults(plan, etcd);
     }
@@ -99,7 +98,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         .code(ExitCode::EtcdConfig);
     let certificates = [plan.config.pki.etcd_ca_name(), "etcdserver", etcd.peer_name()].map(paths::cert);
     let keys = ["etcdserver", etcd.peer_name()].map(paths::key);
-    let service = Service::new(ETCD).reads([binary, DEFAULTS.into()]).reads(certificates).reads(keys);
+    let service = Service::new(ETCD).reads([binary, paths::ETCD_DEFAULTS.into()]).reads(certificates).reads(keys);
     services::start(plan, Phase::Etcd, service, (gate::ENABLED, gate::ETCD_STARTED)).code(ExitCode::EtcdStart);
     plan.draft.order(gate::ETCD_STARTED, gate::KUBELET_MAY_START);
     Ok(())

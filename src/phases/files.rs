@@ -8,9 +8,9 @@ use crate::error::{Error, Result};
 use crate::exit::ExitCode;
 use crate::phase::Phase;
 use crate::resource::account::Account;
-use crate::resource::command::UserScript;
 use crate::resource::entry::{Concealed, Folder, OwnBinary};
 use crate::resource::file::File;
+use crate::resource::script::UserScript;
 
 pub const STAND_IN: &str = include_str!("../../assets/provision_source.sh");
 

@@ -55,7 +55,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
         plan.provide(Phase::System, File::new("/etc/profile.d/99-terminal_tmout.sh", "TMOUT=600\n"));
     }
     // Only once the node is good, and only once: a failed node must be reachable, and a repair is done over SSH.
-    if plan.config.system.disable_sshd && !plan.facts.provisioned {
+    if plan.config.system.disable_sshd && (!plan.facts.provisioned || plan.facts.is_unfinished) {
         let units = Disabled(&["ssh.socket", "ssh.service", "sshd.socket"]);
         plan.step(Phase::System, "sshd", units, (gate::PROVEN, gate::TIDIED)).code(ExitCode::UnitStop);
     }

@@ -38,7 +38,7 @@ mod tokens;
 mod trust;
 
 pub use etcd::{HAS_HAD_DATA_TEXT, access as etcd_access, environment as etcd_environment};
-pub use gate::WRITTEN;
+pub use gate::{FETCHED, WRITTEN};
 pub use trust::outside;
 
 use std::net::{IpAddr, SocketAddr};

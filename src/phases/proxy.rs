@@ -1,6 +1,6 @@
 //! The HTTP proxy, passed on to apt and to services.
 
-use super::{Builder, encode, gate, runtime};
+use super::{Builder, encode, gate};
 use crate::config::{NodeConfig, Pairs, paths};
 use crate::error::Result;
 use crate::host::facts::PROXY_ENVIRONMENT as ENVIRONMENT;
@@ -41,7 +41,7 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     }
     let text = encode::environment_file(variables.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     plan.place(Phase::Trust, File::new(ENVIRONMENT, text).private());
-    for unit in [runtime::unit(plan), KUBELET] {
+    for unit in [plan.config.runtime.name.unit(), KUBELET] {
         let drop_in = paths::unit(&format!("{unit}.d/nodeboot-proxy.conf"));
         plan.provide(Phase::Trust, File::new(drop_in, format!("[Service]\nEnvironmentFile=-{ENVIRONMENT}\n")));
     }

@@ -27,7 +27,8 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     // The kubelet pulls the control plane's images, and does not look in root's home.
     registry_login(plan, "/var/lib/kubelet/config.json");
     config_file(plan)?;
-    let service = Service::new(unit(plan)).reads([plan.config.runtime.name.config_path(), PROXY_ENVIRONMENT]);
+    let service = Service::new(plan.config.runtime.name.unit())
+        .reads([plan.config.runtime.name.config_path(), PROXY_ENVIRONMENT]);
     let mut service = service.reads(trust::files(plan));
     if plan.uses_docker() {
         docker_access(plan);
@@ -48,8 +49,9 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     }
     let started = start(plan, service).point();
     saved_images::import(plan, started);
-    if let Some(image) = pause_image(plan) {
-        let pause = plan.step(Phase::Runtime, "pause image", PauseImage(image), (started, gate::PROVEN));
+    if let Some(name) = pause_image(plan) {
+        let image = PauseImage { name, is_first_run: !plan.facts.provisioned };
+        let pause = plan.step(Phase::Runtime, "pause image", image, (started, gate::PROVEN));
         pause.asks_services().code(ExitCode::ImagePull);
     }
 
@@ -75,10 +77,6 @@ fn remove_bridge(plan: &mut Builder<'_>, between: (Point, Point)) {
     let delete = Command::new("ip").args(["link", "delete", "docker0", "type", "bridge"]);
     let bridge = Run::new("remove", [delete], Done::when(|root| !root.exists("/sys/class/net/docker0")));
     plan.step(Phase::Network, "docker0", bridge, between).code(ExitCode::DockerBridge);
-}
-
-pub fn unit(plan: &Builder<'_>) -> &'static str {
-    if plan.uses_docker() { "docker.service" } else { "containerd.service" }
 }
 
 fn has_overrides(plan: &Builder<'_>) -> bool {

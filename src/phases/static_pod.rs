@@ -97,7 +97,9 @@ pub fn place(plan: &mut Builder<'_>, phase: Phase, pod: Pod) -> Result<()> {
 /// before `kube-system` exists, and then sleeps for up to four seconds. So its first manifest waits for the API server.
 pub fn time_for(plan: &Builder<'_>, path: &Path) -> (Point, Point) {
     let is_first = !plan.facts.provisioned && !plan.facts.manifests.iter().any(|manifest| manifest == path);
-    let may_be_read_early = !plan.config.hooks.is_empty() || !plan.config.runcmd.is_empty();
+    let may_be_read_early = !plan.config.hooks.is_empty()
+        || !plan.config.runcmd.is_empty()
+        || ["manifests", "kube-controller-manager"].iter().any(|word| plan.config.kubelet.start_script.contains(word));
     let is_awaited = plan.wait >= WaitFor::Registered;
     match path == paths::manifest("kube-controller-manager") && is_first && is_awaited && !may_be_read_early {
         true => (gate::API_READY, gate::PROVEN),

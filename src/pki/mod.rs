@@ -116,6 +116,10 @@ impl Certificate {
         self.not_after < SystemTime::now()
     }
 
+    pub fn expires_soon(&self) -> bool {
+        self.not_after < SystemTime::now() + Duration::from_secs(30 * 24 * 3600)
+    }
+
     /// Whether `authority`, or a certificate bundled with either of the two, signed this one.
     pub fn is_issued_by(&self, authority: &Self) -> bool {
         let (roots, chain) = (Self::all_in(&authority.pem), Self::all_in(&self.pem));

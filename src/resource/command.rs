@@ -1,21 +1,18 @@
 //! Commands, with the test that says whether they are still needed.
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
 use super::{Context, Exclusive, Resource, Status};
-use crate::config::{Pairs, Version};
-use crate::error::{Because, Result};
+use crate::config::Version;
+use crate::error::Result;
 use crate::fetch::digest::Algorithm;
+use crate::host::ledger::Ledger;
 use crate::host::process::{self, Command};
 use crate::host::root::{Attributes, Root};
-use crate::host::{facts, state, systemd};
 use crate::notes::Backoff;
 
 const THIS_BOOT: &str = "/run/nodeboot/done";
@@ -36,37 +33,6 @@ pub enum Done {
     /// The same, until the machine restarts.
     OncePerBoot(String),
     All(Vec<Done>),
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Ledger {
-    instance: String,
-    done: BTreeSet<String>,
-}
-
-impl Ledger {
-    const FILE: &str = "once.json";
-
-    /// What a captured image brings along does not count.
-    fn load(root: &Root) -> Result<Self> {
-        let instance = facts::instance_id(root);
-        let stored = state::load::<Self>(root, Self::FILE)?.filter(|ledger| ledger.instance == instance);
-        Ok(stored.unwrap_or(Self { instance, done: BTreeSet::new() }))
-    }
-
-    pub fn has(root: &Root, name: &str) -> Result<bool> {
-        Ok(Self::load(root)?.done.contains(name))
-    }
-
-    pub fn add(root: &Root, name: &str) -> Result<()> {
-        // A script of `boot` may start a run of its own.
-        state::prepare(root)?;
-        let folder = std::fs::File::open(root.join(state::FOLDER)).and_then(|folder| folder.lock().map(|()| folder));
-        let _turn = folder.because(|| format!("cannot lock {}", state::FOLDER))?;
-        let mut ledger = Self::load(root)?;
-        ledger.done.insert(name.into());
-        state::save(root, Self::FILE, &ledger)
-    }
 }
 
 impl Done {
@@ -163,69 +129,6 @@ impl Resource for Run {
     async fn apply(&self, cx: &Context) -> Result<()> {
         for command in &self.commands {
             cx.notes.retry(self.backoff, || command.attempt()).await?;
-        }
-        self.done.record(cx).await
-    }
-}
-
-/// Runs a script that starts with `#!`. It and its output may hold secrets, so both stay in the state folder.
-pub async fn run_script(cx: &Context, stem: &str, text: &str, environment: &Pairs) -> Result<Option<i32>> {
-    let (script, log) = (state::path(&format!("{stem}.sh")), state::path(&format!("{stem}.log")));
-    cx.write(|| cx.root.write(&script, Attributes::mode(0o700), text.as_bytes())).await?;
-    let output = std::fs::File::options().create(true).write(true).truncate(true).mode(0o600).open(cx.root.join(&log));
-    let output = output.because(|| format!("cannot write {}", log.display()))?;
-    // By its interpreter, for /var may be mounted noexec.
-    let line = text.lines().next().unwrap_or_default().trim_start_matches("#!").trim();
-    let (interpreter, argument) = line.split_once(' ').map_or((line, None), |(first, rest)| (first, Some(rest.trim())));
-    let command = Command::new(interpreter).args(argument).arg(&script).slow();
-    let command = environment.iter().fold(command, |command, (name, value)| command.env(name, value));
-    // Another step's failure must not cut it short, or the next run would repeat its first lines.
-    let _delicate = cx.delicate().await;
-    Ok(command.output_to(output).await?.code)
-}
-
-/// The same, for a script that is to run once. If the machine went down under it, it is taken to have done that
-/// itself, and to be finished. Run again, it would reboot for ever.
-pub async fn run_script_once(cx: &Context, stem: &str, text: &str, environment: &Pairs) -> Result<Option<i32>> {
-    let (mark, boot) = (state::path(&format!("{stem}.running")), facts::boot_id(&cx.root).unwrap_or_default());
-    let which = Algorithm::Sha256
-        .of(format!("{} {} {text}", facts::instance_id(&cx.root), environment.joined()).as_bytes())
-        .hex;
-    if cx.root.text(&mark).is_some_and(|found| found.starts_with(&which) && !found.ends_with(&boot)) {
-        cx.notes.warn("the machine restarted while this ran, so it is not run again");
-        return Ok(Some(0));
-    }
-    cx.write(|| cx.root.write(&mark, Attributes::mode(0o600), format!("{which} {boot}").as_bytes())).await?;
-    let code = run_script(cx, stem, text, environment).await?;
-    if code == Some(0) || !systemd::is_stopping().await {
-        cx.root.remove(&mark)?;
-    }
-    Ok(code)
-}
-
-/// The user's own lines, run once as cloud-init would: one script, whose failure is only a warning.
-pub struct UserScript {
-    script: String,
-    done: Done,
-}
-
-impl UserScript {
-    pub fn new(lines: &[String]) -> Self {
-        let script = format!("#!/bin/sh\n{}\n", lines.join("\n"));
-        Self { done: Done::once_for("commands", script.as_bytes()), script }
-    }
-}
-
-#[async_trait]
-impl Resource for UserScript {
-    async fn check(&self, cx: &Context) -> Result<Status> {
-        Ok(Status::current_if(self.done.holds(cx).await?, "run once"))
-    }
-
-    async fn apply(&self, cx: &Context) -> Result<()> {
-        if run_script_once(cx, "commands", &self.script, &Pairs::default()).await? != Some(0) {
-            let log = state::path("commands.log");
-            cx.notes.warn(format!("the last custom command failed and will not run again; see {}", log.display()));
         }
         self.done.record(cx).await
     }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::command::{Done, run_script};
+use super::command::Done;
+use super::script::run_script;
 use super::{Context, Resource, Status};
 use crate::config::{self, OnFailure, Pairs, When};
 use crate::error::{Error, Result};

@@ -25,6 +25,7 @@ pub mod package;
 pub mod pause;
 pub mod postponed;
 pub mod scratch;
+pub mod script;
 pub mod service;
 pub mod skew;
 pub mod static_pod;

@@ -15,24 +15,29 @@ use crate::notes::Backoff;
 
 const PIN: &str = "io.cri-containerd.pinned";
 
-/// containerd pins it when it pulls it, but not when it was imported. Unpinned, the kubelet may collect it.
-pub struct PauseImage(pub String);
+/// Not every containerd pins one that was imported. Unpinned, the kubelet may collect it.
+pub struct PauseImage {
+    pub name: String,
+    /// What is there at a node's first run came with the VM. containerd may have pinned it at its start.
+    pub is_first_run: bool,
+}
 
 impl PauseImage {
     fn archive(&self, root: &Root) -> PathBuf {
-        cache::path(root, &Algorithm::Sha256.of(self.0.as_bytes())).with_extension("pause.tar")
+        cache::path(root, &Algorithm::Sha256.of(self.name.as_bytes())).with_extension("pause.tar")
     }
 
     /// Whether it is pinned, or `None` if it is not there.
     async fn state(&self) -> Result<Option<bool>> {
-        let listed = ctr().args(["images", "list", &format!("name=={}", Value::from(self.0.as_str()))]).run().await?;
-        Ok(listed.lines().find(|line| line.starts_with(&self.0)).map(|line| line.contains(&format!("{PIN}=pinned"))))
+        let listed =
+            ctr().args(["images", "list", &format!("name=={}", Value::from(self.name.as_str()))]).run().await?;
+        Ok(listed.lines().find(|line| line.starts_with(&self.name)).map(|line| line.contains(&format!("{PIN}=pinned"))))
     }
 
     async fn keep_copy(&self, cx: &Context) -> Result<()> {
         let (archive, partial) = (self.archive(&cx.root), self.archive(&cx.root).with_extension("partial"));
         cache::prepare(&cx.root)?;
-        ctr().args(["images", "export"]).arg(&partial).arg(&self.0).run().await?;
+        ctr().args(["images", "export"]).arg(&partial).arg(&self.name).run().await?;
         cx.write(|| cx.root.stage_from(&partial, &archive, Attributes::mode(0o600))?.commit()).await?;
         cx.root.remove(&partial)
     }
@@ -44,6 +49,7 @@ impl Resource for PauseImage {
         // Whether the runtime answers is another step's concern.
         Ok(match self.state().await {
             Ok(Some(false)) => Status::differs("pin"),
+            Ok(Some(true)) if self.is_first_run && !self.archive(&cx.root).exists() => Status::differs("keep a copy"),
             Ok(None) if self.archive(&cx.root).exists() => Status::differs("create"),
             _ => Status::Current,
         })
@@ -55,7 +61,7 @@ impl Resource for PauseImage {
         } else if let Err(error) = self.keep_copy(cx).await {
             cx.notes.warn(format!("no copy is kept for a repair: {error}"));
         }
-        let pin = ctr().args(["images", "label", &self.0, &format!("{PIN}=pinned")]);
+        let pin = ctr().args(["images", "label", &self.name, &format!("{PIN}=pinned")]);
         cx.notes.retry(Backoff::GENTLE.attempts(3), || pin.attempt()).await.map(drop)
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nix::unistd::sethostname;
 
-use super::command::{run_script, run_script_once};
 use super::file::File;
+use super::script::{run_script, run_script_once};
 use super::{Context, Resource, Status};
 use crate::api::wire_server;
 use crate::config::Pairs;

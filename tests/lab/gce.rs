@@ -36,6 +36,14 @@ fn a_master_and_a_node_boot_and_a_release_that_never_matches_changes_nothing() {
     }
     assert_eq!(node.read("/root/startup").matches(&format!("runs Kubernetes {release}")).count(), 1);
 
+    master.write("/run/ca.key", 0o600, &pki["ca"].key);
+    master.sh("cd /srv/kubernetes; openssl req -new -key server.key -subj /CN=past |
+        openssl x509 -req -CA ca.crt -CAkey /run/ca.key -not_before 20200101000000Z -not_after 20220101000000Z -out server.cert");
+    master.run("nodeboot doctor").exits(1);
+    assert!(!master.run("nodeboot doctor").stdout.contains("remove it"));
+    master.apply("").exits(0);
+    assert_eq!(master.read("/srv/kubernetes/server.cert"), pki["apiserver"].certificate);
+
     const UNTOUCHED: &str = "systemctl show -P InvocationID kubelet; cat /var/lib/nodeboot/config.json | sha1sum";
     let before = node.sh(UNTOUCHED);
     let url = host.serve("/v1.35.0/server.tar.gz", crate::support::http::Reply::ok("not it"));

@@ -3,7 +3,7 @@
 use crate::harness::{Image, KUBERNETES_TARBALL, Lab};
 use crate::support::input::Encoding;
 
-const IDLE_UNIT: &str = "[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n";
+pub const IDLE_UNIT: &str = "[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n";
 const BPF_UNIT: &str = "[Mount]\nWhat=bpffs\nWhere=/sys/fs/bpf\nType=bpf\n[Install]\nWantedBy=multi-user.target\n";
 const FOURTH_TIME_UNIT: &str = "[Service]\nType=oneshot\nExecStart=sh -c 'echo >>/run/tries; sed -n 4p /run/tries | grep ^'\n\
     [Install]\nWantedBy=multi-user.target\n";

@@ -1,6 +1,6 @@
 //! Certificates: their keys, chains, dates and names.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -11,8 +11,6 @@ use crate::config::{Etcd, NodeConfig, Problems};
 use crate::host::facts::Facts;
 use crate::pki::{self, Certificate, KeyPair};
 use crate::secret::{Secret, Url};
-
-const SOON: Duration = Duration::from_secs(30 * 24 * 3600);
 
 fn parts(pair: &Option<KeyPair>) -> Option<(&Certificate, Option<&Secret>)> {
     pair.as_ref().map(|pair| (&pair.cert, Some(&pair.key)))
@@ -72,7 +70,7 @@ fn dates(field: &str, cert: &Certificate, problems: &mut Problems) {
         problems.error(field, format!("the certificate expired at {end}, and {clock}; renew it, or mend the clock"));
     } else if cert.not_before > now {
         problems.warn(field, format!("the certificate is valid only from {start}, and {clock}; check the clock"));
-    } else if cert.not_after < now + SOON {
+    } else if cert.expires_soon() {
         problems.warn(field, format!("the certificate expires at {end}; renew it"));
     }
 }

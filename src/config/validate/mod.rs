@@ -108,10 +108,12 @@ fn role(config: &NodeConfig, facts: &Facts, problems: &mut Problems) {
     }
 }
 
-/// A name that is safe as a command's argument and as a piece of a path.
-fn is_name(text: &str, extra: &str) -> bool {
+/// A name that is safe as a command's argument, a file's name and a word of a config file.
+pub fn is_name(text: &str, extra: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c) || extra.contains(c);
-    text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_') && text.chars().all(is_allowed)
+    text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        && text.chars().all(is_allowed)
+        && !text.contains("..")
 }
 
 fn names(config: &NodeConfig, problems: &mut Problems) {

@@ -69,7 +69,7 @@ pub fn import(
         take_installed_files(root, data);
         read_machine(root, found, data, &mut values);
     }
-    let etcd_flags = root.text("/etc/default/etcd").and_then(|text| {
+    let etcd_flags = root.text(paths::ETCD_DEFAULTS).and_then(|text| {
         let line = text.lines().rev().find_map(|line| line.strip_prefix("DAEMON_ARGS="))?;
         flags::read(line).ok().filter(|flags| flags.contains_key("name"))
     });

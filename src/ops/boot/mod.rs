@@ -27,6 +27,7 @@ use crate::engine::record::{Record, StepOutcome};
 use crate::engine::{Engine, Observer};
 use crate::error::{Error, Result};
 use crate::host::facts::Facts;
+use crate::host::ledger::Ledger;
 use crate::host::root::{Attributes, Root};
 use crate::host::{cloud_init, state};
 use crate::input::user_data;
@@ -34,7 +35,6 @@ use crate::manner::Manner;
 use crate::notes::{Backoff, Note};
 use crate::phase::Selection;
 use crate::phases::machine::{self, Boot};
-use crate::resource::command::Ledger;
 use crate::secret::{Redactor, Url};
 
 pub struct Options {

@@ -11,8 +11,9 @@ use serde_json::Value;
 use crate::config::{gce, paths, yaml};
 use crate::error::Result;
 use crate::host::root::Root;
+use crate::ops::load::Loaded;
 use crate::ops::session::require_root;
-use crate::pki::Certificate;
+use crate::pki::{Certificate, KeyPair};
 
 const INLINE_FIELDS: [&str; 2] = ["certificate-authority-data", "client-certificate-data"];
 
@@ -21,6 +22,24 @@ pub struct Held {
     pub certificate: Certificate,
     /// The text that stands for it, and any that are bundled with it, in a kubeconfig.
     pub inline: Option<String>,
+}
+
+impl Held {
+    fn is_in_home(&self) -> bool {
+        self.place.ends_with(".kube/config")
+    }
+
+    /// The node's plan writes its file.
+    pub fn is_managed_by(&self, node: &Loaded) -> bool {
+        let on_disk = || gce::kept_path(&node.config, &self.place.to_string_lossy());
+        node.plan.owns(&self.place) || node.plan.owns(&on_disk())
+    }
+
+    /// A person's own, and not the admin's that the config gives.
+    pub fn is_someones(&self, node: &Loaded) -> bool {
+        let is_admins = |admin: &KeyPair| admin.cert.has_key_of(&self.certificate);
+        self.is_in_home() && !self.certificate.is_authority && !node.config.pki.admin.as_ref().is_some_and(is_admins)
+    }
 }
 
 #[derive(Serialize)]
@@ -81,9 +100,9 @@ pub fn all(root: &Root) -> Vec<Held> {
         }
     }
     // A user's kubeconfig may also be for other clusters.
-    let is_in_home = |held: &Held| held.place.ends_with(".kube/config");
-    let own: Vec<_> = found.iter().filter(|held| !is_in_home(held)).map(|held| held.certificate.clone()).collect();
-    found.retain(|held| !is_in_home(held) || own.iter().any(|ca| ca.is_authority && held.certificate.is_signed_by(ca)));
+    let own: Vec<_> = found.iter().filter(|held| !held.is_in_home()).map(|held| held.certificate.clone()).collect();
+    found
+        .retain(|held| !held.is_in_home() || own.iter().any(|ca| ca.is_authority && held.certificate.is_signed_by(ca)));
     found
 }
 

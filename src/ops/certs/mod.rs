@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::load::{self, Inputs, Target};
 use super::session::Session;
 use super::{Refusal, repair};
-use crate::config::{NodeConfig, WaitFor, document};
+use crate::config::{Azure, NodeConfig, WaitFor, document};
 use crate::engine::record::Record;
 use crate::error::Error;
 use crate::input;
@@ -27,7 +27,7 @@ pub async fn replace_cloud_secret(
         Some(text.trim_end_matches(['\r', '\n'])).filter(|secret| !secret.is_empty() && !secret.contains('\n'));
     let secret = secret.ok_or_else(|| Error::input(format!("{} must hold one line, the secret", file.display())))?;
     let NodeConfig { azure, runtime, .. } = repair::load(&session.root, None)?.given;
-    let azure = azure.filter(|azure| azure.client_secret.is_some() && !azure.managed_identity);
+    let azure = azure.filter(Azure::uses_secret);
     let azure = azure.ok_or_else(|| Error::input("this node does not log in to a cloud with a secret"))?;
 
     let id = client_id.unwrap_or(azure.client_id);

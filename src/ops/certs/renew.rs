@@ -106,7 +106,7 @@ fn replace_in_document(value: &mut Value, renewed: &[(Certificate, Certificate)]
 pub fn rewrite(session: &Session, request: &Request, run: SystemTime) -> Result<Renewal, Refusal> {
     let (root, held) = (&session.root, inventory::all(&session.root));
     let mut saved: Value = state::load(root, state::CONFIG)?.unwrap_or_default();
-    let plan = repair::load(root, None)?.plan;
+    let node = repair::load(root, None)?;
     let keys = keys(root, &saved, &request.ca_keys)?;
     let signers = held
         .iter()
@@ -114,20 +114,19 @@ pub fn rewrite(session: &Session, request: &Request, run: SystemTime) -> Result<
     let signers: Vec<_> = signers.collect();
 
     let (mut renewal, mut renewed) = (Renewal::default(), Vec::<(Certificate, Certificate)>::new());
-    for Held { place, certificate: old, .. } in &held {
+    for one @ Held { place, certificate: old, .. } in &held {
         let ends_within = |span: Duration| old.not_after <= SystemTime::now() + span;
         let is_due =
             request.within.is_none_or(ends_within) && (!old.is_authority || (request.extends_cas && ends_within(YEAR)));
         // Expiry is the only way that Kubernetes has to end a person's access.
-        let is_someones = place.ends_with(".kube/config") && !plan.owns(place);
-        if !is_due || is_someones || renewed.iter().any(|(done, _)| done.der() == old.der()) {
+        if !is_due || one.is_someones(&node) || renewed.iter().any(|(done, _)| done.der() == old.der()) {
             continue;
         }
         match signers.iter().find(|(signer, _)| old.is_signed_by(signer)) {
             _ if ["proxy", "proxy-ca"].map(paths::cert).contains(place) => renewal.is_front_proxy_due = true,
             _ if place == Path::new(paths::KUBELET_OWN_PAIR) => {}
             Some((_, key)) => renewed.push((old.clone(), pki::with_new_dates(old, key)?)),
-            None => renewal.not_renewed.extend(plan.owns(place).then(|| place.clone())),
+            None => renewal.not_renewed.extend(one.is_managed_by(&node).then(|| place.clone())),
         }
     }
     // First, so that a repair after a crash here finishes the renewal.

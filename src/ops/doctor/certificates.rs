@@ -1,7 +1,7 @@
 //! Certificates that have run out, are about to, or have not begun.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::{Cure, Finding, Layer};
 use crate::config::paths;
@@ -10,12 +10,13 @@ use crate::ops::certs::inventory::{self, Held};
 use crate::ops::load::Loaded;
 use crate::resource::health::KUBELET;
 
-const SOON: Duration = Duration::from_secs(30 * 24 * 3600);
 const RENEW: &str = "nodeboot certs renew";
 
 pub fn examine(root: &Root, node: Option<&Loaded>) -> Vec<Finding> {
     let now = SystemTime::now();
-    let judge = |Held { place, certificate, .. }: Held| {
+    let judge = |held: Held| {
+        let is_foreign = node.is_some_and(|node| !held.is_managed_by(node) || held.is_someones(node));
+        let Held { place, certificate, .. } = held;
         let [start, end] = [certificate.not_before, certificate.not_after].map(humantime::format_rfc3339_seconds);
         let (subject, expired) = (place.display(), format!("{} expired at {end}", certificate.common_name));
         match () {
@@ -28,14 +29,14 @@ pub fn examine(root: &Root, node: Option<&Loaded>) -> Vec<Finding> {
             () if place == Path::new(paths::KUBELET_OWN_PAIR) => certificate
                 .has_expired()
                 .then(|| Finding::fault(Layer::Credentials, subject, expired).cure(Cure::Restart(KUBELET))),
-            () if node.is_some_and(|node| !node.plan.owns(&place)) => certificate.has_expired().then(|| {
+            () if is_foreign => certificate.has_expired().then(|| {
                 Finding::warning(Layer::Credentials, subject, expired)
                     .fix("remove it, unless something of yours reads it")
             }),
             () if certificate.has_expired() => {
                 Some(Finding::fault(Layer::Credentials, subject, expired).fix(RENEW).cure(Cure::RenewCertificates))
             }
-            () if certificate.not_after < now + SOON => Some(
+            () if certificate.expires_soon() => Some(
                 Finding::warning(Layer::Credentials, subject, format!("{} expires at {end}", certificate.common_name))
                     .fix(RENEW),
             ),

@@ -6,6 +6,7 @@ use super::services::judge;
 use super::{Cure, Finding, Layer, PATIENCE, asked};
 use crate::api::etcd::Endpoint;
 use crate::api::etcdctl::Access;
+use crate::config::paths;
 use crate::config::{Etcd, NodeConfig};
 use crate::error::Result;
 use crate::host::facts;
@@ -20,7 +21,7 @@ const USUAL_QUOTA: u64 = 2 << 30;
 
 pub async fn examine(root: &Root, node: Option<&Loaded>) -> Vec<Finding> {
     let Some(Loaded { config, facts, .. }) = node else {
-        let is_there = root.exists("/etc/default/etcd");
+        let is_there = root.exists(paths::ETCD_DEFAULTS);
         return if is_there { Vec::from_iter(judge(Layer::Etcd, ETCD, async { Ok(()) }).await) } else { Vec::new() };
     };
     let Ok(Access { endpoint, .. }) = phases::etcd_access(config, facts) else { return Vec::new() };

@@ -49,9 +49,9 @@ pub async fn examine(root: &Root, node: Option<&Loaded>) -> Vec<Finding> {
         }
     };
     let (unit, question) = if is_docker {
-        ("docker.service", Command::new("docker").arg("ps"))
+        (RuntimeName::Docker.unit(), Command::new("docker").arg("ps"))
     } else {
-        ("containerd.service", ctr().arg("version"))
+        (RuntimeName::Containerd.unit(), ctr().arg("version"))
     };
     let url = node.map_or(Kubelet::default().health_url(), |node| node.config.kubelet.health_url());
     let kubelet = async {

@@ -70,7 +70,7 @@ async fn enrol(own: &Own, sponsor: &Endpoint) -> Result<Vec<Member>> {
 
 pub async fn replace(session: &mut Session, peers: &[Url], confirm: Confirm<'_>) -> Result<Rejoined, Refusal> {
     let own = Own::load()?;
-    let failed = |error: Error| Error { code: error.code.or(Some(ExitCode::EtcdConfig)), ..error };
+    let failed = |error: Error| error.or_code(ExitCode::EtcdConfig);
     let sponsor = sponsor(&own, peers).await.map_err(failed)?;
     confirm(&format!(
         "{} leaves the cluster at {}, and joins it again with no data of its own.",
@@ -110,5 +110,5 @@ async fn start(session: &mut Session, own: &Own, members: &[Member]) -> Result<(
     let joined = session.bound("etcd", join).await;
     let _ = std::fs::remove_file(root.join(DROP_IN));
     systemctl(["daemon-reload"]).run().await?;
-    joined.map_err(|error| Error { code: error.code.or(Some(ExitCode::EtcdRunning)), ..error })
+    joined.map_err(|error| error.or_code(ExitCode::EtcdRunning))
 }

@@ -26,6 +26,7 @@ use crate::manner::Manner;
 use crate::notes::Notes;
 use crate::phase::Phase;
 use crate::phases::{self, HAS_HAD_DATA_TEXT};
+use crate::plan::Point;
 use crate::resource::health::{ETCD, KUBELET};
 use crate::secret::Url;
 
@@ -87,22 +88,40 @@ impl Own {
 
     /// Stops the member, and has all there that it needs in order to start: its disk, be it a new one, and its files.
     async fn stop(&self, session: &mut Session) -> Result<(), Refusal> {
-        let Loaded { mut plan, secrets, .. } = repair::load(&session.root, None)?;
+        Self::prepare(session, phases::FETCHED, &[Phase::Artifacts]).await?;
+        let was_running = systemd::show(ETCD).await?.is_active();
         // The scripts' monitor would start etcd again.
         for unit in [MONITOR, ETCD] {
             if systemd::show(unit).await?.loaded {
                 systemctl(["stop", unit]).run().await.map_err(|error| error.code(ExitCode::UnitStop))?;
             }
         }
-        plan.end_at(phases::WRITTEN);
         let needed = [Phase::Accounts, Phase::Files, Phase::Disks, Phase::Artifacts, Phase::Pki, Phase::Etcd];
-        session
-            .run_part(plan, &secrets, Manner { is_thorough: true, backs_up_all: true, ..Manner::only(&needed) })
-            .await?;
+        if let Err(refusal) = Self::prepare(session, phases::WRITTEN, &needed).await {
+            if was_running {
+                Self::start_again().await?;
+            }
+            return Err(refusal);
+        }
         // From here on, a start that we do not make ourselves must not found a cluster.
         session.root.write(paths::ETCD_HAS_HAD_DATA.as_ref(), Attributes::mode(0o644), HAS_HAD_DATA_TEXT.as_bytes())?;
         let owner = Some(accounts::ids(&session.root, "etcd", None)?);
         Ok(session.root.make_folder(&self.etcd.data_dir(), Attributes { mode: 0o700, owner })?)
+    }
+
+    async fn prepare(session: &mut Session, end: Point, phases: &[Phase]) -> Result<(), Refusal> {
+        let Loaded { mut plan, secrets, .. } = repair::load(&session.root, None)?;
+        plan.end_at(end);
+        let manner = Manner { is_thorough: true, backs_up_all: true, ..Manner::only(phases) };
+        Ok(session.run_part(plan, &secrets, manner).await?)
+    }
+
+    /// On its old data.
+    async fn start_again() -> Result<()> {
+        systemctl(["start", ETCD]).run().await?;
+        // Not every master has one.
+        let _ = systemctl(["start", MONITOR]).run().await;
+        Ok(())
     }
 
     /// Brings the node back. What runs has cached a history that etcd may no longer have, so it starts afresh.

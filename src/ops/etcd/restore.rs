@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::{MONITOR, Own, Rejoined};
+use super::{Own, Rejoined};
 use crate::config::Pairs;
 use crate::error::{Because, Error, Result};
 use crate::exit::ExitCode;
 use crate::host::etcd_data;
 use crate::host::process::Command;
-use crate::host::systemd::{self, systemctl};
+use crate::host::systemd;
 use crate::ops::session::Session;
 use crate::ops::{Confirm, Refusal};
 use crate::phase::Phase;
@@ -66,9 +66,7 @@ pub async fn restore(
     if let Err(error) = session.bound("restore", async |_| own.access.restore(&snapshot, &staged, &flags).await).await {
         let _ = std::fs::remove_dir_all(&staged);
         if was_running {
-            systemctl(["start", ETCD]).run().await?;
-            // Not every master has one.
-            let _ = systemctl(["start", MONITOR]).run().await;
+            Own::start_again().await?;
         }
         return Err(error.code(ExitCode::EtcdConfig).remedy("The old data is as it was. Try another snapshot.").into());
     }

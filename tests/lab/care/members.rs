@@ -23,6 +23,11 @@ fn a_master_that_knows_no_peers_restores_only_once_they_are_named() {
     masters[0].sh("nodeboot etcd snapshot --out /root/copy.db");
     masters[0].run(RESTORE).exits(2).reports("has a quorum");
 
+    // With no network, the lost program cannot be fetched.
+    let running = masters[1].sh("pgrep -x etcd; rm $(command -v etcdctl)");
+    masters[1].run("nodeboot etcd replace-member --yes --deadline 8s").exits(12);
+    assert_eq!(masters[1].sh("pgrep -x etcd"), running);
+
     lose_disk(&mut masters[0]);
 
     masters[0].run(RESTORE).exits(2).reports("only 0 of the 2");

@@ -4,6 +4,7 @@ use super::breakages::cluster;
 use crate::harness::{Lab, Node};
 use crate::support::input::base64;
 use crate::support::pki::Pki;
+use crate::system::IDLE_UNIT;
 
 #[test]
 fn a_cluster_is_examined_mended_bundled_and_reset() {
@@ -18,6 +19,7 @@ fn a_cluster_is_examined_mended_bundled_and_reset() {
     no_repair_replaces_a_ca(&lab, agent);
     a_name_that_does_not_resolve_is_the_first_cause(agent);
     a_new_cloud_secret_outlives_the_old_command(&lab, agent);
+    a_repair_that_ends_a_first_run_turns_sshd_off(agent);
     a_persons_expired_certificate_stays_expired(master);
     nothing_reveals_a_secret(&lab, master);
     a_reset_keeps_volumes_and_etcds_data(master, agent);
@@ -63,14 +65,24 @@ fn no_repair_replaces_a_ca(lab: &Lab, node: &Node) {
     node.write(CA, 0o644, &old["ca"].certificate);
 }
 
+fn a_repair_that_ends_a_first_run_turns_sshd_off(node: &Node) {
+    node.write("/usr/lib/systemd/system/ssh.service", 0o644, IDLE_UNIT);
+    node.sh("systemctl enable --now ssh; nodeboot apply --set system.disableSshd=true; systemctl is-active ssh");
+    node.sh("rm /opt/azure/containers/provision.complete; nodeboot repair");
+    assert!(!node.succeeds("systemctl is-active ssh"));
+}
+
 fn a_persons_expired_certificate_stays_expired(node: &Node) {
-    let before = node.sh(r#"cd /etc/kubernetes/certs; mkdir -p /home/gone/.kube
+    let past = node.sh(r#"cd /etc/kubernetes/certs; mkdir -p /home/gone/.kube
         past=$(openssl req -new -key client.key -subj /O=system:masters/CN=gone |
             openssl x509 -req -CA ca.crt -CAkey ca.key -not_before 20200101000000Z -not_after 20220101000000Z | base64 -w0)
-        echo "users: [{user: {client-certificate-data: $past}}]" | tee /home/gone/.kube/config"#);
-    assert!(node.eventually("nodeboot doctor").contains("gone expired"));
+        echo "users: [{user: {client-certificate-data: $past}}]" >/home/gone/.kube/config
+        sed -i "/^users:/a - {name: gone, user: {client-certificate-data: $past}}" ~labadmin/.kube/config
+        echo $past"#);
+    assert_eq!(node.run("nodeboot doctor").stdout.matches("gone expired").count(), 2);
     node.sh("nodeboot certs renew --within 1d");
-    assert_eq!(node.read("/home/gone/.kube/config").trim(), before);
+    assert!(node.read("/home/gone/.kube/config").contains(&past));
+    assert!(!node.sh("nodeboot certs list").lines().any(|line| line.contains(" gone") && !line.contains("EXPIRED")));
 }
 
 fn a_name_that_does_not_resolve_is_the_first_cause(node: &Node) {

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::{CloudConfig, PLACE, command_line, is_true, list, scalar, write_files};
 use crate::config::machine::{Machine, MachineFile, Script, Stage};
+use crate::config::validate::is_name;
 use crate::config::{Problems, yaml};
 
 const KEYS: &str = "apt apt_reboot_if_required apt_update apt_upgrade bootcmd ca-certs ca_certs disk_setup fqdn fs_setup \
@@ -64,16 +65,8 @@ fn texts(value: &Value) -> Vec<String> {
     value.as_array().map_or(Vec::from_iter(scalar(value)), |items| items.iter().filter_map(scalar).collect())
 }
 
-/// Safe as a command's argument, a file's name and a word of a config file.
 fn name(text: String, extra: &str) -> Result<String, String> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c) || extra.contains(c);
-    match text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-        && text.chars().all(is_allowed)
-        && !text.contains("..")
-    {
-        true => Ok(text),
-        false => Err(format!("{text:?} is not a valid name")),
-    }
+    if is_name(&text, extra) { Ok(text) } else { Err(format!("{text:?} is not a valid name")) }
 }
 
 fn is_plain_path(path: &Path) -> bool {
