@@ -67,7 +67,7 @@ impl File {
         let FileSpec { path, owner, content, append, .. } = spec;
         let file = Self::composed(path, move |_, existing| {
             let (existing, added) = (existing.filter(|_| append).unwrap_or_default(), &content.0[..]);
-            Ok(Wanted::Content(if is_appended(existing, added) { existing.into() } else { [existing, added].concat() }))
+            Ok(Wanted::Content(appended(existing, added)))
         });
         Self { mode, owner, is_confidential, ..file }
     }
@@ -150,15 +150,24 @@ impl File {
     }
 }
 
+/// Once. After a bare comment mark it starts a new line, for there it would not count.
+fn appended(existing: &[u8], added: &[u8]) -> Vec<u8> {
+    match () {
+        () if is_appended(existing, added) => existing.into(),
+        () if ends_in_comment_mark(existing) => [existing, b"\n", added].concat(),
+        () => [existing, added].concat(),
+    }
+}
+
 /// From the start of a line, so that a setting is not found in a comment; or as it would stand after an open line.
 fn is_appended(existing: &[u8], added: &[u8]) -> bool {
     let mut starts = [0].into_iter().chain((0..existing.len()).filter(|at| existing[*at] == b'\n').map(|at| at + 1));
-    let before =
-        existing.strip_suffix(added).map(|before| before.rsplit(|byte| *byte == b'\n').next().unwrap_or_default());
-    starts.any(|at| existing[at..].starts_with(added)) || before.is_some_and(|line| !is_comment_mark(line))
+    starts.any(|at| existing[at..].starts_with(added))
+        || existing.strip_suffix(added).is_some_and(|before| !ends_in_comment_mark(before))
 }
 
-fn is_comment_mark(line: &[u8]) -> bool {
+fn ends_in_comment_mark(text: &[u8]) -> bool {
+    let line = text.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
     matches!(line.trim_ascii(), b"#" | b";" | b"//")
 }
 
@@ -235,7 +244,16 @@ impl Resource for File {
 
 #[cfg(test)]
 mod tests {
-    use super::is_appended;
+    use super::{appended, is_appended};
+
+    #[test]
+    fn text_is_appended_once_whatever_the_file_ends_in() {
+        for existing in ["", "a", "a\n", "#", "a\n ; ", "//", "#a=1\n"] {
+            let once = appended(existing.as_bytes(), b"a=1\n");
+            assert!(once.starts_with(existing.as_bytes()) && once.ends_with(b"a=1\n"), "{existing}");
+            assert_eq!(appended(&once, b"a=1\n"), once, "{existing}");
+        }
+    }
 
     #[test]
     fn text_counts_as_appended_unless_it_stands_in_a_comment() {

@@ -24,8 +24,8 @@ fn a_master_that_knows_no_peers_restores_only_once_they_are_named() {
     masters[0].run(RESTORE).exits(2).reports("has a quorum");
 
     // With no network, the lost program cannot be fetched.
-    let running = masters[1].sh("pgrep -x etcd; rm $(command -v etcdctl)");
-    masters[1].run("nodeboot etcd replace-member --yes --deadline 8s").exits(12);
+    let running = masters[1].sh("pgrep -x etcd; rm /usr/bin/etcd");
+    masters[1].run("nodeboot etcd replace-member --yes --deadline 12s").exits(35);
     assert_eq!(masters[1].sh("pgrep -x etcd"), running);
 
     lose_disk(&mut masters[0]);
