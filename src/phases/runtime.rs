@@ -50,8 +50,10 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     let started = start(plan, service).point();
     saved_images::import(plan, started);
     if let Some(name) = pause_image(plan) {
-        let image = PauseImage { name, is_first_run: !plan.facts.provisioned };
-        let pause = plan.step(Phase::Runtime, "pause image", image, (started, gate::PROVEN));
+        let is_first_run = !plan.facts.provisioned;
+        // A first run has nothing to put back, and leaves the processors to the kubelet.
+        let begin = if is_first_run { gate::API_READY } else { started };
+        let pause = plan.step(Phase::Runtime, "pause image", PauseImage { name, is_first_run }, (begin, gate::PROVEN));
         pause.asks_services().code(ExitCode::ImagePull);
     }
 

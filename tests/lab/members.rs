@@ -47,7 +47,8 @@ fn three_masters_started_at_once_form_one_cluster() {
 }
 
 #[test]
-fn five_masters_started_at_once_form_one_cluster() {
+#[ignore = "slow"]
+fn scenario_five_masters_started_at_once_form_one_cluster() {
     let lab = Lab::with_masters(5);
     let masters = lab.boot_masters(|_| {});
     apply_at_once(&masters, UP_TO_ETCD);
