@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Disk, DiskAddress, NodeConfig, Pairs};
 use crate::host::facts::Facts;
 use crate::pki::KeyPair;
-use crate::secret::Secret;
+use crate::secret::{Secret, Url};
 
 pub const MASTER_DISK: &str = "/dev/disk/by-id/google-master-pd";
 pub const MASTER_MOUNT: &str = "/mnt/master-pd";
@@ -25,6 +25,8 @@ pub struct Gce {
     pub kubecfg: Option<KeyPair>,
     /// Before 1.19.
     pub basic_auth: Option<BasicAuth>,
+    /// Gives the token for downloads from Cloud Storage.
+    pub metadata_server: Option<Url>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

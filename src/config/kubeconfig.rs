@@ -27,6 +27,21 @@ pub fn document(cluster: &Cluster, server: &str, ca: &Certificate, credentials: 
     })
 }
 
+/// Where a client goes, and whom it trusts there.
+pub struct Endpoint {
+    pub server: String,
+    pub authorities: Vec<Certificate>,
+}
+
+/// Of the first cluster.
+pub fn endpoint_in(text: &str) -> Option<Endpoint> {
+    let document = yaml::parse(text).ok()?;
+    let cluster = &document["clusters"][0]["cluster"];
+    let bundle = BASE64_STANDARD.decode(cluster["certificate-authority-data"].as_str()?).ok()?;
+    let authorities = Certificate::all_in(&String::from_utf8_lossy(&bundle));
+    Some(Endpoint { server: cluster["server"].as_str()?.into(), authorities })
+}
+
 /// The usable pair of the user called `login`, or of the only user.
 pub fn pair_in(text: &str, login: &str) -> Option<KeyPair> {
     let document = yaml::parse(text).ok()?;

@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, header};
 use tokio::time::Instant;
 
@@ -26,7 +27,21 @@ pub struct Download<'a> {
     pub digest: Option<&'a Digest>,
     /// Refuse a file whose digest is neither given nor published.
     pub require_digest: bool,
-    pub authorization: Option<&'a Secret>,
+    pub credentials: Option<&'a dyn Credentials>,
+}
+
+/// Asked for each request, for a token may not outlast the retries.
+#[async_trait]
+pub trait Credentials: Sync {
+    /// The `Authorization` header that this address may be sent.
+    async fn authorization(&self, url: &Url, notes: &Notes) -> Option<Secret>;
+}
+
+#[async_trait]
+impl Credentials for Secret {
+    async fn authorization(&self, _: &Url, _: &Notes) -> Option<Secret> {
+        Some(self.clone())
+    }
 }
 
 pub struct Downloaded<T> {
@@ -174,9 +189,11 @@ impl Download<'_> {
         }
     }
 
-    fn get(&self, url: &Url) -> RequestBuilder {
+    async fn get(&self, url: &Url) -> RequestBuilder {
         let request = self.client.get(url.expose().clone());
-        self.authorization.iter().fold(request, |request, value| request.header(header::AUTHORIZATION, value.expose()))
+        let Some(credentials) = self.credentials else { return request };
+        let value = credentials.authorization(url, self.notes).await;
+        value.iter().fold(request, |request, value| request.header(header::AUTHORIZATION, value.expose()))
     }
 
     /// A server that cannot answer now fails the attempt, so that an outage never skips the check.
@@ -184,7 +201,7 @@ impl Download<'_> {
         const LONGEST: u64 = 4096;
         for algorithm in Algorithm::STRONGEST_FIRST {
             let beside = url.with_suffix(&format!(".{}", algorithm.name()));
-            let response = http::send(self.get(&beside)).await.map_err(network)?;
+            let response = http::send(self.get(&beside).await).await.map_err(network)?;
             if http::status_error(&response).is_transient() {
                 return Err(refusal(&response));
             }
@@ -232,7 +249,7 @@ impl Download<'_> {
     async fn request_rest(&self, url: &Url, partial: &mut Partial) -> Attempt<Response> {
         self.notes.progress(format!("asking {url}"));
         loop {
-            let mut request = self.get(url);
+            let mut request = self.get(url).await;
             if partial.length > 0 {
                 request = request.header(header::RANGE, format!("bytes={}-", partial.length));
                 if let Some((_, validator)) = partial.origin.as_ref().filter(|(origin, _)| origin == url) {

@@ -165,7 +165,7 @@ impl Pull<'_> {
             mirrors: &[self.url(&format!("blobs/{blob}"))?],
             digest: Some(blob),
             require_digest: true,
-            authorization: authorization.as_ref(),
+            credentials: authorization.as_ref().map(|value| value as _),
         };
         let fetched = cache::get(root, &download, None, |file| accept(file).map_err(Error::permanent)).await;
         fetched.map(drop).map_err(|error| error.within(self.image))

@@ -62,7 +62,7 @@ async fn download(request: &Request, permissions: Permissions, notes: &Notes) ->
         mirrors: &request.mirrors,
         digest: Some(&request.digest),
         require_digest: true,
-        authorization: None,
+        credentials: None,
     };
     let finish =
         |file: &mut File| file.set_permissions(permissions.clone()).and_then(|()| file.sync_all()).because(failure);

@@ -59,8 +59,8 @@ pub async fn metadata(place: &Place, notes: &Notes) -> Result<Metadata> {
         metadata.attributes.extend(notes.retry(Backoff::STEADY, attempt).await?.map(|text| (name, text)));
     }
     let address = gce::instance(&server, "network-interfaces/0/access-configs/0/external-ip", notes).await?;
-    metadata.external_ip = address.and_then(|address| address.trim().parse().ok());
-    Ok(metadata)
+    let external_ip = address.and_then(|address| address.trim().parse().ok());
+    Ok(Metadata { external_ip, server: Some(server), ..metadata })
 }
 
 /// Asks the tarball's kubelet for its version, if nothing else tells it. The tarball stays in the cache.
@@ -73,13 +73,14 @@ pub async fn learn_release(metadata: &mut Metadata, settings: &NodeConfig, notes
         metadata.release = saved.kubernetes.version.zip(source.digest);
         return Ok(());
     }
+    let account = metadata.server.clone().map(gce::ServiceAccount);
     let download = Download {
         client: &phases::outside(settings, &Facts::default()).client(settings.artifacts.stall_timeout.0)?,
         notes,
         mirrors: &source.urls,
         digest: source.digest.as_ref(),
         require_digest: settings.artifacts.require_digest,
-        authorization: None,
+        credentials: account.as_ref().map(|account| account as _),
     };
     let selection = Selection { members: vec![Member::named("kubelet", "/opt/nodeboot/release")], rest: None };
     let unpacked = cache::get(&root, &download, None, |file| archive::unpack(&root, &selection, file)).await;

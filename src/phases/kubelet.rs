@@ -12,6 +12,7 @@ use crate::phase::Phase;
 use crate::resource::Host;
 use crate::resource::file::File;
 use crate::resource::health::KUBELET;
+use crate::resource::kubelet_login::KubeletLogin;
 use crate::resource::service::Service;
 
 /// Flags that name a file which the kubelet reads only when it starts.
@@ -75,5 +76,19 @@ pub fn add(plan: &mut Builder<'_>) -> Result<()> {
     services::start(plan, Phase::Kubelet, service, (gate::KUBELET_MAY_START, gate::KUBELET_STARTED))
         .needs(needed)
         .code(ExitCode::KubeletStart);
+    own_login(plan)
+}
+
+fn own_login(plan: &mut Builder<'_>) -> Result<()> {
+    let config = plan.config;
+    let is_ours = |flag, path| config.kubelet.flags.value(flag) == Some(path) && config.file(path).is_none();
+    if is_ours("bootstrap-kubeconfig", paths::BOOTSTRAP_KUBECONFIG)
+        && is_ours("kubeconfig", paths::KUBELET_KUBECONFIG)
+        && config.asks_for_certificate()
+    {
+        let login = KubeletLogin { node: plan.node_name(), server: plan.server()?, ca: plan.ca()?.clone() };
+        plan.step(Phase::Kubelet, "the kubelet's own login", login, (gate::ENABLED, gate::KUBELET_MAY_START))
+            .code(ExitCode::KubeletStart);
+    }
     Ok(())
 }

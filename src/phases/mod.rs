@@ -45,6 +45,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::api::gce::ServiceAccount;
 use crate::config::catalogue::Components;
 use crate::config::{Client, NodeConfig, RuntimeName, Version, WaitFor};
 use crate::error::{Error, Result};
@@ -212,6 +213,7 @@ impl<'a> Builder<'a> {
         let downloads = Downloads::new(
             config.artifacts.clone(),
             config.runtime.registry_login.clone(),
+            config.gce.as_ref().and_then(|gce| gce.metadata_server.clone()).map(ServiceAccount),
             trust::outside(config, facts),
         );
         let mut draft = Draft::default();

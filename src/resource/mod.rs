@@ -19,6 +19,7 @@ pub mod image;
 pub mod interfaces;
 pub mod kernel;
 pub mod keys;
+pub mod kubelet_login;
 pub mod mount;
 pub mod once;
 pub mod package;

@@ -9,6 +9,7 @@ use crate::support::pki::{Identity, Pki};
 const DOWNLOADS: &str = "downloads.corp.test";
 const MIRROR: &str = "mirror.corp.test";
 const PASSWORD: &str = "proxy-password-51ac";
+const PAIR: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
 /// Only the proxy can resolve the two hosts, and only the private CA vouches for them.
 #[test]
@@ -90,7 +91,6 @@ fn secrets_are_encrypted_and_audited(master: &Node) {
 }
 
 fn the_agent_has_only_a_nodes_rights(master: &Node, agent: &Node) {
-    const PAIR: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
     assert_eq!(agent.sh("cd /etc/kubernetes/certs; echo *.key"), "kubeletserver.key");
     assert_eq!(agent.kubectl("auth whoami -o jsonpath={.status.userInfo.username}"), "system:node:lab-agent-0");
     assert!(agent.run("kubectl --kubeconfig /var/lib/kubelet/kubeconfig get secret word").stderr.contains("Forbidden"));
@@ -120,6 +120,33 @@ fn a_baked_cluster_of_1_30_needs_no_network_and_survives_a_restart() {
     master.serves_a_pod_on_the_agent();
     agent.is_settled("");
     master.is_settled("");
+}
+
+#[test]
+fn an_agent_leaves_the_kubelet_state_of_another_cluster_node_or_server() {
+    let (lab, release) = (Lab::new(), version("KUBERNETES_VERSION"));
+    let cluster = lab.init(&release, &[]);
+    let (master, agent) = (cluster.master(Image::Baked, 0), cluster.agent(Image::Baked));
+    agent.sh(&format!(
+        "mkdir -p /var/lib/kubelet/pki; openssl req -x509 -newkey rsa:2048 -nodes -keyout - \
+            -subj /O=system:nodes/CN=system:node:lab-agent-0 >{PAIR}"
+    ));
+    let foreign = agent.sh(&format!("sha1sum <{PAIR}"));
+    master.apply("").exits(0);
+
+    agent.apply("--wait ready --deadline 60s").exits(0);
+    assert_eq!(agent.sh(&format!("cat /var/lib/nodeboot/backups/v1/*{PAIR} | sha1sum")), foreign);
+
+    let own = agent.sh(&format!("sha1sum <{PAIR}"));
+    agent.sh("echo 10.240.255.5 lab-master-0 >>/etc/hosts");
+    agent.apply("--set cluster.server=https://lab-master-0 --deadline 60s").exits(0);
+    agent.eventually("grep -x ' *server: https://lab-master-0' /var/lib/kubelet/kubeconfig");
+    assert_eq!(agent.sh(&format!("sha1sum <{PAIR}")), own);
+
+    const RENAMED: &str = "--set kubelet.flags.hostname-override=renamed";
+    agent.apply(&format!("{RENAMED} --deadline 60s")).exits(0);
+    assert_eq!(agent.kubectl("auth whoami -o jsonpath={.status.userInfo.username}"), "system:node:renamed");
+    agent.is_settled(RENAMED);
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! A salt-era kube-env from a mock metadata server, and a release tarball with real binaries.
 
+use std::collections::BTreeSet;
+
 use crate::harness::gce::{Instance, MASTER_DISK, publish_release};
 use crate::harness::{Disk, Lab, apply_at_once};
 use crate::support::cluster::version;
+use crate::support::http::{Reply, Server};
 use crate::support::kube_env::KubeEnv;
+use crate::support::pki::Pki;
 
 pub fn boot_master(lab: &Lab, env: &KubeEnv, disk: &Disk) -> Instance {
     let mut master = lab.gce_instance("lab-master-0", "10.240.255.5", env);
@@ -46,7 +50,7 @@ fn a_master_and_a_node_boot_and_a_release_that_never_matches_changes_nothing() {
 
     const UNTOUCHED: &str = "systemctl show -P InvocationID kubelet; cat /var/lib/nodeboot/config.json | sha1sum";
     let before = node.sh(UNTOUCHED);
-    let url = host.serve("/v1.35.0/server.tar.gz", crate::support::http::Reply::ok("not it"));
+    let url = host.serve("/v1.35.0/server.tar.gz", Reply::ok("not it"));
     instance.set(
         "kube-env",
         &env.with("SERVER_BINARY_TAR_URL", &url).with("SERVER_BINARY_TAR_HASH", &"0".repeat(40)).text(),
@@ -54,6 +58,44 @@ fn a_master_and_a_node_boot_and_a_release_that_never_matches_changes_nothing() {
     node.apply("").exits(31).reports("expected sha1:0000");
     assert_eq!(node.sh(UNTOUCHED), before);
     node.run("nodeboot doctor").exits(0);
+}
+
+/// Both names lead to the lab's own server, and no file is served.
+#[test]
+fn only_cloud_storage_is_sent_the_instances_token() {
+    const STORAGE: &str = "storage.googleapis.com";
+    const TOKEN: &str = "token-of-the-instance";
+    let (lab, env, pki) =
+        (Lab::new(), KubeEnv::node(&KubeEnv::pki()), Pki::generate(&[STORAGE.into(), "other.test".into()]));
+    let (secure, plain) = (lab.tls_artifact_host(&pki["apiserver"]), lab.server(80));
+    let instance = lab.gce_instance("lab-agent-0", "10.240.0.20", &env);
+    let node = &instance.node;
+    node.write("/usr/local/share/ca-certificates/lab.crt", 0o644, &pki["ca"].certificate);
+    node.sh(&format!("echo 10.240.0.1 {STORAGE} other.test >>/etc/hosts; update-ca-certificates"));
+    instance.answer("service-accounts/default/token", &format!(r#"{{"access_token": "{TOKEN}", "expires_in": 3599}}"#));
+    let logins = |host: &Server, path: &str| -> BTreeSet<_> {
+        let requests = host.requests().into_iter().filter(|request| request.path.starts_with(path));
+        requests.map(|request| request.headers.get("authorization").cloned()).collect()
+    };
+
+    // Without a version in its address, the release is fetched before there is a plan.
+    for (folder, scope, is_sent) in
+        [("v1.34.4", "devstorage.read_only", true), ("latest", "cloud-platform", true), ("v1.34.5", "compute", false)]
+    {
+        let mirrors = format!(
+            "https://{STORAGE}/{folder}/private,https://{STORAGE}/{folder}/signed?X-Goog-Signature=a,\
+             https://other.test/{folder}/other,http://{STORAGE}/{folder}/plain"
+        );
+        instance.set("kube-env", &env.clone().with("SERVER_BINARY_TAR_URL", &mirrors).text());
+        instance.answer("service-accounts/default/scopes", &format!("https://www.googleapis.com/auth/{scope}\n"));
+
+        node.apply("--only artifacts").exits(31).reveals_none_of(&[TOKEN.into()]);
+
+        assert_eq!(logins(&secure, &format!("/{folder}/private")), [is_sent.then(|| format!("Bearer {TOKEN}"))].into());
+        for (host, name) in [(&secure, "signed"), (&secure, "other"), (&plain, "plain")] {
+            assert_eq!(logins(host, &format!("/{folder}/{name}")), [None].into(), "{name}");
+        }
+    }
 }
 
 #[test]

@@ -16,6 +16,7 @@ use crate::config::gce::Gce;
 use crate::config::{Hook, NodeConfig, OnFailure, Pairs, Problems, Role, Source, Version, When, catalogue, yaml};
 use crate::fetch::digest::Digest;
 use crate::phase::Phase;
+use crate::secret::Url;
 
 pub const KUBE_ENV: &str = "kube-env";
 const KUBELET_CONFIG: &str = "kubelet-config";
@@ -29,6 +30,8 @@ pub const ATTRIBUTES: [&str; 4] = [KUBE_ENV, KUBELET_CONFIG, MASTER_CERTS, USER_
 pub struct Metadata {
     pub attributes: BTreeMap<&'static str, String>,
     pub external_ip: Option<IpAddr>,
+    /// Where all this came from, unless from files.
+    pub server: Option<Url>,
     /// Learnt from the tarball, where its address does not tell.
     pub release: Option<(Version, Digest)>,
 }
@@ -97,7 +100,8 @@ struct Import<'a> {
 /// `named` is a version that a setting gives.
 pub fn import(metadata: &Metadata, named: Option<Version>, hostname: &str, problems: &mut Problems) -> NodeConfig {
     let Some(mut keys) = metadata.keys(problems) else { return NodeConfig::default() };
-    let mut config = NodeConfig { gce: Some(Gce::default()), ..NodeConfig::default() };
+    let gce = Gce { metadata_server: metadata.server.clone(), ..Gce::default() };
+    let mut config = NodeConfig { gce: Some(gce), ..NodeConfig::default() };
     config.role = if keys.flag("KUBERNETES_MASTER") { Role::Master } else { Role::Agent };
     let mut source = release_source(&mut keys);
     let (learnt, digest) = metadata.release.clone().unzip();

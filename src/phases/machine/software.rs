@@ -92,7 +92,7 @@ fn install(setup: &mut Setup<'_>, name: &str, packages: &[String], is_optional: 
         return;
     }
     let group = Group::new(packages, Done::Once(setup.ledger_name(name)), ExitCode::AptInstall);
-    let downloads = Downloads::new(Artifacts::default(), None, Tls::system());
+    let downloads = Downloads::new(Artifacts::default(), None, None, Tls::system());
     let (download, install) = package::steps(vec![Group { is_optional, with_recommends: true, ..group }], &downloads);
     setup.then().every_boot(Phase::Packages, &format!("download {name}"), download);
     setup.then().once(Phase::Packages, name, install);

@@ -17,6 +17,7 @@ use self::obtain::Obtained;
 use self::receipt::Receipt;
 use super::command::Done;
 use super::{Change, Context, Host, Resource, Status};
+use crate::api::gce::ServiceAccount;
 use crate::config::{Artifacts, Source};
 use crate::error::{Error, Result};
 use crate::exit::ExitCode;
@@ -34,14 +35,15 @@ use crate::secret::Url;
 pub struct Downloads {
     settings: Artifacts,
     login: Option<Login>,
+    account: Option<ServiceAccount>,
     tls: Tls,
     /// Made on first use: a baked node never needs one, and the trust phase comes first.
     client: OnceLock<Result<Client>>,
 }
 
 impl Downloads {
-    pub fn new(settings: Artifacts, login: Option<Login>, tls: Tls) -> Arc<Self> {
-        Arc::new(Self { settings, login, tls, client: OnceLock::new() })
+    pub fn new(settings: Artifacts, login: Option<Login>, account: Option<ServiceAccount>, tls: Tls) -> Arc<Self> {
+        Arc::new(Self { settings, login, account, tls, client: OnceLock::new() })
     }
 
     pub fn client(&self) -> Result<&Client> {
@@ -65,7 +67,8 @@ impl Downloads {
         digest: Option<&'a Digest>,
     ) -> Result<Download<'a>> {
         let require_digest = self.settings.require_digest;
-        Ok(Download { client: self.client()?, notes: &cx.notes, mirrors, digest, require_digest, authorization: None })
+        let credentials = self.account.as_ref().map(|account| account as _);
+        Ok(Download { client: self.client()?, notes: &cx.notes, mirrors, digest, require_digest, credentials })
     }
 }
 

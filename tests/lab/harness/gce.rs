@@ -47,7 +47,12 @@ impl Lab {
 
 impl Instance {
     pub fn set(&self, attribute: &str, value: &str) {
+        self.answer(&format!("attributes/{attribute}"), value);
+    }
+
+    /// Sets a value below `instance/`.
+    pub fn answer(&self, path: &str, value: &str) {
         let reply = Reply::ok(value).header("Metadata-Flavor", "Google");
-        self.metadata.serve(&format!("/computeMetadata/v1/instance/attributes/{attribute}"), reply);
+        self.metadata.serve(&format!("/computeMetadata/v1/instance/{path}"), reply);
     }
 }
