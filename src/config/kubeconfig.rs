@@ -27,6 +27,15 @@ pub fn document(cluster: &Cluster, server: &str, ca: &Certificate, credentials: 
     })
 }
 
+fn first_cluster(document: &Value) -> &Value {
+    &document["clusters"][0]["cluster"]
+}
+
+/// Of the first cluster.
+pub fn server_of(document: &Value) -> Option<&str> {
+    first_cluster(document)["server"].as_str()
+}
+
 /// Where a client goes, and whom it trusts there.
 pub struct Endpoint {
     pub server: String,
@@ -36,10 +45,9 @@ pub struct Endpoint {
 /// Of the first cluster.
 pub fn endpoint_in(text: &str) -> Option<Endpoint> {
     let document = yaml::parse(text).ok()?;
-    let cluster = &document["clusters"][0]["cluster"];
-    let bundle = BASE64_STANDARD.decode(cluster["certificate-authority-data"].as_str()?).ok()?;
+    let bundle = BASE64_STANDARD.decode(first_cluster(&document)["certificate-authority-data"].as_str()?).ok()?;
     let authorities = Certificate::all_in(&String::from_utf8_lossy(&bundle));
-    Some(Endpoint { server: cluster["server"].as_str()?.into(), authorities })
+    Some(Endpoint { server: server_of(&document)?.into(), authorities })
 }
 
 /// The usable pair of the user called `login`, or of the only user.

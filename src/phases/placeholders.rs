@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::Builder;
-use crate::config::{Azure, Content, FileSpec, paths, yaml};
+use crate::config::{Azure, Content, FileSpec, kubeconfig, paths, yaml};
 use crate::error::Result;
 use crate::secret::Secret;
 
@@ -35,11 +35,9 @@ pub fn fill(plan: &Builder<'_>, spec: &FileSpec) -> Result<FileSpec> {
     Ok(FileSpec { content: Content(filled.into()), ..spec.clone() })
 }
 
-fn with_server(kubeconfig: &str, server: &str) -> String {
-    let document: Value = yaml::parse_lenient(kubeconfig).unwrap_or_default();
-    document["clusters"][0]["cluster"]["server"]
-        .as_str()
-        .map_or(kubeconfig.into(), |given| kubeconfig.replace(given, server))
+fn with_server(text: &str, server: &str) -> String {
+    let document: Value = yaml::parse_lenient(text).unwrap_or_default();
+    kubeconfig::server_of(&document).map_or(text.into(), |given| text.replace(given, server))
 }
 
 /// Each placeholder stands alone on its line, for one entry of a list.

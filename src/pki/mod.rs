@@ -100,6 +100,11 @@ impl Certificate {
         &self.der
     }
 
+    /// The node that the API server takes its holder for, if any.
+    pub fn node_name(&self) -> Option<&str> {
+        self.common_name.strip_prefix("system:node:")
+    }
+
     /// Whether a client that asks for this name or address accepts it.
     pub fn covers(&self, host: &str) -> bool {
         let host = host.to_lowercase();

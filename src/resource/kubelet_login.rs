@@ -33,7 +33,7 @@ impl KubeletLogin {
         let ours = Certificate::all_in(self.ca.pem());
         let endpoint = root.text(KUBELET_KUBECONFIG).and_then(|text| kubeconfig::endpoint_in(&text));
         if let Some(held) = Certificate::all_in(&root.text(KUBELET_OWN_PAIR).unwrap_or_default()).first() {
-            if let Some(other) = held.common_name.strip_prefix("system:node:").filter(|name| *name != self.node) {
+            if let Some(other) = held.node_name().filter(|name| *name != self.node) {
                 return Some(Stale::Identity(format!("node {other}")));
             }
             // A cluster may sign its nodes with a CA of its own, so the issuer alone proves nothing.

@@ -97,7 +97,7 @@ fn names(config: &NodeConfig, facts: &Facts, problems: &mut Problems) {
         problems.report(is_needed, field, message);
     }
     let name = config.node_name(&facts.hostname);
-    let named = pki.client.as_ref().and_then(|pair| pair.cert.common_name.strip_prefix("system:node:"));
+    let named = pki.client.as_ref().and_then(|pair| pair.cert.node_name());
     if let Some(other) = named.filter(|other| *other != name) {
         problems.error("pki.client", format!("is for node {other}, and this is {name}; use that node's own config"));
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use super::cloud_config::{self, CloudConfig};
 use super::reader::Reader;
-use crate::config::{Disk, Manifests, NodeConfig, Problems, Role, Span, UnitSpec, WaitFor, paths};
+use crate::config::{Disk, Manifests, NodeConfig, Problems, Role, Span, UnitSpec, WaitFor, kubeconfig, paths, yaml};
 
 pub use variables::Variables;
 
@@ -109,12 +109,11 @@ impl Import<'_> {
             self.config.cluster.admin_server = if is_local { Some("https://localhost".into()) } else { server };
             self.problems().set_origin("cluster.adminServer", "KUBECONFIG_SERVER");
         }
-        let Some(kubeconfig) = self.data.file(paths::KUBELET_KUBECONFIG) else {
+        let Some(file) = self.data.file(paths::KUBELET_KUBECONFIG) else {
             return self.report_missing(paths::KUBELET_KUBECONFIG);
         };
-        let server = crate::config::yaml::parse_lenient::<serde_json::Value>(&kubeconfig.text()).and_then(|document| {
-            document["clusters"][0]["cluster"]["server"].as_str().map(str::to_owned).ok_or("names no server".into())
-        });
+        let server = yaml::parse_lenient(&file.text())
+            .and_then(|document| kubeconfig::server_of(&document).map(str::to_owned).ok_or("names no server".into()));
         let server = self.problems().take(paths::KUBELET_KUBECONFIG, server);
         self.config.cluster.server = server.filter(|server| server != "<SERVERIP>");
     }
