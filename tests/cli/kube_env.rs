@@ -139,6 +139,23 @@ fn a_node_holds_no_secret_of_the_master() {
 }
 
 #[test]
+fn the_services_may_have_a_part_of_the_pods_range_but_not_all_of_it() {
+    let with_services = |range: &str| {
+        let env = KubeEnv::master(&PKI).with("CLUSTER_IP_RANGE", "10.0.0.0/14");
+        env.with("SERVICE_CLUSTER_IP_RANGE", range)
+    };
+    // By this flag the controller manager spares that part.
+    let flags = render(&with_services("10.0.0.0/20"), "1.34.3").0.command("kube-controller-manager").join(" ");
+    assert_holds(&flags, &["--cluster-cidr=10.0.0.0/14", "--service-cluster-ip-range=10.0.0.0/20"]);
+
+    for range in ["10.0.0.0/14", "10.0.0.0/13"] {
+        let scratch = Scratch::new();
+        scratch.write("env", with_services(range).text());
+        scratch.run(&format!("validate --kube-env env {MACHINE}")).exits(2).reports("overlaps");
+    }
+}
+
+#[test]
 fn replicas_get_each_others_addresses_and_the_gzipped_peer_certificates() {
     let packed = |pem: &str| base64(gzip(pem.as_bytes()));
     let env = KubeEnv::master(&PKI)

@@ -90,6 +90,11 @@ impl Cidrs {
         self.0.iter().any(|range| range.contains(&address))
     }
 
+    /// Whether each of these ranges lies within a larger one of `other`.
+    pub fn is_part_of(&self, other: &Self) -> bool {
+        self.0.iter().all(|part| other.0.iter().any(|whole| whole != part && whole.contains(part)))
+    }
+
     /// Whether the two have an address in common.
     pub fn overlaps(&self, other: &Self) -> bool {
         let starts_in = |one: &Self, other: &Self| one.0.iter().any(|range| other.contains(range.network()));

@@ -47,6 +47,8 @@ struct Claim<'a> {
     place: &'static str,
     range: &'a Cidrs,
     may_hold_nodes: bool,
+    /// The place of the one other range that it may be a part of.
+    may_lie_in: Option<&'static str>,
 }
 
 /// Checks that the ranges are well formed, lie apart, and are of a size that works.
@@ -69,13 +71,16 @@ pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     let mut claims = Vec::new();
     if let Some(range) = &pods {
         // With Azure CNI, pods take addresses in the nodes' own subnet.
-        claims.push(Claim { place: places.pods, range, may_hold_nodes: spec.network.plugin == NetworkPlugin::Azure });
+        let may_hold_nodes = spec.network.plugin == NetworkPlugin::Azure;
+        claims.push(Claim { place: places.pods, range, may_hold_nodes, may_lie_in: None });
     }
     if let Some(range) = &services {
-        claims.push(Claim { place: places.services, range, may_hold_nodes: false });
+        // On GCE it is often the end of the pods' range, which the controller manager then gives to no node.
+        let may_lie_in = spec.gce.is_some().then_some(places.pods);
+        claims.push(Claim { place: places.services, range, may_hold_nodes: false, may_lie_in });
     }
     if let Some(range) = &bridge {
-        claims.push(Claim { place: "Docker's bridge", range, may_hold_nodes: false });
+        claims.push(Claim { place: "Docker's bridge", range, may_hold_nodes: false, may_lie_in: None });
     }
     check_claims(&claims, &node_addresses(spec, facts), problems);
 
@@ -114,7 +119,7 @@ fn node_addresses(spec: &Spec, facts: &Facts) -> Vec<IpAddr> {
 }
 
 fn check_claims(claims: &[Claim<'_>], nodes: &[IpAddr], problems: &mut Problems) {
-    for (index, &Claim { place, range, may_hold_nodes }) in claims.iter().enumerate() {
+    for (index, &Claim { place, range, may_hold_nodes, may_lie_in }) in claims.iter().enumerate() {
         let is_one_of_each_family = match range.0.as_slice() {
             [_] => true,
             [first, second] => first.addr().is_ipv4() != second.addr().is_ipv4(),
@@ -124,7 +129,8 @@ fn check_claims(claims: &[Claim<'_>], nodes: &[IpAddr], problems: &mut Problems)
             problems.error(place, "must be one range, or one IPv4 and one IPv6 range");
         }
         for other in &claims[..index] {
-            if other.range.overlaps(range) {
+            let is_spared = may_lie_in == Some(other.place) && range.is_part_of(other.range);
+            if other.range.overlaps(range) && !is_spared {
                 let message =
                     format!("{range} overlaps {}, {}; choose ranges that lie apart", other.place, other.range);
                 problems.error(place, message);
