@@ -122,12 +122,15 @@ impl<'a> Reader<'a> {
         self.asked.extend(names.iter().map(|name| (*name).to_owned()));
     }
 
+    /// The names of the values that were never asked for.
+    pub fn unread(&self) -> Vec<String> {
+        self.values.keys().filter(|name| !self.asked.contains(*name)).cloned().collect()
+    }
+
     /// Warns of each value that was never asked for, so that nothing is dropped silently.
     pub fn warn_of_unread(self) {
-        for name in self.values.keys() {
-            if !self.asked.contains(name) {
-                self.problems.warn(name, "is not a variable that this node uses, and has no effect");
-            }
+        for name in self.unread() {
+            self.problems.warn(name, "is not a variable that this node uses, and has no effect");
         }
     }
 }

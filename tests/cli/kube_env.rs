@@ -67,7 +67,7 @@ fn an_old_release_gets_what_the_salt_states_gave_it() {
     );
     assert_holds(
         &warnings,
-        &["--frobnicate", "FEDERATION: no effect", "OPENCONTRAIL_TAG", "ENABLE_CLUSTER_MONITORING", "ENV_TIMESTAMP"],
+        &["--frobnicate", "no effect", "FEDERATION", "OPENCONTRAIL_TAG", "ENABLE_CLUSTER_MONITORING"],
     );
     assert!(!warnings.contains("ENABLE_CLUSTER_LOGGING") && !warnings.contains("KUBE_PASSWORD"), "{warnings}");
 }
@@ -156,6 +156,31 @@ fn the_services_may_have_a_part_of_the_pods_range_but_not_all_of_it() {
 }
 
 #[test]
+fn a_node_that_cannot_join_is_told_the_keys_that_it_lacks_and_a_setting_stands_in_for_them() {
+    let scratch = Scratch::new();
+    let mut env = KubeEnv::node(&PKI).with("TPM_BOOTSTRAP_CERT", "YQ==");
+    for key in ["KUBELET_CERT", "KUBELET_KEY", "KUBELET_TOKEN"] {
+        env = env.with(key, "");
+    }
+    scratch.write("env", env.text());
+    let validate = |flags: &str| scratch.run(&format!("validate --kube-env env {MACHINE} {flags}"));
+
+    validate("").exits(2).reports("error: KUBELET_CERT with KUBELET_KEY, or KUBELET_TOKEN").reports("by its TPM");
+    validate("--set cluster.bootstrapToken=abcdef.0123456789abcdef").exits(0);
+}
+
+#[test]
+fn the_taint_of_an_external_provider_is_explained_and_the_advice_takes_the_flag_away() {
+    let scratch = Scratch::new();
+    scratch.write("env", KubeEnv::node(&PKI).with("CLOUD_PROVIDER_FLAG", "external").text());
+    let advice = "--set kubelet.flags.cloud-provider=null";
+    scratch.run(&format!("validate --kube-env env {MACHINE}")).exits(0).reports("stay Pending").reports(advice);
+
+    scratch.run(&format!("render --kube-env env --out node {MACHINE} {advice}")).exits(0);
+    assert!(!Rendering(scratch).read("/etc/default/kubelet").contains("external"));
+}
+
+#[test]
 fn replicas_get_each_others_addresses_and_the_gzipped_peer_certificates() {
     let packed = |pem: &str| base64(gzip(pem.as_bytes()));
     let env = KubeEnv::master(&PKI)
@@ -186,13 +211,14 @@ fn todays_attributes_come_from_the_metadata_server_through_its_faults() {
     server.script(&attribute("kube-env"), [Reply::status(503), Reply::ok("a proxy's page"), good(env.text())]);
     server.serve(
         &attribute("kubelet-config"),
-        good("podPidsLimit: 77\nfeatureGates: {DynamicKubeletConfig: true}".into()),
+        good("podPidsLimit: 77\nvolumePluginDir: /home/kubernetes/flexvolume\nfeatureGates: {DynamicKubeletConfig: true}".into()),
     );
 
     scratch
         .run(&format!("render --gce-metadata {} --out node {MACHINE}", server.url("")))
         .exits(0)
-        .reports("--cert-dir");
+        .reports("--cert-dir")
+        .reports("volumePluginDir is left out");
 
     let node = Rendering(scratch);
     assert_eq!(node.yaml("/var/lib/kubelet/config.yaml")["podPidsLimit"], 77);

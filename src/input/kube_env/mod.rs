@@ -63,8 +63,8 @@ pub fn read(metadata: &Metadata, named: Option<Version>, hostname: &str, problem
     import.packages();
     import.user_script();
     import.control_plane();
-    import.warn_of_obsolete();
-    import.keys.warn_of_unread();
+    import.warn_of_missing_provider();
+    import.warn_of_unused();
     Some(import.spec)
 }
 
@@ -163,6 +163,16 @@ impl Import<'_> {
     fn cloud_provider(&mut self) {
         if self.keys.optional("CLOUD_PROVIDER_FLAG").is_some_and(|flag| flag == "external") {
             self.spec.kubelet.flags.set_default("cloud-provider", "external");
+        }
+    }
+
+    /// It follows the kubelet's flags, for those may name the provider too.
+    fn warn_of_missing_provider(&mut self) {
+        if self.spec.kubelet.flags.value("cloud-provider") == Some("external") {
+            let effect = "the kubelet taints its node node.cloudprovider.kubernetes.io/uninitialized, so CoreDNS and \
+                all ordinary pods stay Pending until GCE's cloud controller manager runs";
+            let fix = "give that under `addons` on a master, or do without by --set kubelet.flags.cloud-provider=null";
+            self.warn("--cloud-provider=external", format!("{effect}; {fix}"));
         }
         if self.spec.is_master() && !self.spec.has_gce_provider() {
             let fix =

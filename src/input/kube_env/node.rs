@@ -1,6 +1,7 @@
 //! What every node gets: its network, kubelet and kube-proxy.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use ipnet::IpNet;
 use serde_json::{Value, json};
@@ -10,17 +11,19 @@ use super::metadata::KUBELET_CONFIG;
 use crate::input::flags;
 use crate::spec::{Addon, Cidrs, KubeProxy, NetworkPlugin, Pairs, defaults, document, paths, validate, yaml};
 
-/// Kubelet flags that are dropped. They name places of Google's own image, or files that nodeboot writes elsewhere.
-const REPLACED_FLAGS: [&str; 8] = [
-    "bootstrap-kubeconfig",
+/// Kubelet flags for files that nodeboot writes itself, so that nothing is lost with them.
+const REPLACED_FLAGS: [&str; 3] = ["bootstrap-kubeconfig", "config", "kubeconfig"];
+/// Kubelet flags that name a place on Google's own image, whatever their value.
+const IMAGE_FLAGS: [&str; 5] = [
     "cert-dir",
-    "config",
     "experimental-mounter-path",
     "image-credential-provider-bin-dir",
     "image-credential-provider-config",
-    "kubeconfig",
     "volume-plugin-dir",
 ];
+/// Where Google's image and its scripts keep their programs. nodeboot puts nothing there.
+const IMAGE_HOME: &str = "/home/kubernetes";
+const NAMES_THE_IMAGE: &str = "is left out, for it names a place on Google's own image";
 
 impl Import<'_> {
     /// Reads the address ranges, the cluster's DNS and the network plugin.
@@ -95,13 +98,16 @@ impl Import<'_> {
 
     fn drop_unusable_flags(&mut self, flags: &mut Pairs) {
         let asks_for_certificate = flags.contains_key("bootstrap-kubeconfig") && !self.spec.is_master();
-        for flag in REPLACED_FLAGS {
-            let was_given = flags.remove(flag).is_some();
-            // nodeboot writes config files of its own, so nothing is lost with those.
-            if was_given && !flag.ends_with("config") {
-                self.warn("KUBELET_ARGS", format!("--{flag} is left out, for it names a place on Google's own image"));
+        flags.retain(|flag, value| {
+            if REPLACED_FLAGS.contains(&flag.as_str()) {
+                return false;
             }
-        }
+            let names_the_image = IMAGE_FLAGS.contains(&flag.as_str()) || Path::new(value).starts_with(IMAGE_HOME);
+            if names_the_image {
+                self.warn("KUBELET_ARGS", format!("--{flag} {NAMES_THE_IMAGE}"));
+            }
+            !names_the_image
+        });
         if asks_for_certificate {
             flags.set_default("bootstrap-kubeconfig", paths::BOOTSTRAP_KUBECONFIG);
         }
@@ -148,8 +154,13 @@ impl Import<'_> {
             let known = self.known_gates(KUBELET_CONFIG, gates.keys().map(|name| (name.as_str(), "")).collect());
             gates.retain(|name, _| known.contains_key(name));
         }
-        if let Value::Object(fields) = fields {
-            self.spec.kubelet.config.extend(fields);
+        let Value::Object(fields) = fields else { return };
+        for (field, value) in fields {
+            if value.as_str().is_some_and(|text| Path::new(text).starts_with(IMAGE_HOME)) {
+                self.warn(KUBELET_CONFIG, format!("{field} {NAMES_THE_IMAGE}"));
+            } else {
+                self.spec.kubelet.config.insert(field, value);
+            }
         }
     }
 

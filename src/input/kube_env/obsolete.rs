@@ -1,11 +1,14 @@
-//! Keys that can no longer have their effect, by the reason.
+//! Keys that have no effect, by the reason.
 
-use super::Import;
+use super::{Import, KUBE_ENV};
+
+/// Keys that only describe the instance, so that nothing is lost with them.
+const DESCRIPTIVE: [&str; 2] = ["ENV_TIMESTAMP", "ZONE"];
 
 #[rustfmt::skip]
 const OBSOLETE: [(&str, &str); 9] = [
     (
-        "its add-on came from the salt tarball; give a manifest under `addons`",
+        "add-ons of the salt tarball, whose manifests can be given under `addons`",
         "AUTOSCALER_MIG_CONFIG CLUSTER_REGISTRY_DISK CLUSTER_REGISTRY_DISK_SIZE ELASTICSEARCH_LOGGING_REPLICAS \
          ENABLE_CLUSTER_AUTOSCALER ENABLE_CLUSTER_LOGGING ENABLE_CLUSTER_MONITORING ENABLE_CLUSTER_REGISTRY \
          ENABLE_CLUSTER_UI ENABLE_L7_LOADBALANCING ENABLE_NODE_LOGGING ENABLE_NODE_PROBLEM_DETECTOR KUBE_UID \
@@ -15,7 +18,7 @@ const OBSOLETE: [(&str, &str); 9] = [
     ("the kubelet's custom metrics went with Heapster", "ENABLE_CUSTOM_METRICS"),
     ("federation left Kubernetes in 1.9", "DNS_ZONE_NAME FEDERATION FEDERATIONS_DOMAIN_MAP FEDERATION_NAME"),
     ("OpenContrail's plugin is gone", "OPENCONTRAIL_KUBERNETES_TAG OPENCONTRAIL_PUBLIC_SUBNET OPENCONTRAIL_TAG"),
-    ("it served Kubernetes' own test suite", "E2E_STORAGE_TEST_ENVIRONMENT PREPULL_E2E_IMAGES"),
+    ("for Kubernetes' own test suite", "E2E_STORAGE_TEST_ENVIRONMENT PREPULL_E2E_IMAGES"),
     ("SSH tunnels to nodes are gone from 1.22, and nodeboot sets up none", "PROXY_SSH_USER"),
     ("a master registers, and gets a pod range like any node", "MASTER_IP_RANGE"),
     (
@@ -25,9 +28,12 @@ const OBSOLETE: [(&str, &str); 9] = [
 ];
 
 impl Import<'_> {
-    /// Warns of the obsolete keys that are not turned off, once for each reason.
-    pub(super) fn warn_of_obsolete(&mut self) {
+    /// Names, in one warning, the obsolete keys that are not turned off and the keys that nothing has read.
+    ///
+    /// A real kube-env has dozens of them, and a line for each would bury the warnings that matter.
+    pub(super) fn warn_of_unused(&mut self) {
         let is_on = |value: String| !["false", "none"].contains(&value.to_lowercase().as_str());
+        let mut groups = Vec::new();
         for (reason, keys) in OBSOLETE {
             let mut named = Vec::new();
             for key in keys.split_whitespace() {
@@ -36,8 +42,16 @@ impl Import<'_> {
                 }
             }
             if !named.is_empty() {
-                self.warn(&named.join(", "), format!("no effect: {reason}"));
+                groups.push(format!("{} ({reason})", named.join(", ")));
             }
+        }
+        self.keys.ignore(&DESCRIPTIVE);
+        let unread = self.keys.unread();
+        if !unread.is_empty() {
+            groups.push(format!("{} (not used on this node)", unread.join(", ")));
+        }
+        if !groups.is_empty() {
+            self.warn(KUBE_ENV, format!("these keys have no effect: {}", groups.join("; ")));
         }
     }
 }

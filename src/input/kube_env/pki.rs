@@ -13,6 +13,8 @@ use crate::x509::{Certificate, KeyPair};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const MASTER_KUBELET: &str = "nodeboot:kubelet";
+/// What a shielded node has in place of the kubelet's pair.
+const TPM_KEYS: [&str; 2] = ["TPM_BOOTSTRAP_CERT", "TPM_BOOTSTRAP_KEY"];
 /// The users that a master's own programs log in as.
 const MASTER_USERS: [(&str, Client); 4] = [
     ("nodeboot", Client::Admin),
@@ -39,11 +41,25 @@ impl Import<'_> {
             self.basic_auth();
         } else {
             if self.spec.pki.client.is_none() {
+                if kubelet_token.is_none() {
+                    self.name_missing_login();
+                }
                 self.add_token("kubelet", kubelet_token, Some(Client::Kubelet));
             }
             if proxy.is_some() {
                 self.add_token("kube_proxy", proxy_token, proxy);
             }
+        }
+    }
+
+    /// Prepares the refusal of a node that cannot log in. It is none yet, for a setting may still give a token.
+    fn name_missing_login(&mut self) {
+        self.keys.problems.set_origin("cluster.bootstrapToken", "KUBELET_CERT with KUBELET_KEY, or KUBELET_TOKEN");
+        let named: Vec<_> = TPM_KEYS.into_iter().filter(|key| self.keys.has(key)).collect();
+        if !named.is_empty() {
+            let cause = "a node can join by its TPM only with the log-in plugin on Google's own image";
+            let fix = "give KUBELET_CERT with KUBELET_KEY, or KUBELET_TOKEN, or set cluster.bootstrapToken";
+            self.warn(&named.join(", "), format!("{cause}; {fix}"));
         }
     }
 

@@ -3,18 +3,24 @@
 use serde_json::json;
 
 use super::*;
-use crate::spec::{Capability, RuntimeName};
+use crate::spec::{Capability, Problem, RuntimeName};
 
 fn metadata(text: &str) -> Metadata {
     Metadata { attributes: [(KUBE_ENV, text.to_owned())].into(), ..Metadata::default() }
 }
 
-/// The spec for these keys and this release, and the keys that were warned of.
-fn imported(version: &str, keys: &str) -> (Spec, Vec<String>) {
+/// The spec for these keys and this release, and its warnings.
+fn with_warnings(version: &str, keys: &str) -> (Spec, Vec<Problem>) {
     let text = format!("{RELEASE_URLS}: https://example.test/v{version}/server.tar.gz\n{keys}");
     let mut problems = Problems::default();
     let spec = read(&metadata(&text), None, "m0.internal", &mut problems).unwrap();
-    (spec, problems.warnings.into_iter().map(|warning| warning.place).collect())
+    (spec, problems.warnings)
+}
+
+/// The same, with only the keys that were warned of.
+fn imported(version: &str, keys: &str) -> (Spec, Vec<String>) {
+    let (spec, warnings) = with_warnings(version, keys);
+    (spec, warnings.into_iter().map(|warning| warning.place).collect())
 }
 
 #[test]
@@ -105,7 +111,29 @@ fn masquerading_nothing_spares_only_the_private_range_of_the_pods() {
 }
 
 #[test]
-fn obsolete_keys_are_warned_of_unless_they_are_off() {
-    let keys = "ENABLE_CLUSTER_UI: 'true'\nKUBE_UID: a\nENABLE_RESCHEDULER: 'False'\nNOVELTY: 1\nBLANK: ' '";
-    assert_eq!(imported("1.20.0", keys).1, ["ENABLE_CLUSTER_UI, KUBE_UID", "NOVELTY"]);
+fn one_warning_names_the_keys_with_no_effect_but_not_those_that_are_off_or_only_describe() {
+    let quiet = "ENABLE_RESCHEDULER: 'False'\nBLANK: ' '\nZONE: a\nENV_TIMESTAMP: b\n";
+    assert!(imported("1.20.0", quiet).1.is_empty());
+
+    let named = ["ENABLE_CLUSTER_UI", "KUBE_UID", "FEDERATION", "NOVELTY", "ODDITY"];
+    let (_, warnings) = with_warnings("1.20.0", &format!("{quiet}{}: x", named.join(": x\n")));
+    let [Problem { message, .. }] = &warnings[..] else { panic!("{warnings:?}") };
+    assert!(named.iter().all(|key| message.contains(key)) && !message.contains("ZONE"), "{message}");
+}
+
+#[test]
+fn each_flag_that_names_googles_image_is_left_out_with_a_warning() {
+    let flags = "--cni-bin-dir=/home/kubernetes/bin --image-credential-provider-config=/etc/srv/a.yaml \
+        --config=/home/kubernetes/kubelet.yaml --root-dir=/home/kubernetes-data";
+    let (spec, warnings) = with_warnings("1.20.0", &format!("KUBELET_ARGS: {flags}"));
+    assert_eq!(spec.kubelet.flags.joined(), "root-dir=/home/kubernetes-data");
+    let named: Vec<_> = warnings.iter().filter_map(|warning| warning.message.split(' ').next()).collect();
+    assert_eq!(named, ["--cni-bin-dir", "--image-credential-provider-config"]);
+}
+
+#[test]
+fn an_external_provider_is_warned_of_by_whichever_key_names_it() {
+    for keys in ["CLOUD_PROVIDER_FLAG: external", "KUBELET_ARGS: --cloud-provider=external"] {
+        assert_eq!(imported("1.31.0", keys).1, ["--cloud-provider=external"]);
+    }
 }
