@@ -80,6 +80,11 @@ pub fn environment_file<'a>(variables: impl IntoIterator<Item = (&'a str, &'a st
     file
 }
 
+/// Text as the content of an XML element. A control character, which XML cannot hold, becomes a space.
+pub fn xml_text(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace(char::is_control, " ")
+}
+
 /// One line of a CSV file, as Go reads it.
 pub fn csv_line(fields: &[&str]) -> String {
     let mut encoded = Vec::new();

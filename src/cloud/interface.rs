@@ -11,6 +11,7 @@ use crate::facts::Facts;
 use crate::spec::machine::{Instance, Scratch};
 use crate::spec::node::Node;
 use crate::spec::{Problems, Spec};
+use crate::sys::system::System;
 
 /// A platform that VMs boot on and nodes run on. Each method but [`Cloud::name`] has a default that does nothing.
 ///
@@ -63,6 +64,7 @@ pub trait Cloud: Send + Sync {
         &self,
         _instance: &mut Instance,
         _cx: &BootContext,
+        _system: &System,
         _waiter: &mut Waiter,
         _problems: &mut Problems,
     ) -> Result<()> {

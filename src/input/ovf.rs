@@ -28,8 +28,15 @@ pub fn read(bytes: &[u8]) -> Result<Ovf> {
     if flag(root, "PreprovisionedVm") == Some(true) {
         return Err(Error::input("is for a pre-provisioned VM, which nodeboot cannot provision"));
     }
-    let key_elements = root.descendants().filter(|node| node.tag_name().name() == "PublicKey");
-    let keys: Vec<_> = key_elements.map(|key| text(key, "Value")).collect();
+    let mut keys = Vec::new();
+    let mut missing_keys = Vec::new();
+    for key in root.descendants().filter(|node| node.tag_name().name() == "PublicKey") {
+        if let Some(value) = text(key, "Value") {
+            keys.push(value.trim().into());
+        } else if let Some(fingerprint) = text(key, "Fingerprint") {
+            missing_keys.push(fingerprint.trim().to_uppercase());
+        }
+    }
     let password = text(root, "UserPassword").filter(|password| *password != HIDDEN_PASSWORD);
     let allows_passwords = match flag(root, "DisableSshPasswordAuthentication") {
         Some(is_disabled) => Some(!is_disabled),
@@ -44,8 +51,8 @@ pub fn read(bytes: &[u8]) -> Result<Ovf> {
         admin: text(root, "UserName").map(|name| name.trim().into()),
         password: password.map(Secret::new),
         allows_passwords,
-        lacks_keys: keys.contains(&None),
-        keys: keys.into_iter().flatten().map(|key| key.trim().into()).collect(),
+        keys,
+        missing_keys,
         user_data,
     };
     let redacted = match find(root, "UserPassword") {
@@ -97,9 +104,9 @@ mod tests {
     #[test]
     fn a_key_that_is_named_only_by_its_fingerprint_is_noticed() {
         let keys =
-            "<PublicKey><Fingerprint>A</Fingerprint></PublicKey><PublicKey><Value>ssh-rsa B </Value></PublicKey>";
+            "<PublicKey><Fingerprint> 0a </Fingerprint></PublicKey><PublicKey><Value>ssh-rsa B </Value></PublicKey>";
         let instance = read(format!("<E>{keys}</E>").as_bytes()).unwrap().instance;
-        assert!(instance.lacks_keys);
+        assert_eq!(instance.missing_keys, ["0A"]);
         assert_eq!(instance.keys, ["ssh-rsa B"]);
     }
 }

@@ -17,8 +17,8 @@ pub struct Instance {
     pub password: Option<Secret>,
     pub allows_passwords: Option<bool>,
     pub keys: Vec<String>,
-    /// It names some keys only by their fingerprints.
-    pub lacks_keys: bool,
+    /// The fingerprints of the admin's keys that it names and has not given.
+    pub missing_keys: Vec<String>,
     pub user_data: Vec<u8>,
 }
 

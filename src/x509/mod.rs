@@ -8,6 +8,7 @@ mod pair;
 mod random;
 mod renew;
 mod request;
+mod ssh;
 #[cfg(test)]
 pub mod testing;
 

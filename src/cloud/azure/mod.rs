@@ -3,20 +3,18 @@
 pub mod acr;
 pub mod acr_credentials;
 mod arm;
+mod boot;
 mod defaults;
-mod first_boot;
 pub mod guest_agent;
-mod imds;
 mod integration;
 pub mod interfaces;
 mod reachable;
-mod resource_disk;
 pub mod steps;
 mod validate;
-mod wire_server;
 
 use async_trait::async_trait;
 
+use self::boot::{disc, resource_disk, waagent, wire_server};
 use super::boot::{BootContext, Clue, Waiter};
 use super::integration::Integration;
 use super::interface::Cloud;
@@ -27,6 +25,7 @@ use crate::facts::Facts;
 use crate::spec::machine::{Instance, Scratch};
 use crate::spec::node::Node;
 use crate::spec::{Problems, Spec};
+use crate::sys::system::System;
 
 /// The cloud of a spec that has the `azure` section, and of a VM with Azure's provisioning disc or asset tag.
 pub struct AzureCloud;
@@ -62,21 +61,22 @@ impl Cloud for AzureCloud {
     }
 
     fn detect(&self, clue: &Clue, cx: &BootContext, _: &mut Problems) -> Option<Result<Instance>> {
-        first_boot::detect(clue, cx)
+        disc::detect(clue, cx)
     }
 
     async fn complete(
         &self,
         instance: &mut Instance,
         cx: &BootContext,
+        system: &System,
         waiter: &mut Waiter,
         problems: &mut Problems,
     ) -> Result<()> {
-        imds::complete(instance, cx, waiter, problems).await
+        boot::complete(instance, cx, system, waiter, problems).await
     }
 
     fn add_agent_steps(&self, plan: &mut BootBuilder<'_>) {
-        first_boot::add_waagent_settings(plan);
+        waagent::add_settings(plan);
     }
 
     fn add_scratch_disk(&self, plan: &mut BootBuilder<'_>, scratch: &Scratch) {
@@ -84,6 +84,6 @@ impl Cloud for AzureCloud {
     }
 
     fn add_report(&self, plan: &mut BootBuilder<'_>, cx: &BootContext, failure: Option<&str>) {
-        wire_server::add_report(plan, cx, failure);
+        wire_server::report::add(plan, cx, failure);
     }
 }

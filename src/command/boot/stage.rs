@@ -71,6 +71,9 @@ impl<'a> StageRun<'a> {
         let machine = user_data::read(&instance.user_data, &mut problems);
         self.outcome.errors.extend(problems.errors.iter().map(ToString::to_string));
         self.outcome.warnings.extend(problems.warnings.iter().map(ToString::to_string));
+        if stage == Stage::Network && can_provision {
+            self.note_lockout(&instance, &machine);
+        }
 
         let context = self.context.clone();
         let failure = self.record.failure_to_report();
@@ -123,8 +126,21 @@ impl<'a> StageRun<'a> {
 
     async fn complete(&mut self, detected: Detected, problems: &mut Problems) -> Result<Instance> {
         let mut instance = detected.instance?;
-        detected.cloud.complete(&mut instance, &self.context, self.waiter, problems).await?;
+        detected.cloud.complete(&mut instance, &self.context, self.system, self.waiter, problems).await?;
         Ok(instance)
+    }
+
+    /// Notes that the platform's admin has no way in. The rest of the VM is provisioned all the same.
+    fn note_lockout(&mut self, instance: &Instance, machine: &Machine) {
+        let Some(admin) = &instance.admin else { return };
+        if can_anyone_log_in(instance, machine) {
+            return;
+        }
+        if instance.missing_keys.is_empty() {
+            self.outcome.warnings.push(format!("the platform gave {admin} no SSH key and no password"));
+        } else {
+            self.fail(format!("nobody can log in: the SSH key of {admin} is not on the disc, in IMDS or in the goal state"));
+        }
     }
 
     /// Runs every step, and notes those that fail. An error is a plan that cannot be made, a signal or the deadline.
@@ -158,6 +174,13 @@ impl<'a> StageRun<'a> {
         self.record.failure.get_or_insert_with(|| error.clone());
         self.outcome.errors.push(error);
     }
+}
+
+fn can_anyone_log_in(instance: &Instance, machine: &Machine) -> bool {
+    // The password itself is known only at the first boot.
+    let has_password = instance.password.is_some() || instance.allows_passwords == Some(true);
+    let has_key = !instance.keys.is_empty() || !machine.default_user_keys.is_empty();
+    has_password || has_key || machine.users.iter().any(|user| !user.keys.is_empty() || user.password.is_some())
 }
 
 /// Lists every failed step as an error. Only an essential one makes provisioning count as failed.

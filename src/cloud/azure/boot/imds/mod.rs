@@ -6,14 +6,15 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
+use super::lease;
 use crate::cloud::boot::{BootContext, Waiter};
-use crate::error::{Result, ResultExt};
+use crate::error::{ErrorKind, Result, ResultExt};
+use crate::retry::reporter::Reporter;
 use crate::secret::Url;
 use crate::spec::Problems;
 use crate::spec::machine::{Instance, Stage};
 use crate::sys::store::state;
 
-const ADDRESS: &str = "http://169.254.169.254";
 /// The number of boots at which a silent service is asked. sshd should not wait for one that is absent at every boot.
 const MAX_SILENCES: u32 = 3;
 
@@ -54,6 +55,9 @@ impl SavedAnswer {
         instance.hostname = instance.hostname.take().or(self.hostname);
         instance.admin = instance.admin.take().or(self.admin);
         instance.allows_passwords = instance.allows_passwords.or(self.allows_passwords);
+        if !self.keys.is_empty() {
+            instance.missing_keys.clear();
+        }
         instance.keys.extend(self.keys);
         if instance.user_data.is_empty() {
             // Only an edit by hand could break it, and that must not cost the VM its admin.
@@ -75,13 +79,14 @@ pub async fn complete(
     if cx.stage == Stage::Network && is_worth_asking(instance, saved.as_ref()) {
         let address = match &cx.options.imds {
             Some(given) => given.clone(),
-            None => Url::parse(ADDRESS).with_context(|| "the address of IMDS")?,
+            None => Url::parse(&format!("http://{}", lease::IMDS)).with_context(|| "the address of IMDS")?,
         };
-        let answer = match waiter.run("IMDS", async |reporter| client::instance(&address, reporter).await).await {
+        let is_promised = lease::routes_to_imds(&cx.root);
+        let ask = async |reporter: &Reporter| client::instance(&address, is_promised, reporter).await;
+        let answer = match waiter.run("IMDS", ask).await {
             Ok(answer) => SavedAnswer::new(&instance.id, answer),
-            Err(error) if locks_admin_out(instance) => {
-                return Err(error.context("the admin's name or SSH key is not on the disc"));
-            }
+            Err(error) if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Deadline) => return Err(error),
+            Err(error) if instance.admin.is_none() => return Err(error.context("no disc gives the admin's name")),
             Err(error) => {
                 problems.warn("metadata", format!("going on with the disc alone: {error}"));
                 let silences = saved.map_or(0, |saved| saved.silences) + 1;
@@ -99,20 +104,13 @@ pub async fn complete(
 
 /// IMDS is not asked if the disc has said it all, if it has answered before, or if it has been silent too often.
 fn is_worth_asking(from_disc: &Instance, saved: Option<&SavedAnswer>) -> bool {
-    let is_whole = from_disc.admin.is_some() && !from_disc.lacks_keys && !from_disc.user_data.is_empty();
+    let is_whole = from_disc.admin.is_some() && from_disc.missing_keys.is_empty() && !from_disc.user_data.is_empty();
     !is_whole && saved.is_none_or(|saved| (1..MAX_SILENCES).contains(&saved.silences))
-}
-
-/// Whether nobody could log in with what the disc alone says.
-fn locks_admin_out(from_disc: &Instance) -> bool {
-    let has_no_way_in = from_disc.lacks_keys && from_disc.keys.is_empty() && from_disc.password.is_none();
-    from_disc.admin.is_none() || has_no_way_in
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::secret::Secret;
 
     fn disc_with_admin() -> Instance {
         Instance { admin: Some("admin".into()), ..Instance::default() }
@@ -122,7 +120,7 @@ mod tests {
     fn it_is_not_asked_when_the_disc_has_said_it_all() {
         let whole = Instance { user_data: b"#cloud-config".into(), ..disc_with_admin() };
         assert!(!is_worth_asking(&whole, None));
-        assert!(is_worth_asking(&Instance { lacks_keys: true, ..whole }, None));
+        assert!(is_worth_asking(&Instance { missing_keys: vec!["0A".into()], ..whole }, None));
         assert!(is_worth_asking(&disc_with_admin(), None));
     }
 
@@ -134,12 +132,13 @@ mod tests {
     }
 
     #[test]
-    fn its_silence_is_a_failure_only_if_nobody_could_log_in() {
-        let fingerprints_only = Instance { lacks_keys: true, ..disc_with_admin() };
-        assert!(locks_admin_out(&Instance::default()));
-        assert!(locks_admin_out(&fingerprints_only));
-        assert!(!locks_admin_out(&Instance { keys: vec!["key".into()], ..fingerprints_only.clone() }));
-        assert!(!locks_admin_out(&Instance { password: Some(Secret::new("password")), ..fingerprints_only }));
+    fn the_discs_keys_stay_missing_unless_it_gives_some() {
+        let missing_after = |keys: Vec<String>| {
+            let mut instance = Instance { missing_keys: vec!["0A".into()], ..disc_with_admin() };
+            SavedAnswer { keys, ..SavedAnswer::default() }.fill(&mut instance);
+            instance.missing_keys.len()
+        };
+        assert_eq!([Vec::new(), vec!["key".into()]].map(missing_after), [1, 0]);
     }
 
     #[test]

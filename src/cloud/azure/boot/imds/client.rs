@@ -21,25 +21,26 @@ use crate::spec::machine::Instance;
 const VERSIONS: [&str; 3] = ["2021-08-01", "2021-05-01", "2019-06-01"];
 const TIMEOUT: Duration = Duration::from_secs(5);
 const RETRIES: Backoff = Backoff::STEADY.timeout(Duration::from_secs(300));
-/// After this many failures to connect, there is taken to be no such service.
-const MAX_REFUSALS: u32 = 5;
+/// After this many requests in a row that were refused or dropped, a service that nothing promised is taken to be absent.
+const MAX_UNANSWERED: u32 = 5;
 
-/// What the service at `base` says of this VM.
-pub async fn instance(base: &Url, reporter: &Reporter) -> Result<Instance> {
+/// What the service at `base` says of this VM. `is_promised` means that the platform has shown that there is one.
+pub async fn instance(base: &Url, is_promised: bool, reporter: &Reporter) -> Result<Instance> {
     let client = HttpConfig::default().direct_client(TIMEOUT)?;
     let version = AtomicUsize::new(0);
-    let refusals = AtomicU32::new(0);
+    let unanswered = AtomicU32::new(0);
     let attempt = || async {
         let url = base.child(&format!("metadata/instance?api-version={}", VERSIONS[version.load(Relaxed)]));
         let response = match http::send_raw(client.get(url.expose().clone()).header("Metadata", "true")).await {
             Ok(response) => response,
             Err(error) => {
-                if error.is_connect() && refusals.fetch_add(1, Relaxed) + 1 >= MAX_REFUSALS {
+                if !is_promised && unanswered.fetch_add(1, Relaxed) + 1 >= MAX_UNANSWERED {
                     return Err(http::transport_error(error).permanent());
                 }
                 return Err(http::transport_error(error));
             }
         };
+        unanswered.store(0, Relaxed);
         match response.status() {
             StatusCode::BAD_REQUEST if version.load(Relaxed) + 1 < VERSIONS.len() => {
                 version.fetch_add(1, Relaxed);
