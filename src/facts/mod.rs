@@ -5,6 +5,7 @@ mod history;
 mod installed;
 mod network;
 mod os;
+mod primary_nic;
 mod running;
 #[cfg(test)]
 mod tests;
@@ -14,12 +15,13 @@ pub use self::history::{
     History, Lifecycle, OWN_FILE, PROVISIONED_MARKER, PROXY_ENVIRONMENT, REBOOT_MARKER, REGISTRY_HOSTS, has_served,
     is_about_to_reboot, is_provisioned,
 };
-pub use self::installed::{ACR_PROVIDER, Installed, MONITOR_SCRIPT};
+pub use self::installed::{ACR_PROVIDER, Installed, MONITOR_SCRIPT, WAAGENT_BUNDLE};
 pub use self::network::{
     CLOUD_INIT_NETPLAN, Network, NetworkManager, RESOLVED_UPSTREAM, addresses, default_interface, hostname,
     primary_address, source_towards,
 };
 pub use self::os::{Os, boot_id};
+pub use self::primary_nic::{Coverage, OWN_DHCP};
 pub use self::running::Running;
 pub use crate::sys::dmi::instance_id;
 use crate::sys::root::Root;

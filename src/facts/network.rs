@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, UdpSocket};
 
+use super::primary_nic::PrimaryNic;
 use crate::sys::root::Root;
 
 /// cloud-init's netplan file. It matches the MAC of the VM on which it was written.
@@ -16,8 +17,7 @@ pub struct Network {
     pub address: Option<IpAddr>,
     pub manager: NetworkManager,
     pub has_resolved: bool,
-    /// There are `.network` files in /etc/systemd/network.
-    pub has_networkd_files: bool,
+    pub primary: PrimaryNic,
     /// It has systemd-networkd, and nothing but cloud-init has set up its network.
     pub needs_networkd: bool,
 }
@@ -46,7 +46,7 @@ impl Network {
             address: None,
             manager: manager(root),
             has_resolved: root.exists(RESOLVED_UPSTREAM),
-            has_networkd_files,
+            primary: PrimaryNic::gather(root),
             needs_networkd: root.exists("/lib/systemd/systemd-networkd") && !is_set_up,
         }
     }

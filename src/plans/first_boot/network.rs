@@ -1,8 +1,8 @@
-//! The host name, and a network for an image that has none.
+//! The host name, and an address for a primary interface that the image's own files leave without one.
 
 use crate::builder::first_boot::BootBuilder;
 use crate::engine::step::StepName;
-use crate::facts::NetworkManager;
+use crate::facts::{Coverage, NetworkManager, OWN_DHCP};
 use crate::order::phase::Phase;
 use crate::resource::entry::Unowned;
 use crate::resource::file::File;
@@ -10,15 +10,30 @@ use crate::resource::first_boot::Hostname;
 use crate::resource::once::OnceKey;
 use crate::spec::machine::{Instance, Machine};
 
-const DHCP_FILE: &str = "/run/systemd/network/90-nodeboot-dhcp.network";
+const NETWORKD: &str = "/run/systemd/network";
+const DHCP_DROP_IN: &str = "[Network]\nDHCP=yes\n\n[DHCP]\nUseDomains=yes\n";
 
-/// Has systemd-networkd use DHCP, unless the image sets up its own network.
+/// Has systemd-networkd use DHCP on the primary interface, unless a file of the image's gives that its address.
+///
+/// With cloud-init, netplan merges a file that only adds a route with the one that asks for DHCP. A drop-in has that
+/// effect here, and one is kept ready for the file that a `netplan apply` may yet make on this boot.
 pub fn add_dhcp_fallback(plan: &mut BootBuilder<'_>) {
     let network = &plan.base().facts.network;
-    if network.manager == NetworkManager::Unknown && !network.has_networkd_files {
-        let file = File::new(DHCP_FILE, include_str!("../../../units/dhcp.network"));
-        plan.every_boot(Phase::Network, StepName::task("dhcp", "DHCP"), file);
+    if network.manager == NetworkManager::Ifupdown {
+        return;
     }
+    let primary = network.primary.clone();
+    let amended = match primary.coverage {
+        Coverage::Whole => return,
+        Coverage::WithoutAddress(file) => file,
+        Coverage::None => {
+            let file = File::new(format!("{NETWORKD}/{OWN_DHCP}.network"), include_str!("../../../units/dhcp.network"));
+            plan.every_boot(Phase::Network, StepName::task("dhcp", "DHCP"), file);
+            format!("10-netplan-{}.network", primary.name)
+        }
+    };
+    let drop_in = File::new(format!("{NETWORKD}/{amended}.d/{OWN_DHCP}.conf"), DHCP_DROP_IN);
+    plan.every_boot(Phase::Network, StepName::task("dhcp-drop-in", format!("DHCP in {amended}")), drop_in);
 }
 
 /// Sets the host name that the user data gives, or else the platform's.

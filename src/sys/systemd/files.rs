@@ -65,6 +65,11 @@ fn names_of(unit: &str) -> Vec<String> {
 
 /// The keys and values in a unit file or drop-in, in their order. What only `systemctl enable` reads is left out.
 pub fn settings(text: &str) -> Vec<(String, String)> {
+    settings_in(text, &["[Unit]", "[Service]"])
+}
+
+/// The keys and values in these sections of any of systemd's files, in their order.
+pub fn settings_in(text: &str, sections: &[&str]) -> Vec<(String, String)> {
     let mut settings = Vec::new();
     let (mut whole, mut counts) = (String::new(), false);
     for line in text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])).chain([""]) {
@@ -74,7 +79,7 @@ pub fn settings(text: &str) -> Vec<(String, String)> {
         }
         let line = std::mem::take(&mut whole) + line;
         if line.starts_with('[') {
-            counts = line == "[Unit]" || line == "[Service]";
+            counts = sections.contains(&line.as_str());
         } else if counts && let Some((key, value)) = line.split_once('=') {
             settings.push((key.trim().into(), value.split_whitespace().collect::<Vec<_>>().join(" ")));
         }
