@@ -35,8 +35,20 @@ pub struct Integration {
     pub inherited_token_file: Option<PathBuf>,
     /// Further CAs to trust.
     pub trusted_cas: Vec<TrustedCas>,
+    /// A file that the plan depends on, and that the cloud's guest agent writes some time into a first boot.
+    pub late_file: Option<LateFile>,
     /// Who to be when downloading from the cloud's storage.
     pub download_account: Option<Box<dyn Credentials>>,
+}
+
+/// A file that a guest agent writes.
+#[derive(Clone, Copy)]
+pub struct LateFile {
+    pub path: &'static str,
+    /// A file that shows that the agent is installed.
+    pub agent_config: &'static str,
+    /// What the node lacks without it.
+    pub holds: &'static str,
 }
 
 /// CAs that share one file in the system's store.

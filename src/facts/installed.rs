@@ -11,6 +11,9 @@ use crate::x509::Certificate;
 /// The program that gives the kubelet its login to Azure's registries.
 pub const ACR_PROVIDER: &str = "/var/lib/kubelet/credential-provider/azure-acr-credential-provider";
 
+/// Where waagent puts the certificates of the goal state.
+pub const WAAGENT_BUNDLE: &str = "/var/lib/waagent/Certificates.pem";
+
 /// The script behind the health monitors of release 1.
 pub const MONITOR_SCRIPT: &str = "/opt/nodeboot/monitor.sh";
 
@@ -69,6 +72,6 @@ fn is_gpu_package(path: &Path) -> bool {
 
 fn platform_cas(root: &Root) -> Vec<Certificate> {
     // waagent's bundle also holds private keys and the VM's own certificates.
-    let Some(bundle) = root.text("/var/lib/waagent/Certificates.pem") else { return Vec::new() };
+    let Some(bundle) = root.text(WAAGENT_BUNDLE) else { return Vec::new() };
     Certificate::all_in(&bundle).into_iter().filter(|cert| cert.is_authority).collect()
 }

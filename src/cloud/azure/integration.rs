@@ -1,7 +1,8 @@
 //! What the components do differently on Azure and Azure Stack Hub.
 
-use crate::cloud::integration::{Integration, TrustedCas};
-use crate::facts::Facts;
+use super::boot::waagent;
+use crate::cloud::integration::{Integration, LateFile, TrustedCas};
+use crate::facts::{Facts, WAAGENT_BUNDLE};
 use crate::spec::{Pairs, Spec, paths};
 
 /// Fills in Azure's part.
@@ -27,6 +28,10 @@ pub fn fill(spec: &Spec, facts: &Facts, integration: &mut Integration) {
         integration.directory_host = Some("sts.chinacloudapi.cn");
     }
     integration.lists_addresses_in_file = azure.is_stack();
+    if azure.is_stack() {
+        integration.late_file =
+            Some(LateFile { path: WAAGENT_BUNDLE, agent_config: waagent::CONFIG, holds: "the stamp's root CA" });
+    }
     // Whether or not ARM needs them: a probe's answer would change once we had trusted them.
     if azure.is_stack() && !facts.installed.platform_cas.is_empty() {
         let certificates = facts.installed.platform_cas.clone();

@@ -1,5 +1,6 @@
 //! `apply` and `plan`: an input's plan, on this machine.
 
+mod late_file;
 mod signing;
 mod sub_plan;
 
@@ -85,6 +86,9 @@ pub async fn apply(inputs: Inputs, options: Options, observer: Arc<dyn Observer>
     {
         // The journal leads straight there, past guards that would see only what is half installed.
         return_first(&mut session, pending).await;
+        loaded = load::load(&inputs, options.terms.purpose())?;
+    }
+    if late_file::wait(&mut session, &loaded, options.is_within_boot).await? {
         loaded = load::load(&inputs, options.terms.purpose())?;
     }
     // A new VM's plan depends on what its old disk may hold, so that disk is mounted first.

@@ -10,6 +10,8 @@ use crate::spec::Problems;
 use crate::spec::machine::Instance;
 use crate::sys::root::{Attributes, Root};
 
+/// waagent's settings.
+pub const CONFIG: &str = "/etc/waagent.conf";
 /// waagent is to leave provisioning and the resource disk to us, and go on to run extensions.
 const SETTINGS: [(&str, &str); 5] = [
     ("Provisioning.Agent", "Provisioning.Agent=cloud-init"),
@@ -24,7 +26,7 @@ const STAND_IN_MARK: &str = "<!-- nodeboot stand-in, version 1: no provisioning 
 
 /// Adds the step that edits waagent's settings, if the image has waagent.
 pub fn add_settings(plan: &mut BootBuilder<'_>) {
-    let settings = File::edited("/etc/waagent.conf", |text| Some(encode::with_lines(text?, &SETTINGS)));
+    let settings = File::edited(CONFIG, |text| Some(encode::with_lines(text?, &SETTINGS)));
     plan.default_file(FileTopic::Cloud, settings);
 }
 

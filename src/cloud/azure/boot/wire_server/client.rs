@@ -45,7 +45,9 @@ impl WireServer {
     pub fn of(cx: &BootContext) -> Result<Self> {
         let base = match &cx.options.wire_server {
             Some(given) => given.clone(),
-            None => Url::parse(&format!("http://{}", lease::wire_server(&cx.root))).with_context(|| "the wire server")?,
+            None => {
+                Url::parse(&format!("http://{}", lease::wire_server(&cx.root))).with_context(|| "the wire server")?
+            }
         };
         Ok(Self { base })
     }

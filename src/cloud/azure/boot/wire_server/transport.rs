@@ -30,7 +30,8 @@ impl<'a> Transport<'a> {
         let directory = builder.tempdir_in(root.join("/run")).with_context(|| "cannot make a directory in /run")?;
         let request = ["req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=LinuxTransport", "-keyout"];
         let pem = system.run(&Command::new("openssl").args(request).arg(directory.path().join("key"))).await?;
-        let certificate = Certificate::try_from(pem).map_err(|error| Error::new(format!("openssl's output {error}")))?;
+        let certificate =
+            Certificate::try_from(pem).map_err(|error| Error::new(format!("openssl's output {error}")))?;
         Ok(Self { system, directory, certificate })
     }
 
@@ -45,7 +46,8 @@ impl<'a> Transport<'a> {
 
     /// The certificates in a message that was encrypted to this key. The private keys beside them are not read out.
     pub async fn open(&self, message: Vec<u8>) -> Result<Vec<Certificate>> {
-        let decrypt = Command::new("openssl").args(["cms", "-decrypt", "-inform", "DER", "-inkey"]).arg(self.path("key"));
+        let decrypt =
+            Command::new("openssl").args(["cms", "-decrypt", "-inform", "DER", "-inkey"]).arg(self.path("key"));
         self.system.run(&decrypt.arg("-out").arg(self.path("bundle")).stdin(message)).await?;
         let unpack = Command::new("openssl").args(["pkcs12", "-nokeys", "-passin", "pass:", "-in"]);
         Ok(Certificate::all_in(&self.system.run(&unpack.arg(self.path("bundle"))).await?))
