@@ -4,10 +4,10 @@ use mailparse::{MailHeaderMap, ParsedMail};
 use serde_json::Value;
 
 use super::cloud_config::{PLACE, first_boot};
-use super::decode;
+use super::{aks_engine, decode};
 use crate::error::{Error, Result};
 use crate::secret::Secret;
-use crate::spec::machine::{Machine, Script, Stage};
+use crate::spec::machine::{Machine, Runs, Script, Stage};
 use crate::spec::{Problems, yaml};
 
 const MAX_PARTS: usize = 200;
@@ -28,6 +28,7 @@ pub fn read(bytes: &[u8], problems: &mut Problems) -> Machine {
         }
     }
     let mut machine = first_boot::read(&parts.cloud_configs, problems);
+    aks_engine::first_boot::adapt(&mut machine);
     // As cloud-init has it, boot hooks go before `bootcmd`, and scripts before `runcmd`.
     machine.scripts.splice(..0, parts.scripts);
     machine.node = parts.node;
@@ -119,19 +120,19 @@ impl Parts {
         match PartKind::of(mime_type, &text) {
             PartKind::NodeConfig => self.node = Some(Secret::new(text)),
             PartKind::CloudConfig => self.cloud_configs.push(text),
-            PartKind::BootHook => self.add_script(&text, Stage::Network, true),
-            PartKind::Script => self.add_script(&text, Stage::Final, false),
-            PartKind::PerBootScript => self.add_script(&text, Stage::Final, true),
+            PartKind::BootHook => self.add_script(&text, Stage::Network, Runs::AtEveryBoot),
+            PartKind::Script => self.add_script(&text, Stage::Final, Runs::UntilSuccess),
+            PartKind::PerBootScript => self.add_script(&text, Stage::Final, Runs::AtEveryBoot),
             PartKind::Blank => {}
             PartKind::Unsupported(warning) => problems.warn(PLACE, warning),
         }
     }
 
-    fn add_script(&mut self, text: &str, stage: Stage, is_for_every_boot: bool) {
+    fn add_script(&mut self, text: &str, stage: Stage, runs: Runs) {
         let name = format!("script-{}", self.scripts.len() + 1);
         let text = text.trim_start().trim_start_matches(BOOT_HOOK).trim_start();
         let text = if text.starts_with("#!") { text.into() } else { format!("#!/bin/sh\n{text}") };
-        self.scripts.push(Script { name, text, stage, is_for_every_boot });
+        self.scripts.push(Script { name, text, stage, runs });
     }
 }
 
@@ -182,16 +183,13 @@ mod tests {
             ("text/x-shellscript-per-boot", "#!/bin/bash\necho again"),
             ("text/x-shellscript", "echo once"),
         ]));
-        let scripts: Vec<_> = machine
-            .scripts
-            .iter()
-            .map(|script| (script.name.as_str(), script.stage, script.is_for_every_boot))
-            .collect();
+        let scripts: Vec<_> =
+            machine.scripts.iter().map(|script| (script.name.as_str(), script.stage, script.runs)).collect();
         let expected = [
-            ("script-1", Stage::Network, true),
-            ("script-2", Stage::Final, true),
-            ("script-3", Stage::Final, false),
-            ("runcmd", Stage::Final, false),
+            ("script-1", Stage::Network, Runs::AtEveryBoot),
+            ("script-2", Stage::Final, Runs::AtEveryBoot),
+            ("script-3", Stage::Final, Runs::UntilSuccess),
+            ("runcmd", Stage::Final, Runs::UntilSuccess),
         ];
         assert_eq!(scripts, expected);
         assert_eq!(machine.scripts[0].text.trim_end(), "#!/bin/sh\necho hook");

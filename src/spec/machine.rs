@@ -179,5 +179,15 @@ pub struct Script {
     /// It starts with `#!`.
     pub text: String,
     pub stage: Stage,
-    pub is_for_every_boot: bool,
+    pub runs: Runs,
+}
+
+/// How often a script runs on one instance.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Runs {
+    AtEveryBoot,
+    /// At each boot until it has exited 0.
+    UntilSuccess,
+    /// Once, and its failure is only a warning.
+    Once,
 }

@@ -139,7 +139,9 @@ impl<'a> StageRun<'a> {
         if instance.missing_keys.is_empty() {
             self.outcome.warnings.push(format!("the platform gave {admin} no SSH key and no password"));
         } else {
-            self.fail(format!("nobody can log in: the SSH key of {admin} is not on the disc, in IMDS or in the goal state"));
+            self.fail(format!(
+                "nobody can log in: the SSH key of {admin} is not on the disc, in IMDS or in the goal state"
+            ));
         }
     }
 

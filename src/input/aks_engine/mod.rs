@@ -2,6 +2,7 @@
 
 mod azure;
 mod etcd;
+pub mod first_boot;
 mod installed;
 mod kubelet;
 mod kubelet_script;

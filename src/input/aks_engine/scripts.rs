@@ -111,8 +111,13 @@ impl Import<'_> {
         self.data.take("/etc/kubernetes/generate-proxy-certs.sh");
         // The 2019 etcd unit can wait for its mount for ever.
         self.data.take(paths::unit("etcd.service"));
-        self.data.runcmd.retain(|line| !is_preamble(line) && !calls_superseded(line));
+        self.data.runcmd.retain(|line| !is_generators_command(line));
     }
+}
+
+/// Whether a `runcmd` line is one of the generator's own, whose work nodeboot does.
+pub fn is_generators_command(line: &str) -> bool {
+    is_preamble(line) || calls_superseded(line)
 }
 
 /// Whether a `runcmd` line only prepares the shell for the generator's own lines.

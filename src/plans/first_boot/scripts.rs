@@ -6,7 +6,7 @@ use crate::order::phase::Phase;
 use crate::resource::first_boot::BootScript;
 use crate::resource::once::OnceKey;
 use crate::spec::Pairs;
-use crate::spec::machine::{Machine, Stage};
+use crate::spec::machine::{Machine, Runs, Stage};
 use crate::sys::cloud_init::WITHIN_BOOT;
 
 /// Adds the scripts of `stage`, one after another.
@@ -19,10 +19,10 @@ pub fn add(plan: &mut BootBuilder<'_>, machine: &Machine, stage: Stage) {
             name: script.name.clone(),
             text: script.text.clone(),
             environment: environment.clone(),
-            is_for_every_boot: script.is_for_every_boot,
+            runs: script.runs,
         };
         plan.next_turn();
-        if script.is_for_every_boot {
+        if script.runs == Runs::AtEveryBoot {
             plan.every_boot(phase, name, resource);
         } else {
             plan.once(phase, name, OnceKey::Script(&script.name), resource);

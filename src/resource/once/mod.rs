@@ -58,13 +58,14 @@ mod tests {
     use crate::engine::fixture::Fixture;
     use crate::resource::first_boot::BootScript;
     use crate::spec::Pairs;
+    use crate::spec::machine::Runs;
 
     fn script_on(instance_id: &str) -> Once<BootScript> {
         let script = BootScript {
             name: "a".into(),
             text: "#!/bin/sh".into(),
             environment: Pairs::default(),
-            is_for_every_boot: false,
+            runs: Runs::UntilSuccess,
         };
         Once::new(instance_id, OnceKey::Script("a"), script)
     }

@@ -14,9 +14,11 @@ use serde_json::{Map, Value};
 use self::checks::{is_plain_path, valid_name, warn_of_other_keys};
 use super::values::{command_lines, is_true, scalar};
 use super::{NOT_A_MAP, PLACE, write_files};
-use crate::spec::machine::{Machine, MachineFile, Script, Stage};
+use crate::spec::machine::{Machine, MachineFile, Runs, Script, Stage};
 use crate::spec::{Problems, yaml};
 
+/// The key of the last commands, and the name of the script that they make.
+pub const RUNCMD: &str = "runcmd";
 const KEYS: &str = "apt apt_reboot_if_required apt_update apt_upgrade bootcmd ca-certs ca_certs disk_setup fqdn fs_setup \
     groups hostname mounts ntp package_reboot_if_required package_update package_upgrade packages \
     prefer_fqdn_over_hostname preserve_hostname runcmd ssh_authorized_keys ssh_pwauth timezone users write_files";
@@ -49,9 +51,10 @@ pub fn read(parts: &[String], problems: &mut Problems) -> Machine {
     users::read(&document, &mut boot, problems);
     storage::read(&document, &mut boot, problems);
     software::read(&document, &mut boot, problems);
-    for (key, stage, is_for_every_boot) in [("bootcmd", Stage::Network, true), ("runcmd", Stage::Final, false)] {
+    let commands = [("bootcmd", Stage::Network, Runs::AtEveryBoot), (RUNCMD, Stage::Final, Runs::UntilSuccess)];
+    for (key, stage, runs) in commands {
         if let Some(text) = script(&document, key, problems) {
-            boot.scripts.push(Script { name: key.into(), text, stage, is_for_every_boot });
+            boot.scripts.push(Script { name: key.into(), text, stage, runs });
         }
     }
     boot
