@@ -184,8 +184,11 @@ impl Request {
     }
 }
 
+type Responder = Arc<dyn Fn(&Request) -> Reply + Send + Sync>;
+
 #[derive(Default)]
 struct State {
+    responders: Mutex<HashMap<String, Responder>>,
     scripts: Mutex<HashMap<String, VecDeque<Reply>>>,
     log: Mutex<Vec<Request>>,
     stopped: AtomicBool,
@@ -217,6 +220,8 @@ impl State {
                 Some(replies) => replies.front().cloned(),
                 None => None,
             };
+        let responder = self.responders.lock().unwrap().get(&request.path).cloned();
+        let reply = reply.or_else(|| responder.map(|respond| respond(&request)));
         let (reply, start) = reply.unwrap_or(Reply::status(404)).for_request(&request);
         // A client may hang up at any point.
         let _ = reply.send(start, request.method != "HEAD", stream).and_then(|()| stream.flush());
@@ -287,6 +292,11 @@ impl Server {
         let mut scripts = self.state.scripts.lock().unwrap();
         scripts.insert(path.to_owned(), replies.into_iter().collect());
         self.url(path)
+    }
+
+    /// Makes each reply for the path from its request, unless the path has a script.
+    pub fn respond(&self, path: &str, responder: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
+        self.state.responders.lock().unwrap().insert(path.to_owned(), Arc::new(responder));
     }
 
     pub fn requests(&self) -> Vec<Request> {

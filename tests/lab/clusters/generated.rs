@@ -1,7 +1,7 @@
 //! Boots what aks-engine really generated, when those cases lie in `../shared` beside the checkout.
 
 use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
 
@@ -20,25 +20,50 @@ pub const KUBELET_FLAGS: &str = "--set kubelet.flags.oom-score-adj=0 \
     --set kubelet.flags.resolv-conf=/etc/resolv.conf \
     --set kubelet.flags.node-status-update-frequency=2s";
 
-/// The case's files, with fresh keys.
-pub struct Case(TempDir);
+/// A directory for each VM, with its `hostname`, `ip`, `command.sh` and `custom-data.yaml`.
+pub struct Case {
+    directory: PathBuf,
+    _made: Option<TempDir>,
+}
 
 impl Case {
     pub fn make() -> Self {
-        let directory = tempfile::tempdir().unwrap();
-        let made = Command::new(shared("cases/make-cases")).arg(directory.path()).arg(CASE).status();
-        assert!(made.unwrap().success());
-        Self(directory)
+        Self::named(CASE)
+    }
+
+    /// The case of this name, with fresh keys.
+    pub fn named(name: &str) -> Self {
+        let made = tempfile::tempdir().unwrap();
+        assert!(Command::new(shared("cases/make-cases")).arg(made.path()).arg(name).status().unwrap().success());
+        Self { directory: made.path().join(name), _made: Some(made) }
+    }
+
+    pub fn at(directory: PathBuf) -> Self {
+        Self { directory, _made: None }
+    }
+
+    pub fn read(&self, vm: &str, file: &str) -> String {
+        fs::read_to_string(self.directory.join(vm).join(file)).unwrap()
     }
 
     pub fn master(&self, lab: &Lab) -> Node {
-        let mut master = boot(lab, &self.0.path().join(CASE).join("master-0"));
+        let mut master = self.boot(lab, "master-0");
         master.attach(&Disk::blank(), LUN_0);
         master
     }
 
     pub fn agent(&self, lab: &Lab) -> Node {
-        boot(lab, &self.0.path().join(CASE).join("agent-0"))
+        self.boot(lab, "agent-0")
+    }
+
+    fn boot(&self, lab: &Lab, vm: &str) -> Node {
+        let command = self.read(vm, "command.sh");
+        let node = lab.boot_blank(Image::Baked, self.read(vm, "hostname").trim(), self.read(vm, "ip").trim());
+        node.receive_text(&fit_command(&command), &fit_custom_data(&self.read(vm, "custom-data.yaml")));
+        // The command line begins by waiting for this file, which cloud-init would write.
+        node.write("/opt/azure/containers/provision.sh", 0o744, "#EOF\n");
+        node.sh(&name_images(&command));
+        node
     }
 }
 
@@ -63,25 +88,25 @@ fn azure_stack_cluster_boots() {
     );
 }
 
-fn boot(lab: &Lab, vm: &Path) -> Node {
-    let read = |name: &str| fs::read_to_string(vm.join(name)).unwrap();
-    let node = lab.boot_blank(Image::Baked, read("hostname").trim(), read("ip").trim());
-    node.receive_text(&fit_command(&read("command.sh")), &fit_custom_data(&read("custom-data.yaml")));
-    // The command line begins by waiting for this file, which cloud-init would write.
-    node.write("/opt/azure/containers/provision.sh", 0o744, "#EOF\n");
+/// The value of a plain variable in a command.
+pub fn variable<'a>(command: &'a str, name: &str) -> &'a str {
+    command.split(' ').find_map(|word| word.strip_prefix(name)?.strip_prefix('=')).expect(name)
+}
 
-    node.sh(&format!(
+/// A script that gives the lab's images the names by which this command's manifests know them.
+pub fn name_images(command: &str) -> String {
+    format!(
         "systemctl start containerd
         tag() {{ ctr -n k8s.io images tag registry.lab.test:5000/$1 mcr.microsoft.com/oss/$2; }}
         tag pause:v1 kubernetes/pause:3.8
         tag kube-addon-manager:v1 kubernetes/kube-addon-manager:v9.1.6
         for name in kube-apiserver kube-controller-manager kube-scheduler; do
-            tag $name:v{} v2/kubernetes/$name:v1.35.0
+            tag $name:v{} v2/kubernetes/$name:v{}
         done
         systemctl stop containerd",
-        version("KUBERNETES_VERSION")
-    ));
-    node
+        version("KUBERNETES_VERSION"),
+        variable(command, "KUBERNETES_VERSION")
+    )
 }
 
 fn fit_command(command: &str) -> String {

@@ -1,5 +1,6 @@
 //! How nodeboot comes to run on a new machine: beside cloud-init, in its place, or from aks-engine's command.
 
+mod azure;
 mod cloud_init;
 mod provisioning;
 mod rewritten;

@@ -6,16 +6,16 @@ use crate::support::cluster::version;
 use crate::support::http::Reply;
 use crate::support::input::{base64, gzip};
 
-const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIExhYg lab";
-const SAVED: &str = "/var/lib/waagent/ovf-env.xml";
+pub const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIExhYg lab";
+pub const SAVED: &str = "/var/lib/waagent/ovf-env.xml";
 
-fn on_azure(lab: &Lab, ovf: &str) -> Node {
+pub fn on_azure(lab: &Lab, ovf: &str) -> Node {
     let node = lab.boot_blank(Image::Stock, "image", "10.240.0.20");
     node.write(SAVED, 0o600, ovf);
     node
 }
 
-fn boot(node: &Node, platform: &Platform) -> Output {
+pub fn boot(node: &Node, platform: &Platform) -> Output {
     node.run(&format!("nodeboot boot --deadline {}s {}", TIMEOUT.as_secs(), platform.flags()))
 }
 
@@ -54,29 +54,6 @@ fn both_services_are_tried_again_through_every_passing_fault() {
     node.run("nodeboot status --wait").exits(0);
     assert_eq!(node.sh("jq -c .v1.errors /run/cloud-init/result.json"), "[]");
     node.sh("test -e /var/lib/cloud/instance/boot-finished");
-}
-
-#[test]
-fn a_stack_with_no_imds_is_ready_if_its_disc_has_the_key_and_failed_if_not() {
-    let lab = Lab::new();
-    let platform = lab.platform();
-    let flags = format!("--wire-server {} --imds http://10.240.0.1:9", platform.wire_server.url(""));
-    let node = on_azure(&lab, &ovf("stacked", None, "#!/bin/sh\ntouch /root/ran"));
-
-    node.run(&format!("nodeboot boot {flags}")).exits(6);
-    assert!(!node.succeeds("test -e /root/ran"), "a script ran before its files and users were there");
-    let report = platform.reports().pop().unwrap();
-    assert!(report.contains("<SubStatus>ProvisioningFailed<") && report.contains("SSH key is not on"), "{report}");
-    node.run("nodeboot status --wait").exits(1);
-
-    node.write(SAVED, 0o600, ovf("stacked", Some(KEY), ""));
-    node.run(&format!("nodeboot boot {flags}")).exits(0);
-    assert!(platform.reports().pop().unwrap().contains("<State>Ready<"));
-    assert!(node.run("nodeboot status --wait").exits(2).stdout.contains("going on with the disc alone"));
-
-    platform.imds.serve(INSTANCE, Reply::json(&instance(&[KEY])));
-    boot(&node, &platform).exits(0);
-    assert!(!platform.imds.requests().is_empty(), "one silence was taken for good");
 }
 
 #[test]

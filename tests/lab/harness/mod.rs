@@ -231,8 +231,9 @@ pub fn eventually<T>(attempt: impl FnMut() -> Result<T, String>) -> T {
     eventually_within(asked.unwrap_or(TIMEOUT), attempt)
 }
 
+/// As `eventually`, for what takes longer than anything in a lab node.
 #[track_caller]
-fn eventually_within<T>(timeout: Duration, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+pub fn eventually_within<T>(timeout: Duration, mut attempt: impl FnMut() -> Result<T, String>) -> T {
     let deadline = Instant::now() + timeout;
     loop {
         match attempt() {

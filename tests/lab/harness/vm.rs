@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::{Lab, Output, eventually_within, run_directory};
 
 /// How long the host waits for a guest. It is there to end a hang, and emulation on a busy machine is very slow.
-const TIMEOUT: Duration = Duration::from_secs(3600);
+pub const TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Emulation on a clock that counts the guest's instructions, one a nanosecond.
 ///
@@ -19,12 +19,14 @@ const TIMEOUT: Duration = Duration::from_secs(3600);
 /// thread, so a second processor would only spin on the first one's locks.
 const EMULATED: &str = "-accel tcg -icount shift=0 -smp 1 -cpu max,la57=off";
 
-/// It has the address of the first master, behind QEMU's own router.
+/// It is behind QEMU's own router, by default with the address of the first master.
 pub struct Vm<'a> {
     lab: &'a Lab,
     directory: TempDir,
     port: u16,
     uuid: String,
+    /// The first three numbers of its address, which ends in 5.
+    pub subnet: &'static str,
     qemu: Option<Child>,
 }
 
@@ -32,8 +34,9 @@ impl Lab {
     pub fn vm(&self) -> Vm<'_> {
         let uuid = format!("{:08x}-0000-4000-8000-000000000000", fastrand::u32(..));
         let directory = TempDir::new_in(run_directory()).unwrap();
-        let vm = Vm { lab: self, directory, port: fastrand::u16(10_000..30_000), uuid, qemu: None };
-        vm.beside("ssh-keygen -q -t ed25519 -N '' -f key");
+        let vm =
+            Vm { lab: self, directory, port: fastrand::u16(10_000..30_000), uuid, subnet: "10.240.255", qemu: None };
+        vm.beside("ssh-keygen -q -t rsa -b 2048 -m PEM -N '' -f key");
         vm
     }
 }
@@ -87,7 +90,7 @@ impl Vm<'_> {
     /// As `start`, but it waits for nothing.
     pub fn power_on(&mut self, hardware: &str) {
         self.cut_power();
-        let Self { port, uuid, .. } = self;
+        let Self { port, uuid, subnet, .. } = self;
         // Not KVM by default: a machine may offer it and then fail to emulate the guest.
         let processor = match std::env::var("NODEBOOT_VM_ACCEL") {
             Ok(accelerator) if accelerator != "tcg" => format!("-accel {accelerator} -smp 2 -cpu max"),
@@ -96,7 +99,7 @@ impl Vm<'_> {
         let line = format!(
             "exec qemu-system-x86_64 {processor} -m 3G -nodefaults -display none \
              -serial file:console.log -uuid {uuid} -smbios type=3,asset=7783-7084-3265-9085-8269-3286-77 \
-             -netdev user,id=net,net=10.240.255.0/24,dhcpstart=10.240.255.5,hostfwd=tcp:127.0.0.1:{port}-:22 \
+             -netdev user,id=net,net={subnet}.0/24,dhcpstart={subnet}.5,hostfwd=tcp:127.0.0.1:{port}-:22 \
              -device virtio-net,netdev=net -device virtio-rng {hardware} 2>qemu.log"
         );
         self.qemu = Some(self.command(&["setpriv", "--pdeathsig", "KILL", "sh", "-c", &line]).spawn().unwrap());

@@ -1,8 +1,9 @@
 //! An image with no cloud-init comes up as on Azure, and becomes a master.
 
-use crate::harness::azure::{Platform, ovf};
+use crate::harness::azure::{INSTANCE, Platform, instance, ovf};
 use crate::harness::vm::Vm;
 use crate::harness::{Lab, binary, optional_part};
+use crate::support::http::Reply;
 use crate::support::input::Input;
 
 pub const UNITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/units");
@@ -19,9 +20,15 @@ const API_SERVER_HISTORY: &str = r#"set +e
 
 /// A root partition that is smaller than its disk, a resource disk as Azure leaves it, and blank data disks.
 pub fn make_disks(vm: &Vm<'_>, platform: &Platform) {
+    make_disks_from(vm, &format!("{}/root", optional_part("vm")), &platform.flags(), "");
+}
+
+/// The same from another system, with these flags for `boot`. `edit` is a script that may replace files in `root`.
+pub fn make_disks_from(vm: &Vm<'_>, image: &str, flags: &str, edit: &str) {
     vm.save("nodeboot", binary());
     vm.beside(&format!(
-        r#"cp -al {image}/root root
+        r#"cp -al {image} root
+        {edit}
         install nodeboot root/usr/local/bin/
         cp {UNITS}/nodeboot-{{local,network,final}}.service root/etc/systemd/system/
         systemctl --quiet --root root enable nodeboot-final
@@ -30,9 +37,7 @@ pub fn make_disks(vm: &Vm<'_>, platform: &Platform) {
         echo ,3G | sfdisk -q os; mkfs.ext4 -q -L root -E offset=1048576 -d root os 3G
         echo ,,7 | sfdisk -q resource; mkntfs -qFQ -L 'Temporary Storage' ntfs 2>/dev/null
         dd if=ntfs of=resource bs=1M seek=1 conv=notrunc,sparse status=none
-        cp root/boot/vmlinuz-* kernel; cp root/boot/initrd.img-* initrd; rm -r root"#,
-        image = optional_part("vm"),
-        flags = platform.flags()
+        cp root/boot/vmlinuz-* kernel; cp root/boot/initrd.img-* initrd; rm -r root"#
     ));
 }
 
@@ -54,7 +59,8 @@ pub fn hardware(scsi: [&str; 2]) -> String {
 pub fn boot_master<'a>(lab: &'a Lab, platform: &Platform, input: &Input) -> Vm<'a> {
     let mut vm = lab.vm();
     make_disks(&vm, platform);
-    vm.make_disc(&ovf(&input.hostname, Some(&vm.public_key()), input.custom_data()), true);
+    platform.imds.serve(INSTANCE, Reply::json(&instance(&[&vm.public_key()])));
+    vm.make_disc(&ovf(&input.hostname, None, input.custom_data()), true);
     vm.start(&format!("{} {DISC}", hardware(["resource", "etcd"])));
     vm
 }

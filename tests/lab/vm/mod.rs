@@ -4,3 +4,4 @@ mod first_boot;
 mod power;
 mod rescue;
 mod vhd;
+mod waagent;
