@@ -26,6 +26,8 @@ pub struct Installed {
     pub has_cloud_init: bool,
     pub has_chrony: bool,
     pub has_timesyncd: bool,
+    /// systemd-resolved is installed, whether or not it runs.
+    pub has_resolved: bool,
     pub has_acr_provider: bool,
     /// nodeboot came from its `.deb` or `.rpm`.
     pub has_own_package: bool,
@@ -49,6 +51,7 @@ impl Installed {
             has_cloud_init: cloud_init::is_present(root),
             has_chrony: root.exists("/usr/sbin/chronyd"),
             has_timesyncd: root.exists("/lib/systemd/systemd-timesyncd"),
+            has_resolved: root.exists("/lib/systemd/systemd-resolved"),
             has_own_package: root.exists("/usr/lib/systemd/system/nodeboot-final.service"),
             has_shell_monitors: root.exists(MONITOR_SCRIPT),
             apt_lists: apt::lists(root),

@@ -35,6 +35,7 @@ pub fn add(plan: &mut Builder<'_>, node: &Node) {
 
     let warnings = PreflightWarnings {
         resolver: node.spec.kubelet.setting("resolv-conf", "resolvConf"),
+        named_resolver: node.given.kubelet.setting("resolv-conf", "resolvConf"),
         own_address: node.etcd_member().and_then(|member| member.address),
         peers: etcd_peer_addresses(node),
     };

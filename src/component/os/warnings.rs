@@ -18,6 +18,8 @@ const MIN_FREE_INODES: u64 = 10_000;
 pub struct PreflightWarnings {
     /// The file that the kubelet is told to give to pods. An empty name turns that off.
     pub resolver: Option<String>,
+    /// The file that the input names for that, which the machine may not have.
+    pub named_resolver: Option<String>,
     /// The address that etcd's peers know this member by.
     pub own_address: Option<IpAddr>,
     /// The addresses of etcd's other members.
@@ -30,6 +32,9 @@ impl PreflightWarnings {
         let resolver = self.resolver.as_deref().unwrap_or(usual);
         if resolver.is_empty() {
             return;
+        }
+        if let Some(named) = self.named_resolver.as_deref().filter(|named| *named != resolver) {
+            cx.reporter.warn(format!("this machine has no {named}, so pods are given {resolver}"));
         }
         // A file that cannot be read names no server, which is what the warning says.
         let text = cx.root.text(resolver).unwrap_or_default();
@@ -89,7 +94,7 @@ mod tests {
         if let Some(text) = upstream {
             machine.write(RESOLVED_UPSTREAM, text);
         }
-        let probe = PreflightWarnings { resolver: resolver.map(Into::into), own_address: None, peers: Vec::new() };
+        let probe = PreflightWarnings { resolver: resolver.map(Into::into), named_resolver: None, own_address: None, peers: Vec::new() };
         probe.check_resolver(&machine.cx);
         !machine.warnings().is_empty()
     }

@@ -23,6 +23,16 @@ pub fn set(spec: &mut Spec, facts: &Facts, version: &Version, components: &Compo
     }
 }
 
+/// Gives pods the machine's own `resolv.conf`, where the input names systemd-resolved's and the image has no such service.
+///
+/// aks-engine names that file for every Ubuntu, and so for any image that stands in for one. No pod starts without it.
+pub fn replace_absent_resolver(spec: &mut Spec, facts: &Facts) {
+    let is_absent = facts.is_the_node && !facts.installed.has_resolved && !facts.network.has_resolved;
+    if is_absent && spec.kubelet.flags.value("resolv-conf") == Some(RESOLVED_UPSTREAM) {
+        spec.kubelet.flags.insert("resolv-conf".into(), "/etc/resolv.conf".into());
+    }
+}
+
 fn config_fields(spec: &Spec, facts: &Facts, version: &Version, components: &Components) -> Value {
     let mut fields = json!({
         "authentication": {"anonymous": {"enabled": false}, "x509": {"clientCAFile": paths::cert("ca")}},

@@ -32,6 +32,8 @@ pub fn complete(given: &Spec, facts: &Facts) -> Spec {
         artifacts::set(&mut spec, version, &components);
         kubelet::set(&mut spec, facts, version, &components);
         spec.network.firewall_rules.extend(firewall::pod_network_rules(&given.network));
+    } else {
+        kubelet::replace_absent_resolver(&mut spec, facts);
     }
     kubelet::merge_settings_into_flags(&mut spec);
     proxy::add_exceptions(&mut spec, facts);

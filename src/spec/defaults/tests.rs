@@ -13,6 +13,16 @@ fn an_input_that_brings_its_manifests_gets_no_flags_or_addresses() {
 }
 
 #[test]
+fn systemd_resolveds_file_is_replaced_only_on_a_node_that_has_no_such_service() {
+    let given = master(&["manifests=given", "kubelet.flags.resolv-conf=/run/systemd/resolve/resolv.conf"]);
+    assert_eq!(complete(&given, &facts()).kubelet.flags.value("resolv-conf"), Some("/etc/resolv.conf"));
+    let mut stopped = facts();
+    stopped.installed.has_resolved = true;
+    assert_eq!(complete(&given, &stopped), given);
+    assert_eq!(complete(&given, &Default::default()), given);
+}
+
+#[test]
 fn the_cgroup_driver_follows_the_kubelets_flag_and_then_the_machine() {
     for (settings, has_cgroup_v1, driver) in [
         (&[][..], false, CgroupDriver::Systemd),
