@@ -94,7 +94,12 @@ mod tests {
         if let Some(text) = upstream {
             machine.write(RESOLVED_UPSTREAM, text);
         }
-        let probe = PreflightWarnings { resolver: resolver.map(Into::into), named_resolver: None, own_address: None, peers: Vec::new() };
+        let probe = PreflightWarnings {
+            resolver: resolver.map(Into::into),
+            named_resolver: None,
+            own_address: None,
+            peers: Vec::new(),
+        };
         probe.check_resolver(&machine.cx);
         !machine.warnings().is_empty()
     }

@@ -65,7 +65,10 @@ fn with_no_disc_and_no_key_both_are_warned_of_and_waagent_gets_its_file() {
 
     let said = boot(&node, &platform).exits(0).stdout;
 
-    assert!(said.contains("no provisioning disc could be read") && said.contains("no SSH key and no password"), "{said}");
+    assert!(
+        said.contains("no provisioning disc could be read") && said.contains("no SSH key and no password"),
+        "{said}"
+    );
     assert!(node.read(SAVED).contains("UserName>labadmin<"));
 }
 
