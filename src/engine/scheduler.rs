@@ -63,8 +63,7 @@ impl Engine<'_> {
 
     /// The other machines that applying `step` needs.
     fn hosts(&self, step: &Step) -> Vec<Host> {
-        let mut hosts = step.hosts.clone();
-        hosts.extend(step.resource.hosts(&self.root));
+        let mut hosts = step.needed_hosts(&self.root);
         if step.resource.uses_package_sources() {
             let sources = self.system.packages.sources(&self.root);
             hosts.extend(sources.iter().map(|url| Host::new(url.host(), "packages")));

@@ -6,6 +6,7 @@ use super::claim::Claim;
 use super::resource::{Host, Resource};
 use crate::error::exit::ExitCode;
 use crate::order::phase::{Phase, Selection};
+use crate::sys::root::Root;
 
 /// What a step is about. Code tells steps apart by this, so that a label can be reworded freely.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -108,6 +109,11 @@ impl Step {
             claims: resource.claims(),
             resource: Box::new(resource),
         }
+    }
+
+    /// The hosts that it needs on the machine under `root`, apart from the package manager's sources.
+    pub fn needed_hosts(&self, root: &Root) -> Vec<Host> {
+        [self.hosts.clone(), self.resource.hosts(root)].concat()
     }
 
     /// Whether a run of these phases takes this step.

@@ -34,6 +34,8 @@ pub struct Facts {
     pub is_the_node: bool,
     /// The plan is that of the node's own saved config, and is made in order to examine or repair it.
     pub is_maintenance: bool,
+    /// The input's certificates stand in for ones that cannot be had offline, so the names in them tell nothing.
+    pub has_stand_in_certificates: bool,
     pub os: Os,
     pub network: Network,
     pub hardware: Hardware,
@@ -59,6 +61,7 @@ impl Facts {
         Self {
             is_the_node: true,
             is_maintenance: false,
+            has_stand_in_certificates: false,
             os: Os::gather(root),
             network: Network::gather(root),
             hardware: Hardware::gather(root),
@@ -72,6 +75,7 @@ impl Facts {
         Self {
             is_the_node: true,
             is_maintenance: node.is_maintenance,
+            has_stand_in_certificates: false,
             os: Os::gather(root),
             network: Network { hostname: node.hostname, address: primary_address(root), ..Network::gather(root) },
             hardware: Hardware::gather(root),

@@ -10,7 +10,8 @@ use crate::sys::root::Root;
 
 /// waagent writes the second only if it provisions the VM itself. The third is cloud-init's copy.
 const PLACES: [&str; 3] = [ovf::SAVED, "/var/lib/waagent/CustomData", "/var/lib/cloud/instance/user-data.txt"];
-const MAX_AZURE_BYTES: usize = 65_535;
+/// The most custom data that Azure takes.
+pub const MAX_AZURE_BYTES: usize = 65_535;
 
 /// The text of the custom data, from the first place that has a readable copy.
 pub fn find(root: &Root) -> Result<String> {

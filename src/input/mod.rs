@@ -4,6 +4,7 @@
 //! be reported at once. It returns `None` only when nothing could be read.
 
 pub mod aks_engine;
+pub mod arm;
 mod cloud_config;
 mod config_file;
 pub mod custom_data;

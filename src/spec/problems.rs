@@ -91,6 +91,16 @@ impl Problems {
         }
     }
 
+    /// Notes those of `other`'s errors and warnings that are new.
+    pub fn add_all(&mut self, other: &Self) {
+        for error in &other.errors {
+            self.error_of_kind(error.kind, &error.place, &error.message);
+        }
+        for warning in &other.warnings {
+            self.warn(&warning.place, &warning.message);
+        }
+    }
+
     /// Records what the input calls a config field, so that later problems with it give both names.
     pub fn set_origin(&mut self, field: impl Into<String>, origin: impl Into<String>) {
         self.origins.push((field.into(), origin.into()));

@@ -22,7 +22,7 @@ fn every_kind_of_input_is_refused_past_its_limits() {
         for words in ["--config", "--custom-data", "--kube-env", "--cse-command"]
             .map(|flag| format!("validate {flag} {file}"))
             .into_iter()
-            .chain([format!("arm rewrite {file}")])
+            .chain([format!("arm rewrite {file}"), format!("arm check {file}")])
         {
             let mut command = Command::new("prlimit");
             command.args([&format!("--data={}", 256 << 20), env!("CARGO_BIN_EXE_nodeboot")]).args(words.split(' '));

@@ -5,6 +5,7 @@ mod nodeboot;
 mod support;
 
 mod arm;
+mod arm_check;
 mod bad_input;
 mod built_in;
 mod components;

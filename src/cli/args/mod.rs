@@ -15,6 +15,7 @@ use self::init::{Init, Update, minor_or_version};
 use self::input::{Bake, Input, RunArgs};
 use self::joining::{Join, Token};
 use self::maintenance::Maintenance;
+use crate::error::Error;
 use crate::fetch::digest::Digest;
 use crate::secret::Url;
 use crate::spec::machine::Stage;
@@ -163,6 +164,19 @@ pub enum Config {
 
 #[derive(Subcommand)]
 pub enum Arm {
+    /// Evaluate the template offline, validate each Linux node's input, and list the hosts that the nodes need
+    Check {
+        /// The azuredeploy.json, before or after `arm rewrite`
+        template: PathBuf,
+        /// Parameters files, JSON objects or NAME=VALUE, as `az deployment` takes them; a later one wins
+        parameters: Vec<String>,
+        /// The resource group that it will be deployed to [default: a stand-in]
+        #[arg(long, short = 'g', value_name = "NAME")]
+        resource_group: Option<String>,
+        /// That group's location [default: a stand-in in the public cloud]
+        #[arg(long, value_name = "NAME")]
+        location: Option<String>,
+    },
     /// Print the template with each Linux node's command calling nodeboot
     Rewrite {
         template: PathBuf,
@@ -193,6 +207,11 @@ pub enum Internal {
         #[arg(long)]
         replace: bool,
     },
+}
+
+/// Parses an address. This is not left to clap, whose error would quote the address with its token.
+pub fn parse_url(text: &str, place: &str) -> Result<Url, Error> {
+    text.parse::<Url>().map_err(|reason| Error::input(format!("{place}: {reason}")))
 }
 
 /// The extension gives up after 90 minutes, and our report must come before that.

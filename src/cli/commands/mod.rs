@@ -1,5 +1,6 @@
 //! Each command: call the operation, print its result, and return the exit code.
 
+mod arm;
 pub mod maintenance;
 mod rescue;
 
@@ -8,7 +9,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::args::joining::Token;
-use super::args::{Arm, Command, Config, Internal};
+use super::args::{Command, Config, Internal, parse_url};
 use super::output::{print, print_error, print_whole};
 use super::printer::Printer;
 use super::{manual, report};
@@ -27,7 +28,6 @@ use crate::error::exit::ExitCode;
 use crate::error::{Error, exit};
 use crate::plans::node::SubPlan;
 use crate::retry::reporter::Event;
-use crate::secret::Url;
 use crate::spec::catalogue::Components;
 use crate::spec::{ImageBase, Version, catalogue, schema, yaml};
 use crate::sys::root::Root;
@@ -105,7 +105,7 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, CommandError
             }
         }
         Command::Explain { code } => explain(code.as_deref(), printer)?,
-        Command::Arm(action) => arm(action, printer)?,
+        Command::Arm(action) => return arm::run(action, printer),
         Command::Internal(action) => return internal(action, printer).await,
     }
     Ok(ExitCode::Success as u8)
@@ -213,17 +213,6 @@ fn explain(code: Option<&str>, printer: &Printer) -> Result<(), Error> {
     Ok(())
 }
 
-fn arm(action: Arm, printer: &Printer) -> Result<(), CommandError> {
-    let Arm::Rewrite { template, binary_url, binary_digest } = action;
-    let url = binary_url.map(|url| parse_url(&url, "--binary-url")).transpose()?;
-    let binary = url.zip(binary_digest).map(|(url, digest)| command::import::arm::Binary { url, digest });
-    let rewritten = command::import::arm::rewrite(&template, binary.as_ref())?;
-    printer.warnings(&rewritten.warnings);
-    print_whole(&rewritten.template)?;
-    print_error(&format!("Rewrote {}.", report::counted(rewritten.commands, "command")));
-    Ok(())
-}
-
 async fn internal(action: Internal, printer: &Printer) -> Result<u8, CommandError> {
     match action {
         Internal::AcrCredentials { azure_json } => {
@@ -253,11 +242,6 @@ async fn internal(action: Internal, printer: &Printer) -> Result<u8, CommandErro
         }
     }
     Ok(ExitCode::Success as u8)
-}
-
-/// Not left to clap, whose error would quote the URL with its token.
-fn parse_url(text: &str, place: &str) -> Result<Url, Error> {
-    text.parse::<Url>().map_err(|reason| Error::input(format!("{place}: {reason}")))
 }
 
 /// Nothing is contacted but a metadata server that the input names.

@@ -8,6 +8,7 @@ mod prometheus;
 mod rescue;
 mod run;
 mod status;
+mod template;
 mod words;
 
 pub use self::cluster::*;
@@ -18,4 +19,5 @@ pub use self::prometheus::*;
 pub use self::rescue::*;
 pub use self::run::*;
 pub use self::status::*;
+pub use self::template::*;
 pub use self::words::*;

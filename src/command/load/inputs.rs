@@ -13,6 +13,7 @@ use crate::input;
 use crate::input::Variables;
 use crate::input::kube_env::Metadata;
 use crate::retry::reporter::Reporter;
+use crate::secret::Secret;
 use crate::spec::{Problems, Spec, document};
 
 /// The inputs that a command line names. With none, the saved config is used.
@@ -30,14 +31,18 @@ pub struct Inputs {
     pub variables: Option<Variables>,
     /// The cloud-config that goes with the variables, or user data alone.
     pub custom_data: Option<PathBuf>,
+    /// The text of that cloud-config, where a template gives it.
+    pub custom_data_text: Option<Secret>,
     /// A config file: a whole node, or settings to lay over another input.
     pub config: Option<PathBuf>,
     /// Each `--set path=value`.
     pub settings: Vec<String>,
     pub hostname: Option<String>,
     pub node_ip: Option<IpAddr>,
-    /// For a machine that is down, what it told when it ran.
+    /// For a machine that is down, what it told when it ran. For one that a template makes, what it will tell.
     pub running: Option<Running>,
+    /// See [`Facts::has_stand_in_certificates`](crate::facts::Facts::has_stand_in_certificates).
+    pub has_stand_in_certificates: bool,
 }
 
 impl Inputs {

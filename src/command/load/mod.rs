@@ -81,6 +81,7 @@ pub fn load_from(root: &Root, inputs: &Inputs, purpose: Purpose) -> Result<Plann
     if let Some(running) = &inputs.running {
         facts = facts.with_running(running.clone());
     }
+    facts.has_stand_in_certificates = inputs.has_stand_in_certificates;
     merge::refuse_foreign(root, purpose, &given, &mut problems);
     merge::installed(root, purpose, &facts, &mut given, &mut problems);
 

@@ -86,9 +86,10 @@ fn from_kube_env(inputs: &Inputs, metadata: &Metadata, problems: &mut Problems) 
 
 /// Null if the variables cannot be read, so that what is wrong with the settings is still reported.
 fn from_aks_engine(root: &Root, inputs: &Inputs, variables: &Variables, problems: &mut Problems) -> Value {
-    let custom_data = match &inputs.custom_data {
-        Some(path) => problems.take(path.display(), file::read_text(path)),
-        None => problems.take("custom data", custom_data::find(root)),
+    let custom_data = match (&inputs.custom_data_text, &inputs.custom_data) {
+        (Some(text), _) => Some(text.expose().to_owned()),
+        (None, Some(path)) => problems.take(path.display(), file::read_text(path)),
+        (None, None) => problems.take("custom data", custom_data::find(root)),
     };
     let spec = aks_engine::read(root, variables, custom_data.as_deref(), &hostname(inputs), problems);
     spec.map_or(Value::Null, |spec| document::with_secrets(&spec))

@@ -21,7 +21,7 @@ use self::variables::CseVariables;
 use super::cloud_config::CloudConfig;
 use super::reader::Reader;
 use super::{cloud_config, file};
-use crate::secret::Address;
+use crate::secret::{Address, Secret};
 use crate::spec::{
     Capabilities, Disk, Manifests, Problems, Role, Span, Spec, UnitSpec, WaitFor, kubeconfig, paths, yaml,
 };
@@ -62,6 +62,8 @@ pub enum Variables {
     Environment,
     /// In a file that holds the saved `commandToExecute`.
     Command(PathBuf),
+    /// In this `commandToExecute`, as a template gives it.
+    Text(Secret),
     /// In the files of a node that the scripts built.
     Installed(Found),
 }
@@ -80,6 +82,7 @@ pub fn read(
     let variables = match variables {
         Variables::Installed(found) => return Some(installed::import(root, found, data, hostname, problems)),
         Variables::Environment => CseVariables::from_environment(),
+        Variables::Text(text) => CseVariables::from_command(text.expose(), "commandToExecute", problems)?,
         Variables::Command(path) => {
             let text = problems.take(path.display(), file::read_text(path))?;
             CseVariables::from_command(&text, &path.display().to_string(), problems)?

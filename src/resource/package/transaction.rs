@@ -146,7 +146,12 @@ impl Resource for Download {
     }
 
     fn hosts(&self, _: &Root) -> Vec<Host> {
-        let vendors = self.transaction.due().filter_map(|(group, _)| group.repository.as_ref());
+        let groups: Vec<_> = match self.transaction.due.get() {
+            Some(_) => self.transaction.due().map(|(group, _)| group).collect(),
+            // Until a check has asked the machine, any of them may be missing.
+            None => self.transaction.groups.iter().collect(),
+        };
+        let vendors = groups.into_iter().filter_map(|group| group.repository.as_ref());
         vendors.map(|repository| Host::new(repository.key.host(), "packages")).collect()
     }
 

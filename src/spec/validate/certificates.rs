@@ -26,11 +26,13 @@ struct Issuer<'a> {
 pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     check_cluster_certificates(spec, problems);
     check_etcd_certificates(spec, problems);
-    if spec.is_master() {
-        check_api_server_names(spec, problems);
-    }
-    if let Some(etcd) = &spec.etcd {
-        check_etcd_names(spec, etcd, problems);
+    if !facts.has_stand_in_certificates {
+        if spec.is_master() {
+            check_api_server_names(spec, problems);
+        }
+        if let Some(etcd) = &spec.etcd {
+            check_etcd_names(spec, etcd, problems);
+        }
     }
     check_node_name(spec, facts, problems);
     check_keys(spec, problems);
