@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 
+use super::frame::{self, LOG, SCRIPT_WAIT};
+use crate::command::import::arm::extension::{OUR_CALL, SCRIPT};
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result};
 use crate::fetch::digest::Digest;
 use crate::secret::Url;
 
-const LOG: &str = "/var/log/azure/cluster-provision.log";
-const OUR_CALL: &str = "nodeboot apply --cse-env";
 const CONCAT: &str = "[concat('";
+/// Where the download goes until it is verified.
+const NEW: &str = "/opt/nodeboot/nodeboot.new";
 
 /// The first and last words of each part of a command that is replaced.
-const SCRIPT_WAIT: (&str, &str) = ("for i in $(seq 1 1200); do grep", "done; ");
 const SCRIPT_RUN: (&str, &str) = ("/usr/bin/nohup /bin/bash -c \"/bin/bash /opt/azure/containers/provision.sh", "2>&1");
 const OUR_FETCH: (&str, &str) = ("mkdir -p /opt/nodeboot; ", "/usr/local/bin/ 2>/dev/null; ");
 
@@ -30,15 +31,15 @@ pub fn rewrite(old: &str, binary: Option<&Binary>) -> Result<Option<String>> {
     if let Some(run) = span(old, SCRIPT_RUN) {
         command.replace_range(run, &our_run());
     } else if !old.contains(OUR_CALL) {
-        if old.contains("/opt/azure/containers/provision.sh") {
-            return Err(Error::input("runs provision.sh in a way that is not known"));
+        if old.contains(SCRIPT) {
+            return Err(frame::unknown_call());
         }
         return Ok(None);
     }
     // nodeboot waits for cloud-init itself, and an image without it never gets a provision.sh.
-    remove(&mut command, SCRIPT_WAIT);
+    command = command.replacen(SCRIPT_WAIT, "", 1);
     if let Some(binary) = binary {
-        remove(&mut command, OUR_FETCH);
+        remove_fetch(&mut command)?;
         if command.starts_with(CONCAT) {
             command.insert_str(CONCAT.len(), &fetch(binary).replace('\'', "''"));
         } else if command.starts_with('[') {
@@ -55,10 +56,23 @@ fn span(command: &str, (first, last): (&str, &str)) -> Option<Range<usize>> {
     Some(start..start + command[start..].find(last)? + last.len())
 }
 
-fn remove(command: &mut String, part: (&str, &str)) {
-    if let Some(span) = span(command, part) {
-        command.replace_range(span, "");
+/// Takes out the download that an earlier rewrite put in, unless it has been edited since.
+fn remove_fetch(command: &mut String) -> Result<()> {
+    let Some(span) = span(command, OUR_FETCH) else { return Ok(()) };
+    let shell = command[span.clone()].replace("''", "'");
+    if fetched_by(&shell).is_none_or(|binary| fetch(&binary) != shell) {
+        return Err(frame::added("has a download of nodeboot that was edited, and the edit would be lost"));
     }
+    command.replace_range(span, "");
+    Ok(())
+}
+
+/// The binary that the shell of [`fetch`] names, in its first two quoted words.
+fn fetched_by(shell: &str) -> Option<Binary> {
+    let mut quoted = shell.split('\'').skip(1).step_by(2);
+    let url = quoted.next()?.parse().ok()?;
+    let digest = quoted.next()?.strip_suffix(NEW)?.trim().parse().ok()?;
+    Some(Binary { url, digest })
 }
 
 /// What takes the place of [`SCRIPT_RUN`], whose closing quote stays.
@@ -73,7 +87,6 @@ fn our_run() -> String {
 
 /// Shell that fetches and verifies the binary. Until it has, there is no nodeboot to do so.
 fn fetch(Binary { url, digest }: &Binary) -> String {
-    const NEW: &str = "/opt/nodeboot/nodeboot.new";
     let (first, last) = OUR_FETCH;
     let address = url.expose().as_str().replace('\'', "%27");
     let code = ExitCode::KubernetesDownload as u8;

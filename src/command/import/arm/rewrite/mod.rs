@@ -3,6 +3,7 @@
 //! The commands are replaced in the template's own text, so that every other byte stays as it was.
 
 mod command;
+mod frame;
 mod size;
 #[cfg(test)]
 mod tests;
@@ -13,10 +14,12 @@ use std::path::Path;
 use serde_json::Value;
 
 pub use self::command::Binary;
+use super::extension::{OUR_CALL, SCRIPT};
 use crate::error::{Error, Result};
+use crate::input::arm::json;
 use crate::input::file;
 
-const KEY: &str = "\"commandToExecute\"";
+const KEY: &str = "commandToExecute";
 
 /// A template whose commands run nodeboot.
 pub struct Rewritten {
@@ -33,20 +36,17 @@ pub fn rewrite(path: &Path, binary: Option<&Binary>) -> Result<Rewritten> {
 }
 
 fn rewrite_text(text: &str, binary: Option<&Binary>) -> Result<Rewritten> {
-    let document: Value =
-        serde_json::from_str(text).map_err(|error| Error::input(format!("not valid JSON: {error}")))?;
+    let document = json::parse(text)?;
     let mut result = Rewritten { template: String::new(), commands: 0, warnings: Vec::new() };
     let mut rest = text;
     while let Some((span, old)) = next_command(rest) {
         result.template += &rest[..span.start];
-        let line = 1 + result.template.matches('\n').count();
+        let line = 1 + text[..text.len() - rest.len() + span.start].matches('\n').count();
         let at_line = |cause: &str| format!("the command at line {line} {cause}");
-        let refusal = |error: Error| Error::input(at_line(&error.cause));
         let mut literal = rest[span.clone()].to_owned();
-        if let Some(new) = command::rewrite(&old, binary).map_err(refusal)? {
-            if let Some(warning) = size::check_command(&new, &document).map_err(refusal)? {
-                result.warnings.push(at_line(&warning));
-            }
+        let rewritten = rewrite_command(&old, &document, binary);
+        if let Some((new, warnings)) = rewritten.map_err(|error| Error { cause: at_line(&error.cause), ..error })? {
+            result.warnings.extend(warnings.iter().map(|warning| at_line(warning)));
             if new != old {
                 literal = Value::from(new).to_string();
             }
@@ -64,13 +64,35 @@ fn rewrite_text(text: &str, binary: Option<&Binary>) -> Result<Rewritten> {
     Ok(result)
 }
 
+/// The new command with its warnings, or `None` for a command that provisions no Linux node.
+fn rewrite_command(old: &str, template: &Value, binary: Option<&Binary>) -> Result<Option<(String, Vec<String>)>> {
+    let shell = frame::shell_text(old, template);
+    let Some(new) = command::rewrite(old, binary)? else {
+        if shell.is_ok_and(|shell| shell.contains(SCRIPT)) {
+            return Err(Error::input("has its call of provision.sh in a variable; move it into the command"));
+        }
+        return Ok(None);
+    };
+    let mut warnings = Vec::from_iter(size::check_command(&new, template)?);
+    // What an operator has added to a command of ours was written for nodeboot.
+    let is_ours = old.contains(OUR_CALL) && !old.contains(SCRIPT);
+    if !is_ours && frame::check(&shell?)? {
+        warnings.push("runs in the background, so the extension will report success whatever happens".into());
+    }
+    Ok(Some((new, warnings)))
+}
+
 /// Where in `text` the next command's JSON string is, and the command that it holds.
 fn next_command(text: &str) -> Option<(Range<usize>, String)> {
-    text.match_indices(KEY).find_map(|(at, _)| {
-        let value = text[at + KEY.len()..].trim_start().strip_prefix(':')?.trim_start();
-        let mut strings = serde_json::Deserializer::from_str(value).into_iter::<String>();
-        let command = strings.next()?.ok()?;
-        let start = text.len() - value.len();
-        Some((start..start + strings.byte_offset(), command))
-    })
+    let mut tokens = json::tokens(text).peekable();
+    while let Some(key) = tokens.next() {
+        if text[key].trim_matches(['"', '\'']).eq_ignore_ascii_case(KEY)
+            && tokens.next_if(|colon| &text[colon.clone()] == ":").is_some()
+            && let Some(span) = tokens.next()
+            && let Ok(Value::String(command)) = json::parse(&text[span.clone()])
+        {
+            return Some((span, command));
+        }
+    }
+    None
 }

@@ -2,12 +2,11 @@
 
 use serde_json::Value;
 
+use crate::command::import::arm::extension::MAX_COMMAND;
 use crate::error::{Error, Result};
+use crate::input::arm::json::MAX_BYTES as MAX_TEMPLATE;
 
-const MAX_TEMPLATE: usize = 4 << 20;
 const MAX_EXPRESSION: usize = 24_576;
-/// The extension hands the command to `sh -c` as one argument, which Linux limits.
-const MAX_COMMAND: usize = 128 << 10;
 /// The size of base64 of a PEM file for RSA-4096, which aks-engine makes.
 const RSA_4096_KEY_BYTES: usize = 4400;
 const RSA_4096_CERTIFICATE_BYTES: usize = 2900;

@@ -1,10 +1,10 @@
 use serde_json::json;
 
+use super::frame::SCRIPT_WAIT as WAIT;
 use super::*;
 use crate::fetch::digest::Algorithm;
 
-const WAIT: &str = "for i in $(seq 1 1200); do grep -Fq EOF /opt/azure/containers/provision.sh && break; done; ";
-const RUN: &str = r#"/usr/bin/nohup /bin/bash -c "/bin/bash /opt/azure/containers/provision.sh >> /var/log/x 2>&1""#;
+const RUN: &str = r#"/usr/bin/nohup /bin/bash -c "/bin/bash /opt/azure/containers/provision.sh >> /var/log/azure/cluster-provision.log 2>&1""#;
 
 /// A template with odd spacing, whose one command is on line 3.
 fn template(command: &str, variables: &Value) -> String {
@@ -69,7 +69,7 @@ fn a_windows_command_is_left_alone_and_does_not_count() {
 fn a_command_that_is_too_long_is_refused_and_one_that_may_be_is_warned_of() {
     let with_text_of = |bytes: usize| {
         let variables = json!({"text": "x".repeat(bytes)});
-        rewrite_text(&generated("variables('text'), parameters('caPrivateKey')", &variables), None)
+        rewrite_text(&generated("'A=', variables('text'), parameters('caPrivateKey')", &variables), None)
     };
     assert!(with_text_of(120 << 10).unwrap().warnings.is_empty());
     assert_eq!(with_text_of(126 << 10).unwrap().warnings.len(), 1);
@@ -80,4 +80,69 @@ fn a_command_that_is_too_long_is_refused_and_one_that_may_be_is_warned_of() {
 fn variables_that_name_each_other_are_measured_in_bounded_time() {
     let variables = json!({"a": format!("[concat({})]", ["variables('a')"; 10].join(","))});
     assert_eq!(rewrite_text(&generated("variables('a')", &variables), None).unwrap().commands, 1);
+}
+
+/// The refusal of a generated command in which `old` has become `new`.
+fn refusal(old: &str, new: &str) -> String {
+    let command = format!("echo $(date),$(hostname); {WAIT}A=1 {RUN}");
+    assert!(command.contains(old), "{old}");
+    rewrite_text(&template(&command.replacen(old, new, 1), &json!({})), None).err().expect(new).to_string()
+}
+
+#[test]
+fn whatever_was_added_to_a_generated_command_is_refused_and_never_quoted() {
+    for (old, new, cause) in [
+        (".sh >>", ".sh hidden >>", "positional arguments"),
+        ("echo", "hidden; echo", "something before"),
+        ("A=1", "sed -i hidden /opt/azure/containers/provision.sh && A=1", "something before"),
+        ("sleep 1;", "sleep 1; hidden;", "something before"),
+        ("A=1", "A=1; B=hidden", "something before"),
+        ("A=1", "A=1 hidden", "not known"),
+        (".sh >>", ".sh && hidden >>", "something after"),
+        ("2>&1\"", "2>&1; hidden\"", "something after"),
+        ("2>&1\"", "2>&1\" || hidden", "something after"),
+        ("2>&1\"", "2>&1\" hidden", "not known"),
+        (".sh >>", ".sh.hidden >>", "not known"),
+        ("cluster-provision", "hidden", "elsewhere"),
+        ("2>&1\"", "2>&1\" &", "detaches"),
+    ] {
+        let error = refusal(old, new);
+        assert!(error.contains(cause) && !error.contains("hidden"), "{new}: {error}");
+    }
+}
+
+#[test]
+fn what_a_variable_adds_is_seen_too() {
+    let variables = json!({"extra": "[concat('reboot; ', 'A=1')]", "run": RUN});
+    let error = |text: String| rewrite_text(&text, None).err().unwrap().to_string();
+    assert!(error(generated("variables('Extra')", &variables)).contains("something before"));
+    assert!(error(template("[variables('run')]", &variables)).contains("in a variable"));
+    let positional = RUN.replace(".sh ", ".sh ', parameters('a'), ' ");
+    assert!(error(template(&format!("[concat('{positional}')]"), &variables)).contains("positional"));
+}
+
+#[test]
+fn the_generators_own_test_of_the_network_stays_and_its_background_run_is_warned_of() {
+    let test = format!("{} ERR_A=50; retrycmd_if_failure 50 1 3 nc -vz a.test 443 || exit $ERR_A; ", frame::RETRY);
+    let command = format!("{test}{WAIT}A=1 {}", RUN.replace("2>&1", "2>&1 &"));
+    let result = rewrite_text(&template(&command, &json!({})), None).unwrap();
+    assert!(command_of(&result.template).starts_with(&format!("{test}A=1 ")));
+    assert!(matches!(&result.warnings[..], [warning] if warning.contains("background")));
+    assert!(rewrite_text(&template(&command.replace("ERR_A=50", "reboot"), &json!({})), None).is_err());
+}
+
+#[test]
+fn an_addition_to_our_command_stays_unless_it_is_within_the_download_that_is_replaced() {
+    let first = rewrite_text(&generated("'A=1'", &json!({})), Some(&binary("https://a.test/1"))).unwrap().template;
+    let again = |text: String| rewrite_text(&text, Some(&binary("https://a.test/2")));
+    assert!(again(first.replace("'A=1'", "'own; A=1'")).unwrap().template.contains("own; A=1"));
+    assert!(again(first.replace("curl ", "curl -x proxy ")).is_err());
+}
+
+#[test]
+fn a_command_in_a_comment_stays_and_one_on_several_lines_is_rewritten() {
+    let comment = format!("/* \"commandToExecute\": {} */", json!(RUN));
+    let text = generated("'A=1'", &json!({})).replace("'A=1'", "\n'A=1'");
+    let result = rewrite_text(&format!("{comment}{text}"), None).unwrap();
+    assert!(result.commands == 1 && result.template.starts_with(&comment));
 }
