@@ -48,6 +48,10 @@ impl Version {
 
     /// The numbers alone, which is all that a binary is sure to report.
     pub fn release(&self) -> String {
+        // Docker named these by year and month, as in 19.03.14.
+        if (17..=19).contains(&self.major) {
+            return format!("{}.{:02}.{}", self.major, self.minor, self.patch);
+        }
         format!("{}.{}.{}", self.major, self.minor, self.patch)
     }
 }
