@@ -92,7 +92,12 @@ fn group(packages: Vec<String>, unless: SkipIf) -> Group {
 
 fn distribution_packages(spec: &Spec, facts: &Facts) -> Vec<Group> {
     if spec.runtime.name == RuntimeName::Docker {
-        return vec![group(vec!["docker.io".into()], SkipIf::Found("dockerd"))];
+        let mut groups = vec![group(vec!["docker.io".into()], SkipIf::Found("dockerd"))];
+        // From Debian 13 on, the daemon's package only recommends the client.
+        if facts.os.id == "debian" && !matches!(facts.os.version.as_str(), "10" | "11" | "12") {
+            groups.push(group(vec!["docker-cli".into()], SkipIf::Found("docker")));
+        }
+        return groups;
     }
     let mut groups = Vec::new();
     if tarball(spec, facts).is_none() {
@@ -112,7 +117,12 @@ fn moby_packages(spec: &Spec, facts: &Facts) -> Vec<Group> {
             let version = runtime.docker_version.as_ref();
             // 3.0.4 was released without a client.
             let client = pinned("moby-cli", version).replace("=3.0.4*", "=3.0.3*");
-            groups.push(group(vec![pinned("moby-engine", version), client], is_installed(facts, "dockerd", version)));
+            let mut packages = vec![pinned("moby-engine", version), client];
+            // From 19.03 the engine depends on this package, and apt would take its latest version.
+            if version.is_some_and(|version| version.is_at_least(19, 3)) && !is_brought("containerd") {
+                packages.push(pinned("moby-containerd", runtime.containerd_version.as_ref()));
+            }
+            groups.push(group(packages, is_installed(facts, "dockerd", version)));
         }
     } else if tarball(spec, facts).is_none() {
         if !is_brought("containerd") {
@@ -182,6 +192,13 @@ mod tests {
     #[test]
     fn the_inputs_own_packages_take_the_place_of_all() {
         assert_eq!(names(json!({"runtime": {"packages": ["containerd.io=1.7*"]}})), ["containerd.io=1.7*"]);
+    }
+
+    #[test]
+    fn a_moby_of_2019_keeps_the_zero_of_its_month_and_brings_the_containerd_that_is_named() {
+        let runtime = json!({"name": "docker", "dockerVersion": "19.03.14", "containerdVersion": "1.3.9"});
+        let expected = ["moby-engine=19.03.14*", "moby-cli=19.03.14*", "moby-containerd=1.3.9*"];
+        assert_eq!(names(json!({"manifests": "given", "runtime": runtime})), expected);
     }
 
     #[test]
