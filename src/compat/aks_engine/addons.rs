@@ -33,12 +33,17 @@ fn addon(name: &str) -> PathBuf {
 
 /// Whether this module writes that file of the input in its own time, or never.
 pub fn writes(node: &Node, path: &Path) -> bool {
-    node.is_master() && (path == Path::new(MANAGER) || path.starts_with(INIT) || path == addon(ACI_CONNECTOR))
+    let is_aci_connector = aci_connector(node).is_some_and(|file| file.path == path);
+    node.is_master() && (path == Path::new(MANAGER) || path.starts_with(INIT) || is_aci_connector)
+}
+
+fn aci_connector(node: &Node) -> Option<&FileSpec> {
+    ACI_CONNECTOR.iter().find_map(|name| node.spec.file(addon(name)))
 }
 
 /// Writes the ACI connector's manifest with a certificate that the master makes for it.
 pub fn add_aci_connector(plan: &mut Builder<'_>, node: &Node) -> Result<()> {
-    let Some(given) = node.spec.file(addon(ACI_CONNECTOR)) else { return Ok(()) };
+    let Some(given) = aci_connector(node) else { return Ok(()) };
     if !node.is_master() {
         return Ok(());
     }

@@ -11,8 +11,8 @@ use crate::secret::Secret;
 use crate::spec::node::Node;
 use crate::spec::{Azure, Content, FileSpec, kubeconfig, paths, yaml};
 
-/// The name of the add-on whose certificate the node makes.
-pub const ACI_CONNECTOR: &str = "aci-connector-deployment.yaml";
+/// The names that generators have given the add-on whose certificate the node makes.
+pub const ACI_CONNECTOR: [&str; 2] = ["aci-connector.yaml", "aci-connector-deployment.yaml"];
 
 /// Fills in the placeholders of one of the input's files, if it is one that has any.
 pub fn fill(node: &Node, file: &mut FileSpec) -> Result<()> {
@@ -92,7 +92,7 @@ fn addon_values(file: &str, azure: &Azure) -> Vec<(&'static str, String)> {
                 format!("/subscriptions/{}/resourceGroups/{}", azure.subscription_id, azure.resource_group),
             )]
         }
-        ACI_CONNECTOR => {
+        _ if ACI_CONNECTOR.contains(&file) => {
             let credentials = json!({
                 "clientId": azure.client_id,
                 "clientSecret": secret,
