@@ -28,7 +28,7 @@ use crate::spec::node::Node;
 ///
 /// The order of the calls does not order the steps. It decides who owns a path: the first to add it.
 pub fn plan(given: &Spec, original: &Node, facts: &Facts, secrets: &Redactor, earlier: &Earlier) -> Result<Plan> {
-    let node = &aks_engine::adapt(original)?;
+    let node = &aks_engine::adapt(original, facts)?;
     let cloud = &cloud::node::integration(&node.spec, facts);
     let mut builder = software::builder(&node.spec, facts, secrets);
     let plan = &mut builder;

@@ -12,6 +12,7 @@ use crate::builder::Builder;
 use crate::engine::plan::Point;
 use crate::engine::step::StepName;
 use crate::error::Result;
+use crate::facts::Facts;
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
 use crate::resource::command::SkipIf;
@@ -22,13 +23,13 @@ use crate::sys::packages::Operation;
 
 /// The node as the components are to see it: with what aks-engine leaves to its scripts filled in, and without
 /// the files that [`addons`] writes in its own time.
-pub fn adapt(node: &Node) -> Result<Node> {
+pub fn adapt(node: &Node, facts: &Facts) -> Result<Node> {
     let mut adapted = node.clone();
     adapted.spec.files.retain(|file| !addons::writes(node, &file.path));
     for file in &mut adapted.spec.files {
         placeholders::fill(node, file)?;
     }
-    network::adapt(&mut adapted.spec);
+    network::adapt(&mut adapted.spec, &facts.network.manager);
     Ok(adapted)
 }
 

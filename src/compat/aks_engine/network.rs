@@ -17,9 +17,16 @@ use crate::spec::node::Node;
 use crate::spec::{Capability, Spec, yaml};
 use crate::sys::process::Command;
 
-/// Brings the input's own units and start script into line with the network settings.
-pub fn adapt(spec: &mut Spec) {
-    if spec.units.iter().any(|unit| unit.name == "dhcpv6.service") {
+/// The input's unit that has ifupdown ask for an IPv6 address.
+const DHCPV6_UNIT: &str = "dhcpv6.service";
+
+/// Brings the input's own units and start script into line with the network settings and their `manager`.
+pub fn adapt(spec: &mut Spec, manager: &NetworkManager) {
+    // Every input for IPv6 brings the unit, but it fails without ifupdown. systemd-networkd asks by itself.
+    if *manager != NetworkManager::Ifupdown {
+        spec.units.retain(|unit| unit.name != DHCPV6_UNIT);
+    }
+    if spec.units.iter().any(|unit| unit.name == DHCPV6_UNIT) {
         spec.system.modules.push("ip6_tables".into());
     }
     if spec.network.mtu.is_some() {
@@ -121,13 +128,24 @@ mod tests {
     }
 
     #[test]
+    fn only_ifupdown_gets_the_unit_for_dhcpv6_and_its_module() {
+        let counts = |manager| {
+            let mut spec: Spec = serde_json::from_value(json!({"units": [{"name": DHCPV6_UNIT}]})).unwrap();
+            adapt(&mut spec, &manager);
+            (spec.units.len(), spec.system.modules.len())
+        };
+        assert_eq!(counts(NetworkManager::Ifupdown), (1, 1));
+        assert_eq!(counts(NetworkManager::Netplan), (0, 0));
+    }
+
+    #[test]
     fn the_start_script_sets_the_mtu_only_if_the_config_does_not() {
         let mut spec = Spec::default();
         spec.kubelet.start_script = "true\n  ifconfig eth0 mtu 1350\n".into();
-        adapt(&mut spec);
+        adapt(&mut spec, &NetworkManager::Netplan);
         assert!(spec.kubelet.start_script.contains("mtu 1350"));
         spec.network.mtu = Some(1400);
-        adapt(&mut spec);
+        adapt(&mut spec, &NetworkManager::Netplan);
         assert_eq!(spec.kubelet.start_script, "true\n:\n");
     }
 }
