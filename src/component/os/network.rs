@@ -89,7 +89,8 @@ pub fn restart_resolved(plan: &mut Builder<'_>) {
 /// A resolv.conf that searches `domain` too, or `None` if it does already.
 fn with_search_domain(text: &str, domain: &str) -> Option<String> {
     let search = text.lines().rfind(|line| line.starts_with("search ")).unwrap_or("search");
-    if search.split_whitespace().any(|word| word == domain) {
+    // dhclient writes each name with a final dot.
+    if search.split_whitespace().any(|word| word.trim_end_matches('.') == domain.trim_end_matches('.')) {
         return None;
     }
     Some(encode::with_lines(text, &[("search", format!("{search} {domain}"))]))
@@ -120,5 +121,6 @@ mod tests {
         let once = with_search_domain("search old.test\nnameserver ::1\nsearch a.corp.test\n", "corp.test").unwrap();
         assert_eq!(once, "search a.corp.test corp.test\nnameserver ::1\n");
         assert_eq!(with_search_domain(&once, "corp.test"), None);
+        assert_eq!(with_search_domain("search cloud.test corp.test.\n", "corp.test"), None);
     }
 }
