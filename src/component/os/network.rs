@@ -15,6 +15,7 @@ use crate::sys::process::Command;
 
 /// The drop-in that gives systemd-resolved the search domain.
 pub const RESOLVED_CONFIG: &str = "/etc/systemd/resolved.conf.d/nodeboot.conf";
+const IFUPDOWN_MTU: &str = "/etc/network/interfaces.d/90-nodeboot-mtu.cfg";
 
 /// Adds what `network` asks of the host itself.
 pub fn add(plan: &mut Builder<'_>, network: &Network) {
@@ -30,6 +31,9 @@ pub fn add(plan: &mut Builder<'_>, network: &Network) {
 /// Sets eth0's MTU before the first download, and has the network manager keep it.
 fn set_mtu(plan: &mut Builder<'_>, mtu: u32) {
     plan.default_file(Phase::Network, lasting_mtu(&plan.facts.network.manager, mtu));
+    if plan.facts.network.manager == NetworkManager::Ifupdown {
+        plan.default_file(Phase::Network, File::edited("/etc/network/interfaces", |text| with_mtu_source(text?)));
+    }
     let is_set =
         SkipIf::when(move |root| root.text("/sys/class/net/eth0/mtu").is_none_or(|now| now == mtu.to_string()));
     let set = Command::new("ip").args(["link", "set", "dev", "eth0", "mtu", &mtu.to_string()]);
@@ -53,15 +57,28 @@ fn lasting_mtu(manager: &NetworkManager, mtu: u32) -> File {
             format!("/etc/systemd/network/{network}.d/nodeboot-mtu.conf"),
             format!("[Link]\nMTUBytes={mtu}\n[DHCP]\nUseMTU=no\n"),
         ),
-        NetworkManager::Ifupdown => File::new(
-            "/etc/network/interfaces.d/90-nodeboot-mtu.cfg",
-            format!("iface eth0 inet manual\n    post-up ip link set dev eth0 mtu {mtu}\n"),
-        ),
+        NetworkManager::Ifupdown => {
+            File::new(IFUPDOWN_MTU, format!("iface eth0 inet manual\n    post-up ip link set dev eth0 mtu {mtu}\n"))
+        }
         NetworkManager::Unknown => File::new(
             "/etc/udev/rules.d/90-nodeboot-mtu.rules",
             format!("ACTION==\"add\", SUBSYSTEM==\"net\", KERNEL==\"eth0\", ATTR{{mtu}}=\"{mtu}\"\n"),
         ),
     }
+}
+
+/// An `interfaces` file that includes [`IFUPDOWN_MTU`], or `None` if one of its patterns does.
+///
+/// A `source-directory` line does not, for it skips every name with a dot.
+fn with_mtu_source(text: &str) -> Option<String> {
+    let includes_it = |line: &str| {
+        let ["source", pattern] = line.split_whitespace().collect::<Vec<_>>()[..] else { return false };
+        matches!(pattern.trim_start_matches("/etc/network/"), "interfaces.d/*" | "interfaces.d/*.cfg")
+    };
+    if text.lines().any(includes_it) {
+        return None;
+    }
+    Some(encode::with_added_lines(text, &[format!("source {IFUPDOWN_MTU}")]))
 }
 
 fn add_search_domain(plan: &mut Builder<'_>, domain: &str) {
@@ -114,7 +131,19 @@ fn join_realm(plan: &mut Builder<'_>, domain: &SearchDomain) {
 
 #[cfg(test)]
 mod tests {
-    use super::with_search_domain;
+    use super::*;
+
+    #[test]
+    fn ifupdown_is_told_of_the_mtus_file_once_unless_a_pattern_covers_it() {
+        for covering in ["source /etc/network/interfaces.d/*.cfg\n", "auto lo\n  source interfaces.d/*\n"] {
+            assert_eq!(with_mtu_source(covering), None);
+        }
+        for other in ["source-directory /etc/network/interfaces.d\n", "# source interfaces.d/*\n"] {
+            let once = with_mtu_source(other).unwrap();
+            assert_eq!(once, format!("{other}source {IFUPDOWN_MTU}\n"));
+            assert_eq!(with_mtu_source(&once).unwrap(), once);
+        }
+    }
 
     #[test]
     fn a_search_domain_joins_the_list_in_force_once() {
