@@ -73,12 +73,19 @@ impl Module {
             || (self.0 == "br_netfilter" && root.exists("/proc/sys/net/bridge"))
             || (self.0 == "ip6_tables" && root.exists("/proc/net/ip6_tables_names"))
     }
+
+    /// Whether modprobe has nothing to insert. Only it knows the aliases, and all that is built in.
+    async fn needs_no_loading(&self, cx: &Context) -> bool {
+        let rehearsal = Command::new("modprobe").args(["--dry-run", "--verbose", &self.0]);
+        cx.system.run(&rehearsal).await.is_ok_and(|insertions| insertions.trim().is_empty())
+    }
 }
 
 #[async_trait]
 impl Resource for Module {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        Ok(Status::current_if(self.is_present(&cx.root), ChangeKind::Other, "load"))
+        let is_current = self.is_present(&cx.root) || self.needs_no_loading(cx).await;
+        Ok(Status::current_if(is_current, ChangeKind::Other, "load"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
@@ -126,9 +133,19 @@ mod tests {
         fixture.write("/proc/filesystems", "nodev\toverlay\n");
         fixture.write("/proc/sys/net/bridge/bridge-nf-call-iptables", "1");
         fixture.write("/sys/module/nf_conntrack/refcnt", "0");
-        for name in ["overlay", "br_netfilter", "nf-conntrack", "ip_vs"] {
+        for name in ["overlay", "br_netfilter", "nf-conntrack"] {
             fixture.converge(&Module(name.into())).await.unwrap();
         }
-        assert_eq!(fixture.programs.calls(), ["modprobe ip_vs"]);
+        assert_eq!(fixture.programs.calls(), [""; 0]);
+    }
+
+    #[tokio::test]
+    async fn modprobe_decides_about_a_module_that_leaves_no_sign() {
+        let fixture = Fixture::new();
+        fixture.programs.prints("modprobe --dry-run --verbose ip_vs", "insmod /lib/modules/ip_vs.ko");
+        fixture.programs.fails("modprobe --dry-run --verbose unknown", 1, "not found");
+        for (name, is_due) in [("ip_vs", true), ("unknown", true), ("binfmt_script", false)] {
+            assert_eq!(fixture.pending(&Module(name.into())).await.is_some(), is_due, "{name}");
+        }
     }
 }
