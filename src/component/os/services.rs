@@ -59,6 +59,8 @@ fn add_clock(plan: &mut Builder<'_>) {
     let commands = [
         Command::new("udevadm").args(["control", "--reload"]),
         Command::new("udevadm").args(["trigger", "--subsystem-match=ptp", "--action=add"]),
+        // chrony exits if the link is not there yet.
+        Command::new("udevadm").args(["settle", &format!("--exit-if-exists={DEVICE}")]),
     ];
     let name_clock = RunCommands::new("name the host's clock", commands, is_named);
     plan.add(Phase::System, StepName::task("name-host-clock", DEVICE), name_clock)
