@@ -14,7 +14,10 @@ use crate::spec::{Addon, Capability, NetworkPlugin, NetworkPolicy, paths};
 use crate::sys::process::Command;
 use crate::sys::root::Root;
 
-const NAME: &str = "kube-proxy";
+/// The name of its program, its pod and its add-on.
+pub const NAME: &str = "kube-proxy";
+/// The chain of the nat table that holds its rules for Services.
+pub const SERVICES_CHAIN: &str = "KUBE-SERVICES";
 /// The time between two looks. A rollout makes a node's new pod only when its old one is gone.
 const SECOND_LOOK: Duration = Duration::from_secs(1);
 
@@ -34,9 +37,14 @@ pub fn process(root: &Root) -> Option<i32> {
     named.or_else(|| Some(PodProcess::find(root, NAME)?.pid.as_raw()))
 }
 
+/// The command that lists a chain of the nat table.
+pub fn nat_listing(chain: &str) -> Command {
+    Command::new("iptables").args(["-w", "1", "-t", "nat", "-S", chain])
+}
+
 /// Whether a kube-proxy has written its rules on this node since it booted.
 pub async fn has_rules(cx: &CheckContext) -> bool {
-    let iptables = Command::new("iptables").args(["-w", "1", "-t", "nat", "-S", "KUBE-SERVICES"]);
+    let iptables = nat_listing(SERVICES_CHAIN);
     let nftables = Command::new("nft").args(["list", "chain", "ip", "kube-proxy", "services"]);
     let (iptables, nftables) = tokio::join!(ask(cx.system.run(&iptables)), ask(cx.system.run(&nftables)));
     iptables.is_ok() || nftables.is_ok()

@@ -7,17 +7,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nix::sys::signal::{Signal, kill};
 
+use super::kube_proxy::{NAME, SERVICES_CHAIN, nat_listing};
 use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, NotRun, Outcome, Treatment, ask};
 use crate::component::control_plane::pods::PodProcess;
 use crate::engine::context::Context;
 use crate::error::{Error, Result, ResultExt};
 use crate::retry::backoff::Backoff;
-use crate::sys::process::Command;
 use crate::sys::system::System;
 use crate::sys::systemd::monotonic;
 
-const NAME: &str = "kube-proxy";
-const CHAIN: &str = "KUBE-SERVICES";
 /// A kube-proxy that is younger may have made its chains, and be about to fill them.
 const SETTLED: Duration = Duration::from_secs(15);
 /// How long the kubelet has to start it again, and the new one to write its rules.
@@ -28,13 +26,12 @@ pub struct ServiceRules;
 
 /// Whether the chain of Services is there, but is empty or has nothing that leads to it.
 async fn are_flushed(system: &System) -> Result<bool> {
-    let listing = |chain| Command::new("iptables").args(["-w", "1", "-t", "nat", "-S", chain]);
-    let services = system.output(&listing(CHAIN)).await?.stdout;
-    if !services.contains(CHAIN) {
+    let services = system.output(&nat_listing(SERVICES_CHAIN)).await?.stdout;
+    if !services.contains(SERVICES_CHAIN) {
         return Ok(false);
     }
     let has_rules = services.lines().any(|line| line.starts_with("-A "));
-    Ok(!has_rules || !system.run(&listing("OUTPUT")).await?.contains(CHAIN))
+    Ok(!has_rules || !system.run(&nat_listing("OUTPUT")).await?.contains(SERVICES_CHAIN))
 }
 
 #[async_trait]
