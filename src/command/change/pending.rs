@@ -91,15 +91,21 @@ fn remove_unit(root: &Root) -> Result<()> {
 
 /// Fails while a change is unfinished, for its undo would take back what is done to the node's files now.
 pub fn require_none(root: &Root) -> Result<()> {
-    let Some(pending) = Pending::load(root)? else { return Ok(()) };
-    Err(Error::input(format!("the change to config {} has not ended", pending.entry))
-        .remedy("First finish it with `nodeboot repair`, or take it back with `nodeboot rollback`."))
+    match Pending::load(root)? {
+        Some(pending) => Err(unfinished(&pending)),
+        None => Ok(()),
+    }
 }
 
 /// The same, but an undo that has put its files back may stay unfinished, for it may be waiting for etcd's quorum.
 pub fn require_settled_files(root: &Root) -> Result<()> {
     match Pending::load(root)? {
-        Some(Pending { stage: Stage::Returning, .. }) => Ok(()),
-        _ => require_none(root),
+        Some(pending) if pending.stage != Stage::Returning => Err(unfinished(&pending)),
+        _ => Ok(()),
     }
+}
+
+fn unfinished(pending: &Pending) -> Error {
+    Error::input(format!("the change to config {} has not ended", pending.entry))
+        .remedy("First finish it with `nodeboot repair`, or take it back with `nodeboot rollback`.")
 }
