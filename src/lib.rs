@@ -6,7 +6,7 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod builder;
-mod cli;
+pub mod cli;
 mod cloud;
 mod command;
 mod compat;
@@ -27,5 +27,3 @@ mod secret;
 mod spec;
 mod sys;
 mod x509;
-
-pub use cli::main;

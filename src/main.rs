@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    nodeboot::main()
+    nodeboot::cli::main()
 }
