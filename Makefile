@@ -47,7 +47,7 @@ test-release: root build
 	$(LAB) --ignored --nocapture the_release_build
 
 test-scenarios: root build
-	$(LAB) --ignored --test-threads 1 scenario
+	$(LAB) --ignored --test-threads 1 scenario $(if $(NODEBOOT_LAB_ETCD_3_6),,--skip etcd_3_6)
 
 test-breakages: root build
 	$(LAB) --include-ignored --test-threads 2 --skip scenario breakages::

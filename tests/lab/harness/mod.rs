@@ -213,6 +213,13 @@ pub fn etcd_3_5() -> (String, Vec<u8>) {
     etcd_of(&part("stock"))
 }
 
+/// The version and content of the release tarball that `NODEBOOT_LAB_ETCD_3_6` names. The lab's sources have none.
+pub fn etcd_3_6() -> (String, Vec<u8>) {
+    let path = env::var("NODEBOOT_LAB_ETCD_3_6").expect("NODEBOOT_LAB_ETCD_3_6 must name a release tarball");
+    let version = path.rsplit("etcd-v").next().and_then(|name| name.strip_suffix("-linux-amd64.tar.gz"));
+    (version.expect("a name like etcd-v3.6.5-linux-amd64.tar.gz").into(), fs::read(&path).unwrap())
+}
+
 fn etcd_of(stock: &str) -> (String, Vec<u8>) {
     let directory = tempfile::tempdir().unwrap();
     let script = format!(

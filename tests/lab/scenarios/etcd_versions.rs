@@ -1,6 +1,7 @@
-//! One member from etcd 3.3 to 3.5. No build of 3.6 is to be had from Debian 13 or conda-forge.
+//! One member from etcd 3.3 to 3.5, and a new one of 3.6.
 
-use crate::harness::{Image, Lab, later_etcds};
+use crate::harness::{Image, Lab, etcd_3_6, later_etcds};
+use crate::support::cluster::version;
 use crate::support::http::Reply;
 
 #[test]
@@ -69,4 +70,31 @@ fn an_undo_stops_at_data_that_the_old_etcd_cannot_read_and_names_the_snapshot() 
     assert_eq!(master.etcdctl("endpoint status -w json | jq -r '.[0].Status.version'"), version);
     assert_eq!(master.etcdctl("get greeting --print-value-only"), "hello");
     master.apply(PHASES).exits(0);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_new_master_on_etcd_3_6_serves_is_healthy_and_is_restored() {
+    let lab = Lab::new();
+    let host = lab.server(80);
+    let (release, tarball) = etcd_3_6();
+    let url = host.serve(&format!("/etcd-v{release}-linux-amd64.tar.gz"), Reply::ok(tarball));
+    let settings = [format!("etcd.version={release}"), format!("artifacts.etcd.urls=[{url}]")];
+    let master =
+        lab.init(&version("KUBERNETES_VERSION"), &settings.each_ref().map(String::as_str)).master(Image::Baked, 0);
+    master.sh("rm /usr/bin/{etcd,etcdctl}");
+
+    master.apply("--wait ready").exits(0);
+    master.is_settled("");
+    master.is_healthy();
+    assert_eq!(master.etcdctl("endpoint status -w json | jq -r '.[0].Status.version'"), release);
+
+    master.kubectl("create configmap kept");
+    master.sh("nodeboot etcd snapshot --out /root/now.db");
+    master.kubectl("create configmap later");
+    master.sh("nodeboot etcd restore /root/now.db --yes");
+    master.kubectl_eventually("get configmap kept");
+    assert!(!master.kubectl("get configmaps").contains("later"));
+    master.is_healthy();
+    master.apply("--set etcd.version=3.5.21").exits(15).reports("the data of 3.6");
 }

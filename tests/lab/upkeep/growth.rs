@@ -25,7 +25,7 @@ fn one_master_becomes_three_and_one_again(etcd: Etcd) {
     assert_eq!(members(&masters[0]), THREE_VOTERS);
     assert_one_cluster(&masters);
     assert_nothing_lost(&masters[0], &masters[2]);
-    assert_eq!(masters[0].succeeds("journalctl -u etcd | grep -i 'promote member'"), etcd == Etcd::V35);
+    assert_eq!(masters[0].succeeds("journalctl -u etcd | grep -i 'promote member'"), etcd != Etcd::V33);
     masters[1].is_settled(ETCD_ALONE);
 
     let [first, second, third] = masters;
@@ -54,6 +54,12 @@ fn one_master_becomes_three_and_one_again_on_etcd_3_3() {
 #[ignore = "slow"]
 fn scenario_one_master_becomes_three_and_one_again_on_etcd_3_5() {
     one_master_becomes_three_and_one_again(Etcd::V35);
+}
+
+#[test]
+#[ignore = "slow"]
+fn scenario_one_master_becomes_three_and_one_again_on_etcd_3_6() {
+    one_master_becomes_three_and_one_again(Etcd::V36);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use crate::harness::{Image, NewCluster, Node, etcd_3_5};
+use crate::harness::{Image, NewCluster, Node, etcd_3_5, etcd_3_6};
 
 /// The flags of a run that sets up no more than etcd.
 pub const ETCD_ALONE: &str = "--skip network,runtime,control-plane,kubelet,ready,finish";
@@ -21,6 +21,7 @@ pub enum Etcd {
     /// It has no learners.
     V33,
     V35,
+    V36,
 }
 
 /// Boots the master of this index, which the cluster's directory must have.
@@ -31,6 +32,10 @@ pub fn boot(cluster: &NewCluster<'_>, index: usize, etcd: Etcd) -> Node {
         static TARBALL: LazyLock<Vec<u8>> = LazyLock::new(|| etcd_3_5().1);
         node.write("/run/etcd.tgz", 0o600, &*TARBALL);
         node.sh("tar -xf /run/etcd.tgz -C / --no-overwrite-dir; rm /run/etcd.tgz");
+    }
+    if etcd == Etcd::V36 {
+        node.write("/run/etcd.tgz", 0o600, etcd_3_6().1);
+        node.sh("tar -xf /run/etcd.tgz -C /usr/bin --strip-components 1 --wildcards '*/etcd*'; rm /run/etcd.tgz");
     }
     node
 }
