@@ -1,6 +1,6 @@
-//! Made-up Debian packages, in a repository on the node itself.
+//! Repositories on the node itself: one of made-up packages, and the lab's archive of Debian's.
 
-use super::Node;
+use super::{Node, SUITE, set_up};
 
 const REPOSITORY: &str = "/srv/repository";
 
@@ -22,6 +22,24 @@ impl Node {
             echo 'deb [trusted=yes] file:{REPOSITORY} ./' >/etc/apt/sources.list.d/made-up.list"
         ));
         format!("{REPOSITORY}/{file}")
+    }
+
+    /// Has apt offer the real packages of `tests/lab/build/archive`.
+    pub fn add_archive(&self) {
+        set_up(&["archive"]);
+        let source = format!("deb [trusted=yes] file:/srv/lab/{SUITE}-archive ./\n");
+        self.write("/etc/apt/sources.list.d/archive.list", 0o644, source);
+    }
+
+    /// Installs some of those as an image has them: enabled, and not yet started.
+    #[track_caller]
+    pub fn install_from_archive(&self, packages: &str) {
+        self.add_archive();
+        self.write("/usr/sbin/policy-rc.d", 0o755, "#!/bin/sh\nexit 101\n");
+        self.sh(&format!(
+            "apt-get -qq update; DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends {packages}
+            rm /usr/sbin/policy-rc.d"
+        ));
     }
 
     /// The installed version, or nothing.

@@ -6,3 +6,4 @@ mod interruptions;
 mod lifecycle;
 mod push;
 mod rolling_upgrade;
+mod script_steps;
