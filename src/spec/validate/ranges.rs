@@ -13,6 +13,10 @@ const POD_RANGE_FLAG: (&str, &str) = (CONTROLLER_MANAGER, "cluster-cidr");
 const SERVICE_RANGE_FLAG: (&str, &str) = ("kube-apiserver", "service-cluster-ip-range");
 const DEFAULT_DOCKER_BRIDGE: &str = "172.17.0.1/16";
 const DEFAULT_NODE_MASK: u8 = 24;
+/// From 1.17. Before that, IPv6 has the mask of IPv4.
+const DEFAULT_IPV6_NODE_MASK: u8 = 64;
+/// The controller manager shares an IPv6 range among at most 2^16 nodes.
+const MAX_NODE_BITS: u8 = 16;
 /// Before 1.33 the API server keeps a bitmap of the Services' range, and limits its size.
 const MAX_SERVICE_BITS: u8 = 20;
 
@@ -151,8 +155,12 @@ fn check_node_shares(spec: &Spec, pods: &Cidrs, places: &Places, problems: &mut 
         problems.error(places.pods, format!("is smaller than the /{node_mask} that each node gets; widen it"));
     }
     let has_own_mask = flags.keys().any(|flag| flag.starts_with("node-cidr-mask-size"));
-    if !has_own_mask && pods.0.iter().any(|range| range.addr().is_ipv6() && !(48..=64).contains(&range.prefix_len())) {
-        problems.error(places.pods, "cannot be shared out as a /64 for each node; use a /48 to a /64");
+    let mask = if spec.kubernetes.is_before(17) { DEFAULT_NODE_MASK } else { DEFAULT_IPV6_NODE_MASK };
+    let widest = mask - MAX_NODE_BITS;
+    let is_unfit = pods.0.iter().any(|range| range.addr().is_ipv6() && !(widest..=mask).contains(&range.prefix_len()));
+    if !has_own_mask && is_unfit {
+        let message = format!("cannot be shared out as a /{mask} for each node; use a /{widest} to a /{mask}");
+        problems.error(places.pods, message);
     }
 }
 

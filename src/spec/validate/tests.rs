@@ -270,3 +270,16 @@ fn an_agent_is_warned_of_settings_that_only_masters_read() {
     assert_eq!(places(&checked(&agent(&["kubeProxy.flags.v=2"])).warnings), ["kubeProxy.flags"]);
     assert_eq!(checked(&agent(&["kubeProxy.flags.v=2", "gce={}"])).warnings, []);
 }
+
+#[test]
+fn before_1_17_a_node_gets_a_24_of_the_pods_ipv6_range() {
+    for (version, bits, is_taken) in
+        [("1.16.9", 8, true), ("1.16.9", 48, false), ("1.17.0", 8, false), ("1.17.0", 48, true)]
+    {
+        let settings =
+            [format!("kubernetes.version={version}"), format!("network.podCidr=10.244.0.0/16,fc00::/{bits}")];
+        let problems = checked(&master(&[&settings[0], &settings[1]]));
+        let is_refused = problems.errors.iter().any(|error| error.message.contains("cannot be shared out"));
+        assert_eq!(is_refused, !is_taken, "{settings:?}");
+    }
+}
