@@ -60,7 +60,7 @@ fn advise_on_provider(spec: &Spec, azure: &Azure, problems: &mut Problems) {
         }
     }
     let has_system_identity = azure.managed_identity && text(azure, "userAssignedIdentityID").is_empty();
-    if has_system_identity && !text(azure, "providerVaultName").is_empty() {
+    if spec.is_master() && has_system_identity && !text(azure, "providerVaultName").is_empty() {
         let message = "a master that replaces this one could not read the key; use a user-assigned identity";
         problems.warn(place("providerVaultName"), message);
     }
@@ -128,6 +128,13 @@ mod tests {
         let problems = checked(&agent(&[AZURE, AZURE_STACK, provider]));
         assert_eq!(places(&problems.errors), ["azure.provider.useInstanceMetadata"]);
         assert_eq!(places(&problems.warnings), ["azure.provider.loadBalancerSku"]);
+    }
+
+    #[test]
+    fn only_a_master_is_warned_that_its_identity_holds_the_vaults_key() {
+        let settings = [AZURE, "azure.managedIdentity=true", "azure.provider.providerVaultName=vault"];
+        let is_warned = |spec: &Spec| places(&checked(spec).warnings).contains(&"azure.provider.providerVaultName");
+        assert!(is_warned(&master(&settings)) && !is_warned(&agent(&settings)));
     }
 
     #[test]
