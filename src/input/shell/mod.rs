@@ -3,19 +3,21 @@
 //! It knows quoting, comments, here-documents and plain variables. Any other expansion stays
 //! opaque, so that a word is either known exactly or known to be unknown.
 
+mod condition;
 pub mod flow;
+mod syntax;
 #[cfg(test)]
 mod tests;
+pub mod trace;
+mod word;
 
-use std::collections::BTreeMap;
 use std::iter::Peekable;
 use std::ops::Range;
 use std::str::CharIndices;
 
+use self::word::Part;
+pub use self::word::{Scope, Word};
 use crate::error::{Error, Result};
-
-/// The shell variables whose values are known.
-pub type Scope = BTreeMap<String, String>;
 
 const MAX_DEPTH: usize = 32;
 /// Parsed, a text can take a few hundred times its size.
@@ -24,95 +26,6 @@ const MAX_BYTES: usize = 512 << 10;
 const BLANKS: [&str; 3] = [" ", "\t", "\\\n"];
 const REDIRECTIONS: [&str; 9] = ["<<<", "<<-", "<<", ">>", ">&", "<&", "&>", "<", ">"];
 const SEPARATORS: [&str; 8] = ["&&", "||", "\n", ";", "|", "&", "(", ")"];
-
-#[derive(Clone, Debug, PartialEq)]
-enum Part {
-    Text(String),
-    Variable {
-        name: String,
-        is_quoted: bool,
-    },
-    /// An expansion whose value only running the text would give.
-    Opaque,
-}
-
-impl Part {
-    fn expand<'a>(&'a self, scope: &'a Scope) -> Option<&'a str> {
-        match self {
-            Self::Text(text) => Some(text),
-            Self::Variable { name, .. } => scope.get(name).map(String::as_str),
-            Self::Opaque => None,
-        }
-    }
-}
-
-/// One word of a command, with its quoting undone.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Word(Vec<Part>);
-
-impl Word {
-    /// Its text, if nothing in it is expanded.
-    pub fn literal(&self) -> Option<&str> {
-        match &self.0[..] {
-            [] => Some(""),
-            [Part::Text(text)] => Some(text),
-            _ => None,
-        }
-    }
-
-    /// Its text with the variables filled in, if all of them are known.
-    pub fn expand(&self, scope: &Scope) -> Option<String> {
-        self.0.iter().map(|part| part.expand(scope)).collect()
-    }
-
-    /// The arguments that it becomes: a variable outside quotes is split at spaces.
-    pub fn fields(&self, scope: &Scope) -> Option<Vec<String>> {
-        // A pair of quotes with nothing in it is an argument too.
-        if self.0.is_empty() {
-            return Some(vec![String::new()]);
-        }
-        let mut fields = Vec::new();
-        let mut open: Option<String> = None;
-        for part in &self.0 {
-            let text = part.expand(scope)?;
-            let Part::Variable { is_quoted: false, .. } = part else {
-                open.get_or_insert_default().push_str(text);
-                continue;
-            };
-            for c in text.chars() {
-                if !matches!(c, ' ' | '\t' | '\n') {
-                    open.get_or_insert_default().push(c);
-                } else if let Some(field) = open.take() {
-                    fields.push(field);
-                }
-            }
-        }
-        if let Some(field) = open {
-            fields.push(field);
-        }
-        Some(fields)
-    }
-
-    /// The two sides of `NAME=value`.
-    pub fn assignment(&self) -> Option<(&str, Self)> {
-        let (Part::Text(first), rest) = self.0.split_first()? else { return None };
-        let (name, value) = first.split_once('=').filter(|(name, _)| is_name(name))?;
-        let mut parts = vec![Part::Text(value.into())];
-        parts.extend_from_slice(rest);
-        Some((name, Self(parts)))
-    }
-
-    fn push(&mut self, c: char) {
-        match self.0.last_mut() {
-            Some(Part::Text(text)) => text.push(c),
-            _ => self.0.push(Part::Text(c.into())),
-        }
-    }
-}
-
-fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
 
 /// A simple command. Keywords such as `if` are words like any other.
 #[derive(Clone, Debug, Default)]
@@ -161,7 +74,7 @@ pub fn parse(text: &str) -> Result<Vec<Statement>> {
             redirection = Some(operator);
         } else if let Some(end) = lexer.take_any(&SEPARATORS) {
             let finished = std::mem::take(&mut current);
-            if !finished.words.is_empty() || matches!(end, "(" | ")") {
+            if !finished.words.is_empty() || matches!(end, "(" | ")" | "&&" | "||") {
                 statements.push(Statement { end, ..finished });
             }
             redirection = None;
@@ -175,6 +88,7 @@ pub fn parse(text: &str) -> Result<Vec<Statement>> {
             match redirection.take() {
                 Some("<<" | "<<-") => here_documents.push(word.literal().unwrap_or("").to_owned()),
                 Some(_) => {}
+                None if lexer.is_descriptor(at) => {}
                 None => {
                     let start = if current.words.is_empty() { at } else { current.span.start };
                     current.span = start..lexer.position();
@@ -205,6 +119,12 @@ impl Lexer<'_> {
         let token = tokens.iter().find(|token| rest.starts_with(**token))?;
         self.chars.nth(token.len() - 1);
         Some(token)
+    }
+
+    /// Whether the word just read from `start` is the number of a redirected file, as in `2>&1`.
+    fn is_descriptor(&mut self, start: usize) -> bool {
+        let (word, rest) = self.text[start..].split_at(self.position() - start);
+        word.bytes().all(|byte| byte.is_ascii_digit()) && rest.starts_with(['<', '>'])
     }
 
     fn skip_here_document(&mut self, end: &str) {
@@ -269,9 +189,7 @@ impl Lexer<'_> {
 
     /// Reads what follows `$` or a backquote. A `depth` above 0 means inside double quotes.
     fn expansion(&mut self, start: usize, sign: char, word: &mut Word, depth: usize) -> Result<()> {
-        let variable = |name: &str| {
-            if is_name(name) { Part::Variable { name: name.into(), is_quoted: depth > 0 } } else { Part::Opaque }
-        };
+        let variable = |text: &str| Part::of_expansion(text, depth > 0);
         let from = self.position();
         let part = match self.chars.peek().map(|&(_, c)| c) {
             _ if sign == '`' => {
@@ -311,7 +229,7 @@ impl Lexer<'_> {
                 '\\' => {
                     self.inside(start)?;
                 }
-                '\'' if close == ')' => while self.inside(start)? != '\'' {},
+                '\'' if close == ')' || (close == '}' && depth == 0) => while self.inside(start)? != '\'' {},
                 '"' if close != '`' => self.double_quoted(start, &mut Word::default(), depth + 1)?,
                 '(' if close == ')' => self.skip_to(')', start, depth + 1)?,
                 '{' if close == '}' => self.skip_to('}', start, depth + 1)?,
