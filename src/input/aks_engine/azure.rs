@@ -1,12 +1,14 @@
 //! The cloud's identity and topology, bound for azure.json.
 
+use std::path::Path;
+
 use serde_json::Value;
 
-use super::{Generation, Import};
+use super::Import;
 use crate::error::{Error, Result};
 use crate::input::decode;
 use crate::secret::Secret;
-use crate::spec::{Azure, ClientCertificate, UnitSpec, paths};
+use crate::spec::{Azure, ClientCertificate, FileSpec, paths};
 
 /// The JSON type of a field of azure.json.
 #[derive(Clone, Copy)]
@@ -69,14 +71,15 @@ impl Import<'_> {
         self.provider_fields(&mut azure);
         self.cloud(&mut azure);
 
-        let has_vault = azure.provider.get("providerVaultName").is_some_and(|name| name != "");
-        if has_vault && self.spec.is_master() && self.generation == Generation::Of2019 {
-            self.spec.units.push(UnitSpec { name: "kms.service".into(), before_kubelet: true, timeout: None });
-        }
-        // Today's agents get the cloud's credentials only if the generator marked them as needing it.
-        let is_marked = self.data.take("/opt/azure/needs_azure.json").is_some();
-        azure.write_config = is_marked || self.spec.is_master() || self.generation == Generation::Of2019;
+        azure.write_config = self.take_marker() || self.spec.is_master() || self.habits.shares_azure_json;
         self.spec.azure = Some(azure);
+    }
+
+    /// Whether the generator has marked this agent as needing the cloud's credentials.
+    fn take_marker(&mut self) -> bool {
+        let has_azure_json = self.data.file(paths::AZURE_JSON).is_some();
+        self.data.files.retain(|file| !is_blank_azure_json(file));
+        self.data.take("/opt/azure/needs_azure.json").is_some() || has_azure_json
     }
 
     fn credential(&mut self, azure: &mut Azure) {
@@ -129,15 +132,25 @@ impl Import<'_> {
         }
     }
 
-    /// The cloud's name was a variable in 2019. Today it is written into the script that makes azure.json.
+    /// The cloud's name is a variable up to 0.44. Later it is written into the script that makes azure.json.
     fn named_cloud(&mut self) -> Option<String> {
         if let Some(name) = self.variables.optional("TARGET_ENVIRONMENT") {
             return Some(name);
         }
-        let script = self.script("provision_configs.sh");
-        let name = script.value_after("\"cloud\":")?.trim_end_matches(',').trim().trim_matches('"');
+        let script = self.data.file(paths::script("provision_configs.sh"))?.text();
+        let name = script
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("\"cloud\":"))?
+            .trim_end_matches(',')
+            .trim()
+            .trim_matches('"');
         if name.contains('$') { None } else { Some(name.to_owned()) }
     }
+}
+
+/// Whether this is the marker of 0.48 to 0.56: an azure.json with nothing in it, which the scripts fill.
+pub fn is_blank_azure_json(file: &FileSpec) -> bool {
+    file.path == Path::new(paths::AZURE_JSON) && matches!(file.text().trim(), "" | "#EOF")
 }
 
 fn cloud_of_location(location: &str) -> &'static str {

@@ -8,6 +8,8 @@ use crate::input::flags;
 use crate::input::shell::{self, Scope, Statement};
 use crate::spec::{Etcd, Pairs, paths};
 
+/// The script that holds the flags.
+pub const SCRIPT: &str = "setup-etcd.sh";
 /// What the line of flags starts with, in the script and in the defaults file that it writes.
 pub const ARGUMENTS: &str = "DAEMON_ARGS=";
 /// The script numbers masters by one digit of their names.
@@ -16,7 +18,7 @@ const MAX_MASTERS: u32 = 9;
 impl Import<'_> {
     /// Reads a master's etcd member, or the address of the Cosmos DB that takes its place.
     pub(super) fn etcd(&mut self, hostname: &str) {
-        let script = paths::script("setup-etcd.sh");
+        let script = paths::script(SCRIPT);
         let cosmos_host = self.variables.optional("COSMOS_URI");
         if self.spec.is_master() {
             self.spec.cluster.external_etcd = cosmos_host.map(|host| format!("https://{host}:2379").into());

@@ -6,7 +6,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::azure::PROVIDER_FIELDS;
+use super::azure::{PROVIDER_FIELDS, is_blank_azure_json};
 use super::etcd::ARGUMENTS;
 use super::pki::{PEER_CERTS, PEER_KEYS};
 use super::variables::CseVariables;
@@ -85,7 +85,8 @@ pub fn import(
     let etcd_flags = etcd_flags(root);
     read_peer_pair(root, etcd_flags.clone().unwrap_or_default(), &mut values);
 
-    let mut spec = super::import(CseVariables { values: values.0, is_exhaustive: false }, data, hostname, problems);
+    let variables = CseVariables { values: values.0, is_exhaustive: false, is_inferred: true };
+    let mut spec = super::import(variables, data, hostname, problems);
     if let (Some(etcd), Some(flags)) = (&mut spec.etcd, etcd_flags) {
         etcd.flags = flags;
     }
@@ -111,7 +112,7 @@ fn pair(root: &Root, stem: &str) -> Option<(String, String)> {
 
 fn take_installed_files(root: &Root, data: &mut CloudConfig) {
     let is_certificate = |bytes: &[u8]| Certificate::try_from(String::from_utf8_lossy(bytes).into_owned()).is_ok();
-    for given in data.files.iter_mut().filter(|given| !given.append) {
+    for given in data.files.iter_mut().filter(|given| !given.append && !is_blank_azure_json(given)) {
         let Some(installed) = file(root, &given.path) else { continue };
         if !given.path.starts_with(paths::CERTS) || is_certificate(&installed) {
             given.content = Content(installed);
@@ -222,6 +223,7 @@ fn infer_software(root: &Root, data: &CloudConfig, values: &mut Pairs) {
             if let Some(mode) = list["plugins"][0]["mode"].as_str() {
                 values.set_default("NETWORK_MODE", mode);
             }
+            values.set_default("IS_IPV6_DUALSTACK_FEATURE_ENABLED", list["plugins"][0]["ipv6Mode"].is_string());
         }
         None => values.set_default("NETWORK_PLUGIN", "kubenet"),
     }

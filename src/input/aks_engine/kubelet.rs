@@ -4,7 +4,7 @@ use super::Import;
 use crate::input::flags;
 use crate::spec::paths;
 
-/// The variables that the kubelet's unit, of either generation, passes as flags.
+/// The variables that the kubelet's unit, of any generator, passes as flags.
 const FLAG_VARIABLES: [&str; 4] =
     ["KUBELET_CONFIG", "KUBELET_OPTS", "KUBELET_REGISTER_NODE", "KUBELET_REGISTER_WITH_TAINTS"];
 /// The flags that the unit on the 2019 image added.

@@ -1,12 +1,18 @@
-//! aks-engine's input: the CustomScript variables with the custom data, of 2019 or of today.
+//! aks-engine's input: the CustomScript variables with the custom data, from release 0.43 on.
 
 mod azure;
 mod etcd;
 pub mod first_boot;
+mod habits;
 mod installed;
 mod kubelet;
 mod kubelet_script;
+mod patches;
 mod pki;
+mod run;
+mod script_settings;
+#[cfg(test)]
+mod script_tests;
 mod scripts;
 mod software;
 #[cfg(test)]
@@ -16,7 +22,9 @@ mod variables;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use self::habits::{Habits, StartedUnit};
 pub use self::installed::Found;
+use self::run::Scripts;
 use self::variables::CseVariables;
 use super::cloud_config::CloudConfig;
 use super::reader::Reader;
@@ -27,23 +35,8 @@ use crate::spec::{
 };
 use crate::sys::root::Root;
 
-/// The units that the scripts start if the custom data brings them, and whether before the kubelet.
-const STARTED_UNITS: [(&str, bool); 4] = [
-    ("sys-fs-bpf.mount", true),
-    ("dhcpv6.service", true),
-    ("kms-keyvault-key.service", true),
-    ("untaint-nodes.service", false),
-];
-
 /// Key Vault refuses a new identity for some minutes.
 const KEY_VAULT_TIMEOUT: Duration = Duration::from_secs(600);
-
-/// Which aks-engine made the input.
-#[derive(Clone, Copy, PartialEq)]
-enum Generation {
-    Of2019,
-    Current,
-}
 
 /// An import in progress. Each step takes what it understands out of `data`, and the files that remain are written.
 struct Import<'a> {
@@ -51,7 +44,7 @@ struct Import<'a> {
     data: CloudConfig,
     /// The custom data could be read, so what it lacks is worth reporting.
     has_data: bool,
-    generation: Generation,
+    habits: Habits,
     spec: Spec,
 }
 
@@ -92,16 +85,21 @@ pub fn read(
 }
 
 fn import(variables: CseVariables, data: Option<CloudConfig>, hostname: &str, problems: &mut Problems) -> Spec {
-    let is_exhaustive = variables.is_exhaustive;
+    let CseVariables { is_exhaustive, is_inferred, .. } = variables;
+    let (has_data, data) = (data.is_some(), data.unwrap_or_default());
+    let scripts = Scripts::read(&data, problems);
+    let run = scripts.follow(variables.values.clone(), problems);
     let mut variables = variables.reader(problems);
-    // Only the generator of 2019 sets this variable, if only to nothing.
-    let generation =
-        if variables.raw("TARGET_ENVIRONMENT").is_some() { Generation::Of2019 } else { Generation::Current };
+    let habits = if run.is_whole() { Habits::observed(&run) } else { Habits::assumed(&run, &mut variables, &data) };
     let role = if variables.flag("MASTER_NODE") { Role::Master } else { Role::Agent };
     let spec = Spec { role, manifests: Manifests::Given, capabilities: Capabilities::aks_engine(), ..Spec::default() };
-    let mut import = Import { variables, has_data: data.is_some(), data: data.unwrap_or_default(), generation, spec };
+    let mut import = Import { variables, has_data, data, habits, spec };
 
+    if run.is_whole() && !is_inferred {
+        import.check_age();
+    }
     import.check_completeness();
+    import.warn_of_patches();
     // First, for its `sed` lines complete the other files.
     import.kubelet_script();
     import.kubelet_defaults();
@@ -111,7 +109,7 @@ fn import(variables: CseVariables, data: Option<CloudConfig>, hostname: &str, pr
     import.azure();
     import.software();
     import.network();
-    import.script_settings();
+    import.script_settings(&run);
     import.drop_superseded();
     import.units();
     import.etcd_disk();
@@ -142,14 +140,23 @@ impl Import<'_> {
         Some(file.text().into_owned())
     }
 
+    /// Every command since 0.43 has this variable. Earlier scripts do work that later custom data brings as files.
+    fn check_age(&mut self) {
+        const VARIABLE: &str = "CLOUDPROVIDER_BACKOFF_MODE";
+        if self.variables.raw(VARIABLE).is_none() {
+            let cause = "is missing, so the input comes from acs-engine or an aks-engine before 0.43, which is too old";
+            self.problems().error(VARIABLE, format!("{cause}; generate the template again with a later one"));
+        }
+    }
+
     /// YAML that is cut off is often still YAML, so look for what the generator always ends with.
     fn check_completeness(&mut self) {
-        let is_generated = self.data.file(paths::script("provision.sh")).is_some();
+        let is_generated = self.data.file(paths::script(scripts::MAIN_SCRIPT)).is_some();
         if is_generated && !self.data.has_ending {
             let message = "has no `runcmd`, which aks-engine always ends with, so it seems cut off; if it is whole, add `runcmd: []`";
             self.problems().error(cloud_config::PLACE, message);
         }
-        if !self.spec.is_master() && self.data.file(paths::script("setup-etcd.sh")).is_some() {
+        if !self.spec.is_master() && self.data.file(paths::script(etcd::SCRIPT)).is_some() {
             self.problems().error("MASTER_NODE", "is not true, but the custom data is a master's");
         }
     }
@@ -158,15 +165,14 @@ impl Import<'_> {
         self.spec.node.admin_user = self.variables.required("ADMINUSER");
         self.problems().set_origin("node.adminUser", "ADMINUSER");
         self.spec.system.auditd = self.variables.flag("AUDITD_ENABLED");
-        let is_isolated = self.variables.flag("NO_OUTBOUND");
-        if is_isolated {
+        if self.variables.flag("NO_OUTBOUND") {
             self.spec.wait = WaitFor::Kubelet;
         }
         if self.spec.is_master() {
             // After an error, an empty name lets the rest be checked.
             self.spec.cluster.name = self.variables.required("MASTER_FQDN").unwrap_or_default();
             let server = self.variables.required("KUBECONFIG_SERVER");
-            let is_local = is_isolated && self.generation == Generation::Current;
+            let is_local = self.habits.admin_uses_localhost;
             self.spec.cluster.admin_server =
                 if is_local { Some("https://localhost".into()) } else { server.map(Address::from) };
             self.problems().set_origin("cluster.adminServer", "KUBECONFIG_SERVER");
@@ -188,11 +194,9 @@ impl Import<'_> {
     }
 
     fn units(&mut self) {
-        for (name, before_kubelet) in STARTED_UNITS {
-            if self.data.file(paths::unit(name)).is_some() {
-                let timeout = name.starts_with("kms-").then_some(Span(KEY_VAULT_TIMEOUT));
-                self.spec.units.push(UnitSpec { name: name.into(), before_kubelet, timeout });
-            }
+        for &StartedUnit { name, before_kubelet, .. } in &self.habits.units {
+            let timeout = name.starts_with("kms-").then_some(Span(KEY_VAULT_TIMEOUT));
+            self.spec.units.push(UnitSpec { name: name.into(), before_kubelet, timeout });
         }
     }
 
@@ -205,7 +209,7 @@ impl Import<'_> {
             // The generator writes these keys even when it attaches no disk.
             disks.retain(|disk| !is_etcd_disk(disk));
         } else if !is_mounted && !disks.iter().any(is_etcd_disk) {
-            // In 2019 a script did this, for whichever disk happened to be called sdc.
+            // Up to 0.50 a script did this, for whichever disk happened to be called sdc.
             let default = Disk::for_etcd();
             disks.retain(|disk| disk.device != default.device || disk.mount_point.is_some());
             disks.push(default);

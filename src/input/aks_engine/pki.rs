@@ -1,6 +1,6 @@
 //! Certificates and keys, which come partly as variables and partly as files.
 
-use super::{Generation, Import};
+use super::Import;
 use crate::input::reader::Reader;
 use crate::secret::Secret;
 use crate::spec::paths;
@@ -22,7 +22,7 @@ impl Import<'_> {
         self.spec.pki.client = cert.zip(key).map(|(cert, key)| KeyPair { cert, key });
         self.problems().set_origin("pki.client", "client.crt and KUBELET_PRIVATE_KEY");
         self.problems().set_origin("pki.apiServerCert", "APISERVER_PUBLIC_KEY and APISERVER_PRIVATE_KEY");
-        if self.spec.is_master() || self.generation == Generation::Of2019 {
+        if self.spec.is_master() || self.habits.shares_api_server_cert {
             self.spec.pki.api_server_cert = self.variables.certificate("APISERVER_PUBLIC_KEY");
         } else {
             self.variables.ignore(&["APISERVER_PUBLIC_KEY"]);

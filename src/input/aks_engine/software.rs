@@ -1,11 +1,7 @@
 //! Versions and sources of Kubernetes, the runtime and the network plugin.
 
-use super::{Generation, Import};
-use crate::fetch::registry::Login;
-use crate::spec::{AzureCniMode, NetworkPlugin, NetworkPolicy, RuntimeName, Spec};
-
-/// Azure Stack's load balancer dropped larger packets when the 2019 scripts were written.
-const STACK_MTU_2019: u32 = 1350;
+use super::Import;
+use crate::spec::{NetworkPlugin, RuntimeName, Spec};
 
 /// Config fields and the variables that they come from, so that a later problem can name both.
 const ORIGINS: [(&str, &str); 7] = [
@@ -19,20 +15,21 @@ const ORIGINS: [(&str, &str); 7] = [
 ];
 
 impl Import<'_> {
-    /// Reads what is to be installed. The `azure` section must have been read, for it has the registry's login.
+    /// Reads what is to be installed.
     pub(super) fn software(&mut self) {
         for (field, name) in ORIGINS {
             self.problems().set_origin(field, name);
         }
         self.kubernetes();
         self.runtime();
-        let Self { variables, spec, .. } = self;
-        let repository = variables.optional("MS_APT_REPO").unwrap_or("https://packages.microsoft.com".into());
-        spec.packages.vendor_repository = variables.parse("MS_APT_REPO", repository);
+        let Self { variables, spec, habits, .. } = self;
+        // 0.55 has the longer name.
+        let name = if variables.has("MICROSOFT_APT_REPO") { "MICROSOFT_APT_REPO" } else { "MS_APT_REPO" };
+        let repository = variables.optional(name).unwrap_or("https://packages.microsoft.com".into());
+        spec.packages.vendor_repository = variables.parse(name, repository);
         spec.packages.stock_image = !variables.flag_or("IS_VHD", true);
-        spec.system.gpu = variables.flag("GPU_NODE");
-        spec.system.sgx = variables.flag("SGX_NODE");
-        self.spec.runtime.registry_login = self.registry_login();
+        spec.system.gpu = habits.installs_gpu_driver;
+        spec.system.sgx = habits.installs_sgx_driver;
     }
 
     fn kubernetes(&mut self) {
@@ -44,7 +41,7 @@ impl Import<'_> {
         }
         source.custom = variables.has("CUSTOM_HYPERKUBE_IMAGE") || !source.urls.is_empty();
         let is_before_1_17 = spec.kubernetes.version.as_ref().is_some_and(|version| !version.is_at_least(1, 17));
-        if self.generation == Generation::Of2019 || is_before_1_17 {
+        if self.habits.needs_hyperkube || is_before_1_17 {
             source.image = variables.required_as("HYPERKUBE_URL");
         } else {
             variables.ignore(&["HYPERKUBE_URL"]);
@@ -63,27 +60,13 @@ impl Import<'_> {
         runtime.containerd_version = variables.optional_as("CONTAINERD_VERSION");
         runtime.docker_version = variables.optional_as("MOBY_VERSION");
         let download_base = variables.optional_as("CONTAINERD_DOWNLOAD_URL_BASE");
-        if self.generation == Generation::Of2019 {
+        if self.habits.downloads_containerd {
             runtime.containerd_download_base = download_base;
         }
     }
 
-    /// The service principal logs in to a private registry, which a variable or the script names.
-    fn registry_login(&mut self) -> Option<Login> {
-        let server = self.variables.optional("PRIVATE_AZURE_REGISTRY_SERVER").or_else(|| self.registry_in_script())?;
-        let azure = self.spec.azure.as_ref()?;
-        Some(Login { server, username: azure.client_id.clone(), password: azure.client_secret.clone()? })
-    }
-
-    fn registry_in_script(&self) -> Option<String> {
-        let script = self.script("provision.sh");
-        let server = script.value_after("docker login ")?.split_whitespace().last()?;
-        if server.contains('$') { None } else { Some(server.to_owned()) }
-    }
-
     /// Reads the network plugin, its mode and its downloads.
     pub(super) fn network(&mut self) {
-        let is_stack = self.spec.is_azure_stack();
         let variables = &mut self.variables;
         let Spec { network, artifacts, .. } = &mut self.spec;
         if variables.required("NETWORK_PLUGIN").is_some()
@@ -102,14 +85,7 @@ impl Import<'_> {
         if let Some(url) = azure_cni_url {
             artifacts.azure_cni.urls.push(url);
         }
-        let mode = variables.choice("NETWORK_MODE");
-        network.azure_cni.mode = match self.generation {
-            Generation::Current => mode.or(Some(AzureCniMode::Transparent)),
-            Generation::Of2019 if network.policy == Some(NetworkPolicy::Calico) => Some(AzureCniMode::Transparent),
-            Generation::Of2019 => None,
-        };
-        if is_stack && self.generation == Generation::Of2019 {
-            network.mtu = Some(STACK_MTU_2019);
-        }
+        network.azure_cni.mode = self.habits.azure_cni_mode;
+        network.mtu = self.habits.mtu;
     }
 }

@@ -8,19 +8,19 @@ use crate::sys::root::Attributes;
 
 const HOSTNAME: &str = "master-0";
 
-fn custom_data(files: &[(&str, &str)], runcmd: &[&str]) -> String {
+pub fn custom_data(files: &[(&str, &str)], runcmd: &[&str]) -> String {
     let files: Vec<Value> = files.iter().map(|(path, text)| json!({"path": path, "content": text})).collect();
     json!({"write_files": files, "runcmd": runcmd}).to_string()
 }
 
-fn import_text(variables: &str, custom_data: &str) -> (Spec, Problems) {
+pub fn import_text(variables: &str, custom_data: &str) -> (Spec, Problems) {
     let mut problems = Problems::default();
     let variables = CseVariables::from_command(variables, "command", &mut problems).unwrap();
     let data = cloud_config::read(custom_data, &mut problems);
     (import(variables, data, HOSTNAME, &mut problems), problems)
 }
 
-fn spec_of(variables: &str, files: &[(&str, &str)]) -> Spec {
+pub fn spec_of(variables: &str, files: &[(&str, &str)]) -> Spec {
     import_text(variables, &custom_data(files, &[])).0
 }
 
@@ -29,7 +29,7 @@ fn text_of(spec: &Spec, path: &str) -> String {
 }
 
 #[test]
-fn even_an_empty_target_environment_marks_the_input_as_of_2019() {
+fn an_input_without_scripts_is_read_as_of_2019_if_it_has_a_target_environment() {
     let today = spec_of("NETWORK_PLUGIN=azure", &[]);
     assert_eq!(today.network.azure_cni.mode, Some(AzureCniMode::Transparent));
     assert!(!today.azure.unwrap().write_config);

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use super::scripts::MAIN_SCRIPT;
 use crate::input::reader::Reader;
 use crate::input::shell::{self, Statement};
 use crate::spec::Problems;
 
-/// Variables that the scripts ignore too, or whose facts come from the custom data.
-const UNUSED: [&str; 10] = [
+/// Variables that the scripts ignore too, that only their conditions read, or whose facts come from the custom data.
+const UNUSED: [&str; 13] = [
+    "GPU_NODE",
+    "SGX_NODE",
+    "NETWORK_MODE",
     "MASTER_VM_NAME",
     "ETCD_PEER_URL",
     "ETCD_CLIENT_URL",
@@ -25,6 +29,8 @@ pub struct CseVariables {
     pub values: BTreeMap<String, String>,
     /// Whether all of them are meant for us. The environment also holds the extension's own variables.
     pub is_exhaustive: bool,
+    /// Whether they were put together from an installed node, so that one which is missing says nothing.
+    pub is_inferred: bool,
 }
 
 impl CseVariables {
@@ -43,7 +49,7 @@ impl CseVariables {
                 values.insert(name, value);
             }
         }
-        Self { values, is_exhaustive: false }
+        Self { values, is_exhaustive: false, is_inferred: false }
     }
 
     /// The variables of a saved command, which is parsed and never run, or of lines of `NAME=value`.
@@ -51,6 +57,11 @@ impl CseVariables {
     /// `None` if it has none, or if a shell would not see them as they were meant. Errors are noted under `place`.
     pub fn from_command(text: &str, place: &str, problems: &mut Problems) -> Option<Self> {
         let statements = problems.take(place, shell::parse(text))?;
+        if passes_arguments(&statements) {
+            let cause = "gives provision.sh its settings as arguments, as acs-engine did, which is too old";
+            problems.error(place, format!("{cause}; generate the template again with aks-engine 0.43 or later"));
+            return None;
+        }
         let mut values = BTreeMap::new();
         let mut ends_with_program = false;
         for statement in &statements {
@@ -78,8 +89,25 @@ impl CseVariables {
         if !ends_with_program && !starts_with_variable {
             problems.error(place, "ends before the command that its variables are for; it is cut off");
         }
-        Some(Self { values, is_exhaustive: true })
+        Some(Self { values, is_exhaustive: true, is_inferred: false })
     }
+}
+
+/// Whether a shell is started on the main script with arguments, directly or in the text after a `-c`.
+fn passes_arguments(statements: &[Statement]) -> bool {
+    for statement in statements {
+        let words: Vec<_> = statement.words.iter().map(|word| word.literal().unwrap_or_default()).collect();
+        for (index, pair) in words.windows(2).enumerate() {
+            let runs_script = pair[0].ends_with("sh") && pair[1].ends_with(MAIN_SCRIPT);
+            if runs_script && index + 2 < words.len() {
+                return true;
+            }
+            if pair[0] == "-c" && shell::parse(pair[1]).is_ok_and(|inner| passes_arguments(&inner)) {
+                return true;
+            }
+        }
+    }
+    false
 }
 
 /// Whether a value that lacks its quotes has ended the assignments early. `program` is the words after them.
@@ -119,6 +147,14 @@ mod tests {
     #[test]
     fn a_value_that_a_shell_would_expand_is_an_error() {
         assert_eq!(read("A=1 SECRET=a$b run").1, ["SECRET"]);
+    }
+
+    #[test]
+    fn settings_that_are_passed_as_arguments_are_refused() {
+        let command =
+            |arguments| format!("A=1 nohup bash -c \"/bin/bash /opt/provision.sh {arguments} >>log 2>&1 &\" &");
+        assert_eq!(read(&command("one two")), (None, vec!["command".into()]));
+        assert_eq!(read(&command("")).1, [""; 0]);
     }
 
     #[test]
