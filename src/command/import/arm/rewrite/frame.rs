@@ -80,8 +80,7 @@ pub fn check(text: &str) -> Result<bool> {
     let Some(index) = statements.iter().position(runs_script) else { return Err(unknown_call()) };
     let run = &statements[index];
     let line = script_line(run).unwrap_or_default();
-    // The lexer takes the number of a descriptor for a word.
-    let inner = parse(&line.replace("2>", ">"))?;
+    let inner = parse(line)?;
     if inner.first().is_some_and(|call| call.words.len() > 2) {
         let remedy =
             "nodeboot reads only the NAME=value settings of aks-engine 0.43 and later. Generate the template anew.";
