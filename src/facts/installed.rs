@@ -17,11 +17,18 @@ pub const WAAGENT_BUNDLE: &str = "/var/lib/waagent/Certificates.pem";
 /// The script behind the health monitors of release 1.
 pub const MONITOR_SCRIPT: &str = "/opt/nodeboot/monitor.sh";
 
+/// The file that marks an image as holding all that aks-engine's nodes need. Its own images have it, and ours.
+pub const IMAGE_MARKER: &str = "/opt/azure/vhd-install.complete";
+/// Where an image that `bake` made lists what it holds.
+pub const IMAGE_MANIFEST: &str = "/opt/nodeboot/image.json";
+
 /// What the image, the platform or an operator has put on the machine.
 #[derive(Clone, Debug, Default)]
 pub struct Installed {
     /// The home of the config's admin user, if that user exists.
     pub admin_home: Option<PathBuf>,
+    /// The machine is from an image that was made for nodes, by `bake` or by aks-engine.
+    pub is_baked: bool,
     pub runs_docker: bool,
     pub has_cloud_init: bool,
     pub has_chrony: bool,
@@ -47,6 +54,7 @@ impl Installed {
         Self {
             admin_home: None,
             has_acr_provider: false,
+            is_baked: root.exists(IMAGE_MARKER) || root.exists(IMAGE_MANIFEST),
             runs_docker: root.exists("/run/docker.pid"),
             has_cloud_init: cloud_init::is_present(root),
             has_chrony: root.exists("/usr/sbin/chronyd"),

@@ -15,7 +15,7 @@ pub use self::history::{
     History, Lifecycle, OWN_FILE, PROVISIONED_MARKER, PROXY_ENVIRONMENT, REBOOT_MARKER, REGISTRY_HOSTS, has_served,
     is_about_to_reboot, is_provisioned,
 };
-pub use self::installed::{ACR_PROVIDER, Installed, MONITOR_SCRIPT, WAAGENT_BUNDLE};
+pub use self::installed::{ACR_PROVIDER, IMAGE_MANIFEST, IMAGE_MARKER, Installed, MONITOR_SCRIPT, WAAGENT_BUNDLE};
 pub use self::network::{
     CLOUD_INIT_NETPLAN, NETPLAN_ETH0, Network, NetworkManager, RESOLVED_UPSTREAM, addresses, default_interface,
     hostname, primary_address, source_towards,

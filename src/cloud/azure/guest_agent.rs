@@ -23,7 +23,7 @@ pub fn add(plan: &mut Builder<'_>, packages: &Packages) {
         let network = include_str!("../../../assets/cloud-init-network.cfg");
         plan.default_file(Phase::Packages, File::new("/etc/cloud/cloud.cfg.d/80_azure_net_config.cfg", network));
     }
-    if packages.stock_image || packages.upgrade_on_first_boot {
+    if packages.is_stock(plan.facts) || packages.upgrade_on_first_boot {
         let name = StepName::task("hold-guest-agent", format!("hold {PACKAGE}"));
         plan.add(Phase::Packages, name, Hold { package: PACKAGE, is_held: true })
             .between(Barrier::Trusted, Barrier::PackageFilesPlaced)

@@ -95,7 +95,9 @@ async fn bake_here(request: &Request, given: &Spec, observer: Arc<dyn Observer>)
     let secrets = document::redactor(given);
     require_fresh(&root)?;
 
-    let facts = Facts::gather(&root);
+    let mut facts = Facts::gather(&root);
+    // An image that is baked again still gets the tools and upgrades that it is asked to have.
+    facts.installed.is_baked = false;
     // An image that was baked before is added to. Without a usable manifest, all is installed anew.
     let mut manifest = Manifest::load(&root).unwrap_or_default();
     let pulled = Arc::new(Mutex::new(std::mem::take(&mut manifest.images)));

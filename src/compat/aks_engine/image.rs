@@ -7,6 +7,7 @@ use crate::cloud::azure::acr;
 use crate::component::network::cni;
 use crate::error::Result;
 use crate::error::exit::ExitCode;
+use crate::facts::IMAGE_MARKER;
 use crate::order::phase::Phase;
 use crate::resource::artifact::manifest;
 use crate::resource::file::File;
@@ -16,7 +17,7 @@ use crate::spec::{NetworkPlugin, paths};
 /// Adds the shell helpers, the marker of a finished image, Azure CNI and the registry credential provider.
 pub fn add(plan: &mut Builder<'_>, software: Software<'_>) -> Result<()> {
     plan.default_file(Phase::Files, File::new(paths::script("provision_source.sh"), HELPERS).mode(0o744));
-    plan.default_file(Phase::Files, File::new("/opt/azure/vhd-install.complete", format!("See {}\n", manifest::PATH)));
+    plan.default_file(Phase::Files, File::new(IMAGE_MARKER, format!("See {}\n", manifest::PATH)));
     if software.spec.network.plugin != NetworkPlugin::Azure {
         let source = source_or(&software.spec.artifacts.azure_cni, &software.components.azure_cni_url())?;
         plan.install(Phase::Artifacts, cni::binaries::azure(&source), ExitCode::CniDownload);

@@ -9,6 +9,7 @@ use crate::error::exit::ExitCode;
 use crate::facts::Facts;
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
+use crate::resource::artifact::manifest::Manifest;
 use crate::resource::artifact::{Artifact, Baked, Shape};
 use crate::resource::command::SkipIf;
 use crate::resource::package::maintenance::Maintenance;
@@ -28,9 +29,8 @@ const REALM_PACKAGES: [&str; 6] = ["adcli", "packagekit", "realmd", "samba-commo
 /// Installs the other components' `groups` with the system's own, and returns the step that does so.
 pub fn add(plan: &mut Builder<'_>, software: Software<'_>, mut groups: Vec<Group>) -> Point {
     groups.extend(system_groups(software, plan.facts));
-    let package_urls = &software.spec.runtime.package_urls;
-    if !package_urls.is_empty() {
-        groups.push(add_package_files(plan, package_urls));
+    for (index, url) in software.spec.runtime.package_urls.iter().enumerate() {
+        groups.push(add_package_file(plan, index, url));
     }
     let (download, install) = package::steps(groups, &plan.downloads);
     plan.add(Phase::Packages, StepName::task("download-packages", "download packages"), download)
@@ -66,7 +66,7 @@ fn system_groups(software: Software<'_>, facts: &Facts) -> Vec<Group> {
     if spec.network.search_domain.is_some() {
         groups.push(Group::new(REALM_PACKAGES, SkipIf::Found("realm"), ExitCode::SearchDomain));
     }
-    if spec.packages.stock_image {
+    if spec.packages.is_stock(facts) {
         let mut packages: Vec<_> = STOCK_PACKAGES.split_whitespace().collect();
         if spec.system.ubuntu_stig {
             packages.extend(STIG_PACKAGES);
@@ -75,7 +75,7 @@ fn system_groups(software: Software<'_>, facts: &Facts) -> Vec<Group> {
         groups.push(Group { is_optional: true, ..stock });
     }
     if spec.packages.upgrade_on_first_boot && facts.is_first_run() {
-        if spec.packages.stock_image || spec.has(Capability::DistributionPackages) {
+        if spec.packages.is_stock(facts) || spec.has(Capability::DistributionPackages) {
             groups.push(tool("unattended-upgrades", "unattended-upgrade"));
         }
         if spec.packages.restart_services {
@@ -85,28 +85,30 @@ fn system_groups(software: Software<'_>, facts: &Facts) -> Vec<Group> {
     groups
 }
 
-/// Downloads the input's package files, and returns the group that installs them.
-fn add_package_files(plan: &mut Builder<'_>, urls: &[Url]) -> Group {
-    let mut files = Vec::new();
-    for (index, url) in urls.iter().enumerate() {
-        let to = Path::new("/var/cache/nodeboot/packages").join(format!("custom-{index}.deb"));
-        files.push(to.display().to_string());
-        let artifact = Artifact {
-            name: format!("custom-package-{index}"),
-            source: Source { urls: vec![url.clone()], ..Source::default() },
-            shape: Shape::Single { to, magic: b"!<arch>\n" },
-            baked: Baked::Nothing,
-            already: SkipIf::Never,
-        };
-        // The package manager reads the file to learn what else it needs, so it is put in place early.
-        let barriers = [Barrier::Trusted, Barrier::PackageFilesFetched, Barrier::PackageFilesPlaced];
-        plan.install_between(Phase::Packages, artifact, ExitCode::DebDownload, barriers);
-    }
-    Group::new(files, SkipIf::Never, ExitCode::DebInstall)
+/// Downloads one of the input's package files, and returns the group that installs it.
+fn add_package_file(plan: &mut Builder<'_>, index: usize, url: &Url) -> Group {
+    let name = format!("custom-package-{index}");
+    let source = Source { urls: vec![url.clone()], ..Source::default() };
+    let to = Path::new("/var/cache/nodeboot/packages").join(format!("custom-{index}.deb"));
+    // `bake` installs the package, and does not keep the file.
+    let came_with_image = || {
+        let (name, source, file) = (name.clone(), source.clone(), to.clone());
+        SkipIf::when(move |root| {
+            !root.exists(&file) && Manifest::load(root).is_some_and(|image| image.has_artifact(&name, &source))
+        })
+    };
+    let group = Group::new([to.display().to_string()], came_with_image(), ExitCode::DebInstall);
+    let already = came_with_image();
+    let shape = Shape::Single { to, magic: b"!<arch>\n" };
+    let artifact = Artifact { name, source, shape, baked: Baked::Nothing, already };
+    // The package manager reads the file to learn what else it needs, so it is put in place early.
+    let barriers = [Barrier::Trusted, Barrier::PackageFilesFetched, Barrier::PackageFilesPlaced];
+    plan.install_between(Phase::Packages, artifact, ExitCode::DebDownload, barriers);
+    group
 }
 
 fn add_upgrades(plan: &mut Builder<'_>, packages: &Packages, installed: Point) {
-    if packages.stock_image {
+    if packages.is_stock(plan.facts) {
         let upgrade = Maintenance::new(Operation::DistUpgrade, SkipIf::Once("dist-upgrade".into()));
         // Before the install, or it would take the runtime past the version asked for.
         plan.add(Phase::Packages, StepName::task("dist-upgrade", "dist-upgrade"), upgrade)

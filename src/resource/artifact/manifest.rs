@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::receipt::Receipt;
 use crate::error::Result;
+use crate::facts::IMAGE_MANIFEST;
 use crate::fetch::digest::Digest;
-use crate::spec::Version;
+use crate::spec::{Source, Version};
 use crate::sys::root::{Attributes, Root};
 use crate::sys::store::state;
 
 /// Where an image keeps its manifest.
-pub const PATH: &str = "/opt/nodeboot/image.json";
+pub const PATH: &str = IMAGE_MANIFEST;
 
 /// What `bake` has put into an image.
 #[derive(Default, Serialize, Deserialize)]
@@ -39,6 +40,11 @@ impl Manifest {
             return None;
         }
         self.kubernetes_versions.pop_first()?.try_into().ok()
+    }
+
+    /// Whether the artifact called `name` was baked in from this source.
+    pub fn has_artifact(&self, name: &str, source: &Source) -> bool {
+        self.artifacts.get(name).is_some_and(|receipt| receipt.is_for(source))
     }
 
     /// Stores it, for all to read.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::scalars::{Span, Version};
+use crate::facts::Facts;
 use crate::fetch::digest::Digest;
 use crate::fetch::registry::{Image, Login};
 use crate::secret::Url;
@@ -147,7 +148,7 @@ impl Source {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Packages {
-    /// The image is a stock one, and lacks the tools that nodes are expected to have.
+    /// The image is a stock one, and lacks the tools that nodes are expected to have. A baked image ignores it.
     pub stock_image: bool,
     /// Microsoft's repository, added when no source has the runtime.
     pub vendor_repository: Option<Url>,
@@ -163,4 +164,13 @@ pub struct Packages {
     pub never_reboot: bool,
     /// A `deb` line that holds one of these texts is commented out.
     pub retired_sources: Vec<String>,
+}
+
+impl Packages {
+    /// Whether the machine needs a stock image's tools and dist-upgrade.
+    ///
+    /// The machine has the last word, for aks-engine calls every image a stock one unless its `distro` is its own.
+    pub fn is_stock(&self, facts: &Facts) -> bool {
+        self.stock_image && !facts.installed.is_baked
+    }
 }

@@ -61,6 +61,7 @@ fn the_runtime_and_tools_come_in_one_transaction_once_the_lock_is_free() {
 fn an_interrupted_dpkg_is_finished_first() {
     let lab = Lab::new();
     let node = lab.boot(Image::Baked, &stock(&lab));
+    node.sh("rm /opt/azure/vhd-install.complete");
     node.offer("nfs-common", "1", &[], "");
     let fragile = node.offer("fragile", "1", &[], "[[ -e /run/killed ]] || { touch /run/killed; kill -KILL $PPID; }");
     assert!(!node.succeeds(&format!("dpkg -i {fragile}")));
