@@ -35,7 +35,7 @@ pub fn add(plan: &mut Builder<'_>, software: Software<'_>, cloud: &Integration) 
         os::apt::add(plan, &spec.packages);
         let mut groups = runtime::source::packages(spec, plan.facts)?;
         groups.extend(hardware::packages(spec, plan.facts)?);
-        let installed = os::packages::add(plan, software, groups);
+        let installed = os::packages::add(plan, software, groups, runtime::source::pinned_packages(spec));
         aks_engine::purge_auditd(plan, spec, installed);
         guest_agent::add(plan, &spec.packages);
     }

@@ -27,7 +27,9 @@ const STIG_PACKAGES: [&str; 3] = ["libpam-pkcs11", "opensc-pkcs11", "vlock"];
 const REALM_PACKAGES: [&str; 6] = ["adcli", "packagekit", "realmd", "samba-common", "sssd", "sssd-tools"];
 
 /// Installs the other components' `groups` with the system's own, and returns the step that does so.
-pub fn add(plan: &mut Builder<'_>, software: Software<'_>, mut groups: Vec<Group>) -> Point {
+///
+/// A first run's upgrades leave the packages that are named in `pinned` alone.
+pub fn add(plan: &mut Builder<'_>, software: Software<'_>, mut groups: Vec<Group>, pinned: Vec<String>) -> Point {
     groups.extend(system_groups(software, plan.facts));
     for (index, url) in software.spec.runtime.package_urls.iter().enumerate() {
         groups.push(add_package_file(plan, index, url));
@@ -43,7 +45,7 @@ pub fn add(plan: &mut Builder<'_>, software: Software<'_>, mut groups: Vec<Group
         .point();
     // A later run by hand must not spring upgrades on a working node.
     if plan.facts.is_first_run() {
-        add_upgrades(plan, &software.spec.packages, installed);
+        add_upgrades(plan, &software.spec.packages, pinned, installed);
     }
     installed
 }
@@ -107,11 +109,10 @@ fn add_package_file(plan: &mut Builder<'_>, index: usize, url: &Url) -> Group {
     group
 }
 
-fn add_upgrades(plan: &mut Builder<'_>, packages: &Packages, installed: Point) {
+fn add_upgrades(plan: &mut Builder<'_>, packages: &Packages, pinned: Vec<String>, installed: Point) {
     if packages.is_stock(plan.facts) {
         let upgrade = Maintenance::new(Operation::DistUpgrade, SkipIf::Once("dist-upgrade".into()));
-        // Before the install, or it would take the runtime past the version asked for.
-        plan.add(Phase::Packages, StepName::task("dist-upgrade", "dist-upgrade"), upgrade)
+        plan.add(Phase::Packages, StepName::task("dist-upgrade", "dist-upgrade"), upgrade.pinning(pinned.clone()))
             .between(Barrier::Fetched, installed)
             .code(ExitCode::AptUpgrade);
     }
@@ -120,7 +121,7 @@ fn add_upgrades(plan: &mut Builder<'_>, packages: &Packages, installed: Point) {
     }
     let upgrade = Maintenance::new(Operation::UnattendedUpgrade, SkipIf::Once("unattended-upgrade".into()));
     let upgraded = plan
-        .add(Phase::Packages, StepName::task("unattended-upgrade", "unattended-upgrade"), upgrade)
+        .add(Phase::Packages, StepName::task("unattended-upgrade", "unattended-upgrade"), upgrade.pinning(pinned))
         .between(installed, Barrier::Packaged)
         .point();
     if packages.restart_services {

@@ -13,6 +13,10 @@ use crate::resource::command::SkipIf;
 use crate::resource::package::{Group, Repository, SourceList};
 use crate::spec::{Capability, RuntimeName, Source, Spec, Version};
 
+/// The packages that containerd and runc may have come in: Microsoft's, the distribution's and Docker's.
+const CONTAINERD_PACKAGES: [&str; 5] = ["moby-containerd", "moby-runc", "containerd", "runc", "containerd.io"];
+const DOCKER_PACKAGES: [&str; 6] = ["moby-engine", "moby-cli", "docker.io", "docker-cli", "docker-ce", "docker-ce-cli"];
+
 /// Holds if the program has the version named. A node in service keeps one that has been patched since.
 fn is_installed(facts: &Facts, program: &'static str, version: Option<&Version>) -> SkipIf {
     match version {
@@ -84,6 +88,21 @@ pub fn packages(spec: &Spec, facts: &Facts) -> Result<Vec<Group>> {
         groups.push(kata(spec, facts)?);
     }
     Ok(groups)
+}
+
+/// The names of the packages that no upgrade may move, because the spec has chosen the runtime's version or build.
+pub fn pinned_packages(spec: &Spec) -> Vec<String> {
+    let runtime = &spec.runtime;
+    let with_versions = runtime.packages.iter().filter_map(|package| package.split_once('='));
+    let mut names: Vec<_> = with_versions.map(|(name, _)| name.to_owned()).collect();
+    let has_own_build = !runtime.package_urls.is_empty();
+    if has_own_build || runtime.containerd_version.is_some() {
+        names.extend(CONTAINERD_PACKAGES.map(String::from));
+    }
+    if runtime.name == RuntimeName::Docker && (has_own_build || runtime.docker_version.is_some()) {
+        names.extend(DOCKER_PACKAGES.map(String::from));
+    }
+    names
 }
 
 fn group(packages: Vec<String>, unless: SkipIf) -> Group {
@@ -199,6 +218,16 @@ mod tests {
         let runtime = json!({"name": "docker", "dockerVersion": "19.03.14", "containerdVersion": "1.3.9"});
         let expected = ["moby-engine=19.03.14*", "moby-cli=19.03.14*", "moby-containerd=1.3.9*"];
         assert_eq!(names(json!({"manifests": "given", "runtime": runtime})), expected);
+    }
+
+    #[test]
+    fn only_a_runtime_whose_version_or_build_is_chosen_is_pinned() {
+        let pinned = |runtime: Value| pinned_packages(&serde_json::from_value(json!({"runtime": runtime})).unwrap());
+        assert!(pinned(json!({"dockerVersion": "20.10.14"})).is_empty());
+        assert_eq!(pinned(json!({"packages": ["own=1.7*", "tool"]})), ["own"]);
+        assert_eq!(pinned(json!({"containerdVersion": "1.6.36"})), CONTAINERD_PACKAGES);
+        assert_eq!(pinned(json!({"packageUrls": ["https://a.test/runc.deb"]})), CONTAINERD_PACKAGES);
+        assert_eq!(pinned(json!({"name": "docker", "dockerVersion": "20.10.14"})), DOCKER_PACKAGES);
     }
 
     #[test]

@@ -9,6 +9,8 @@ use crate::engine::resource::{ChangeKind, Resource, Status};
 use crate::error::Result;
 use crate::resource::command::SkipIf;
 use crate::sys::packages::Operation;
+use crate::sys::packages::manager::Package;
+use crate::sys::root::Attributes;
 
 /// How often work that the node can do without is tried.
 const OPTIONAL_ATTEMPTS: u32 = 2;
@@ -48,12 +50,37 @@ impl Resource for Hold {
 pub struct Maintenance {
     operation: Operation,
     skip_if: SkipIf,
+    /// Packages that keep the version that is installed.
+    pinned: Vec<String>,
 }
 
 impl Maintenance {
     /// Does `operation` unless `skip_if` holds.
     pub fn new(operation: Operation, skip_if: SkipIf) -> Self {
-        Self { operation, skip_if }
+        Self { operation, skip_if, pinned: Vec::new() }
+    }
+
+    /// The same, leaving those of these packages that are installed as they are.
+    pub fn pinning(self, pinned: Vec<String>) -> Self {
+        Self { pinned, ..self }
+    }
+
+    /// Does the operation with the pins in place, and takes them away however it ends.
+    ///
+    /// A hold would do as well, but after a kill it could not be told from the operator's own.
+    async fn perform(&self, cx: &Context, attempts: u32) -> Result<()> {
+        if self.pinned.is_empty() {
+            return turn::perform(cx, &self.operation, attempts).await;
+        }
+        let names: Vec<_> = self.pinned.iter().map(String::as_str).collect();
+        let installed = cx.system.packages.installed(&names).await?;
+        let packages: Vec<_> =
+            installed.into_iter().map(|(name, found)| Package { name, version: found.version }).collect();
+        let (path, text) = cx.system.packages.pin_file(&packages);
+        cx.write(|| cx.root.write(&path, Attributes::mode(0o644), text.as_bytes())).await?;
+        let performed = turn::perform(cx, &self.operation, attempts).await;
+        cx.root.remove(&path)?;
+        performed
     }
 
     /// Whether it needs fresh lists of what is on offer.
@@ -83,8 +110,8 @@ impl Resource for Maintenance {
             }
         }
         if !self.is_optional() {
-            turn::perform(cx, &self.operation, DEFAULT_ATTEMPTS).await?;
-        } else if let Err(error) = turn::perform(cx, &self.operation, OPTIONAL_ATTEMPTS).await {
+            self.perform(cx, DEFAULT_ATTEMPTS).await?;
+        } else if let Err(error) = self.perform(cx, OPTIONAL_ATTEMPTS).await {
             cx.reporter.warn(format!("going on without it: {error}"));
         }
         self.skip_if.record(cx).await

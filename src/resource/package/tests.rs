@@ -150,3 +150,14 @@ async fn failed_maintenance_stays_due_unless_the_node_can_do_without_it() {
     assert!(machine.converge(&upgrade).await.is_err());
     assert!(machine.pending(&upgrade).await.is_some());
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_pin_outlasts_an_upgrade_that_fails() {
+    let machine = Fixture::new();
+    machine.packages.add_installed("containerd", "1");
+    machine.packages.fail_with("no space");
+    machine.write("/etc/pins", "left by a run that was killed");
+    let upgrade = Maintenance::new(Operation::DistUpgrade, SkipIf::Never).pinning(vec!["containerd".into()]);
+    assert!(machine.converge(&upgrade).await.is_err());
+    assert_eq!(machine.read("/etc/pins"), None);
+}

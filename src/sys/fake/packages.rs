@@ -109,6 +109,10 @@ impl PackageManager for FakePackages {
         Some(vec![(format!("/etc/repositories/{name}").into(), list.into())])
     }
 
+    fn pin_file(&self, packages: &[Package]) -> (PathBuf, String) {
+        ("/etc/pins".into(), packages.iter().map(|package| format!("{}={}\n", package.name, package.version)).collect())
+    }
+
     fn require_unlocked(&self, _: &Root) -> Result<()> {
         let mut state = self.state();
         if state.locked_for == 0 {

@@ -55,6 +55,15 @@ impl PackageManager for Apt {
         Some(vec![(keyring.into(), dearmor(key)?), (list_path.into(), list.into())])
     }
 
+    fn pin_file(&self, packages: &[Package]) -> (PathBuf, String) {
+        let mut text = String::new();
+        for Package { name, version } in packages {
+            text += &format!("Package: {name}\nPin: version {version}\nPin-Priority: 1001\n\n");
+        }
+        // The first pin of a package wins, and the files are read in the order of their names.
+        ("/etc/apt/preferences.d/00-nodeboot-upgrade".into(), text)
+    }
+
     fn require_unlocked(&self, root: &Root) -> Result<()> {
         for lock in LOCKS {
             let Ok(file) = File::open(root.join(lock)) else { continue };

@@ -74,6 +74,9 @@ pub trait PackageManager: Send + Sync {
     /// The files that add a repository, in the order to write them. `None` if `key` is not an armoured PGP key.
     fn repository_files(&self, name: &str, list: &str, key: &str) -> Option<Vec<(PathBuf, Vec<u8>)>>;
 
+    /// The file that keeps upgrades from moving these packages off these versions, with its text.
+    fn pin_file(&self, packages: &[Package]) -> (PathBuf, String);
+
     /// Fails transiently, naming the holder, while another process has one of its locks.
     fn require_unlocked(&self, root: &Root) -> Result<()>;
 
