@@ -38,6 +38,7 @@ pub fn packages(spec: &Spec, facts: &Facts) -> Result<[Group; 2]> {
         name: "nvidia-docker",
         list: SourceList::Published(list, ExitCode::GpuInstall),
         key: base.child("gpgkey"),
+        newer_key: None,
         key_codes: (ExitCode::GpuInstall, ExitCode::GpuInstall),
     };
     let mut toolkit: Vec<_> =

@@ -80,6 +80,7 @@ pub fn packages(spec: &Spec, facts: &Facts) -> Result<Vec<Group>> {
                 name: "microsoft-prod",
                 list: SourceList::Published(list, ExitCode::VendorAptList),
                 key: base.child("keys/microsoft.asc"),
+                newer_key: Some(base.child("keys/microsoft-2025.asc")),
                 key_codes: (ExitCode::VendorAptKey, ExitCode::VendorAptKey),
             });
         }
@@ -175,6 +176,7 @@ fn kata(spec: &Spec, facts: &Facts) -> Result<Group> {
         name: "kata-containers",
         list: SourceList::Line(format!("deb {} /", base.expose())),
         key: base.child("Release.key"),
+        newer_key: None,
         key_codes: (ExitCode::KataKey, ExitCode::KataAptKey),
     };
     let group = Group::new(["kata-runtime"], SkipIf::Found("kata-runtime"), ExitCode::KataInstall);

@@ -1,5 +1,7 @@
 //! A vendor's package repository, with its signing key.
 
+use reqwest::StatusCode;
+
 use crate::engine::context::Context;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result};
@@ -24,6 +26,8 @@ pub struct Repository {
     pub list: SourceList,
     /// Where its armoured signing key is published.
     pub key: Url,
+    /// A second key, with which the vendor signs for newer systems. A mirror need not have it.
+    pub newer_key: Option<Url>,
     /// The exit codes for a key that cannot be fetched, and for one that cannot be used.
     pub key_codes: (ExitCode, ExitCode),
 }
@@ -36,8 +40,23 @@ async fn text(cx: &Context, downloads: &Downloads, url: &Url, code: ExitCode) ->
     Ok(String::from_utf8_lossy(&cx.reporter.retry(Backoff::GENTLE, attempt).await?).into_owned())
 }
 
+/// As [`text`], and empty if the server has no such file. One that never says so gets a warning.
+async fn text_if_published(cx: &Context, downloads: &Downloads, url: &Url) -> String {
+    let attempt = || async {
+        let response = http::send(downloads.client()?.get(url.expose().clone())).await?;
+        if response.status() == StatusCode::NOT_FOUND { Ok(Vec::new()) } else { http::success(response).await }
+    };
+    match cx.reporter.retry(Backoff::GENTLE.attempts(5), attempt).await {
+        Ok(body) => String::from_utf8_lossy(&body).into_owned(),
+        Err(error) => {
+            cx.reporter.warn(format!("going on without {url}: {error}"));
+            String::new()
+        }
+    }
+}
+
 impl Repository {
-    /// Fetches the list and the key, and has the package manager use them.
+    /// Fetches the list and the keys, and has the package manager use them.
     pub(super) async fn add(&self, cx: &Context, downloads: &Downloads) -> Result<()> {
         let manager = &cx.system.packages;
         let list = match &self.list {
@@ -51,8 +70,11 @@ impl Repository {
             }
         };
         let (unreachable_code, unusable_code) = self.key_codes;
-        let key = text(cx, downloads, &self.key, unreachable_code).await?;
-        let Some(files) = manager.repository_files(self.name, &list, &key) else {
+        let mut keys = text(cx, downloads, &self.key, unreachable_code).await?;
+        if let Some(url) = &self.newer_key {
+            keys += &text_if_published(cx, downloads, url).await;
+        }
+        let Some(files) = manager.repository_files(self.name, &list, &keys) else {
             return Err(Error::new(format!("{} is not a PGP public key", self.key)).code(unusable_code));
         };
         // The line is made from the same address as the key's. apt checks signatures as another user than root.

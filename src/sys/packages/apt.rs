@@ -183,12 +183,15 @@ pub fn lists(root: &Root) -> Vec<PathBuf> {
     lists
 }
 
-/// The binary form of an armoured PGP key, which is the one that every apt reads.
+/// A keyring of all the armoured PGP keys in a text, in the binary form that every apt reads.
 pub fn dearmor(armoured: &str) -> Option<Vec<u8>> {
-    let (_, block) = armoured.split_once("-----BEGIN PGP PUBLIC KEY BLOCK-----")?;
-    let lines = block.split_once("-----END")?.0.lines().map(str::trim);
-    let body: String = lines.filter(|line| !line.contains(':') && !line.starts_with('=')).collect();
-    base64::prelude::BASE64_STANDARD.decode(body).ok()
+    let mut keyring = Vec::new();
+    for block in armoured.split("-----BEGIN PGP PUBLIC KEY BLOCK-----").skip(1) {
+        let lines = block.split_once("-----END")?.0.lines().map(str::trim);
+        let body: String = lines.filter(|line| !line.contains(':') && !line.starts_with('=')).collect();
+        base64::prelude::BASE64_STANDARD.decode_vec(body, &mut keyring).ok()?;
+    }
+    if keyring.is_empty() { None } else { Some(keyring) }
 }
 
 #[cfg(test)]
@@ -248,5 +251,6 @@ mod tests {
         assert_eq!(keyring("deb http://v main"), ("/etc/apt/trusted.gpg.d/v.gpg".into(), b"key".into()));
         assert!(keyring("deb [signed-by=/usr/share/keyrings/v.gpg] http://v main").0.starts_with("/usr/share"));
         assert_eq!(apt().0.repository_files("v", "deb http://v main", "<html>"), None);
+        assert_eq!(dearmor(&key.repeat(2)).unwrap(), b"keykey");
     }
 }

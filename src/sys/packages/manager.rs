@@ -71,7 +71,7 @@ pub trait PackageManager: Send + Sync {
     /// Whether `text` describes a repository in its format.
     fn is_source_list(&self, text: &str) -> bool;
 
-    /// The files that add a repository, in the order to write them. `None` if `key` is not an armoured PGP key.
+    /// The files that add a repository, in the order to write them. `None` if `key` holds no armoured PGP key.
     fn repository_files(&self, name: &str, list: &str, key: &str) -> Option<Vec<(PathBuf, Vec<u8>)>>;
 
     /// The file that keeps upgrades from moving these packages off these versions, with its text.
