@@ -6,6 +6,7 @@ use self::Pattern::{Exactly, InEveryHome, StartingWith};
 use crate::error::{Error, Result};
 use crate::facts::CLOUD_INIT_NETPLAN;
 use crate::secret::Redactor;
+use crate::sys::disk::fstab;
 use crate::sys::root::{Attributes, Root};
 
 /// Files or directories to remove.
@@ -100,7 +101,8 @@ pub fn seal(root: &Root, secrets: &Redactor) -> Result<Vec<&'static str>> {
     for path in &to_remove {
         root.remove(path)?;
     }
-    lock_passwords(root)?;
+    rewrite_lines(root, SHADOW, with_locked_password)?;
+    rewrite_lines(root, fstab::PATH, |line| if is_cloud_inits_mount(line) { None } else { Some(line.into()) })?;
     for log in root.files_below(LOGS.as_ref()) {
         root.remove(&log)?;
     }
@@ -108,7 +110,11 @@ pub fn seal(root: &Root, secrets: &Redactor) -> Result<Vec<&'static str>> {
     root.write(MACHINE_ID.as_ref(), Attributes::mode(0o444), b"")?;
 
     require_none(&leftovers(root, secrets))?;
-    Ok(REMOVED.iter().map(|(kind, _)| *kind).chain(["passwords", "logs", "private keys"]).collect())
+    Ok(REMOVED
+        .iter()
+        .map(|(kind, _)| *kind)
+        .chain(["passwords", "cloud-init's mounts", "logs", "private keys"])
+        .collect())
 }
 
 /// All that [`REMOVED`] names and that is there.
@@ -125,6 +131,9 @@ fn leftovers(root: &Root, secrets: &Redactor) -> Vec<PathBuf> {
     }
     if root.text(SHADOW).is_some_and(|text| text.lines().any(has_password)) {
         left.push(SHADOW.into());
+    }
+    if root.text(fstab::PATH).is_some_and(|text| text.lines().any(is_cloud_inits_mount)) {
+        left.push(fstab::PATH.into());
     }
     left.extend(files_with_secrets(root, secrets));
     // A running builder goes on logging, so there only a secret counts against a log.
@@ -153,14 +162,26 @@ fn has_password(line: &str) -> bool {
     line.split(':').nth(1).is_some_and(|hash| hash.contains(|c| !matches!(c, '!' | '*')))
 }
 
-fn lock_passwords(root: &Root) -> Result<()> {
-    let Some(file) = root.metadata(SHADOW.as_ref())? else { return Ok(()) };
-    let Some(text) = root.text(SHADOW) else { return Ok(()) };
-    let locked = |line: &str| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-        [name, _, rest] if has_password(line) => format!("{name}:!:{rest}\n"),
-        _ => format!("{line}\n"),
-    };
-    root.write(SHADOW.as_ref(), Attributes::of(&file), text.lines().map(locked).collect::<String>().as_bytes())
+fn with_locked_password(line: &str) -> Option<String> {
+    match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+        [name, _, rest] if has_password(line) => Some(format!("{name}:!:{rest}")),
+        _ => Some(line.into()),
+    }
+}
+
+/// Whether cloud-init wrote this line of fstab, for a disk of the builder.
+///
+/// On a VM of the image it would mount the new temporary disk before the first boot could format that.
+fn is_cloud_inits_mount(line: &str) -> bool {
+    fstab::Entry::parse(line).is_some_and(|entry| entry.has_option("comment=cloudconfig"))
+}
+
+/// Replaces each line of a file with what `edit` makes of it, or drops it. A missing file stays so.
+fn rewrite_lines(root: &Root, path: &str, edit: fn(&str) -> Option<String>) -> Result<()> {
+    let Some(file) = root.metadata(path.as_ref())? else { return Ok(()) };
+    let Some(text) = root.text(path) else { return Ok(()) };
+    let edited: String = text.lines().filter_map(edit).map(|line| line + "\n").collect();
+    root.write(path.as_ref(), Attributes::of(&file), edited.as_bytes())
 }
 
 fn require_none(paths: &[PathBuf]) -> Result<()> {
@@ -208,6 +229,16 @@ mod tests {
         machine.write(SHADOW, "root:$6$hash:1:::::\nadmin:!$6$hash:2:::::\ndaemon:*:3:::::\n");
         seal(&machine.cx.root, &Redactor::default()).unwrap();
         assert_eq!(machine.read(SHADOW).unwrap(), "root:!:1:::::\nadmin:!:2:::::\ndaemon:*:3:::::\n");
+    }
+
+    #[test]
+    fn only_cloud_inits_lines_leave_fstab() {
+        let machine = builder();
+        let kept = "LABEL=root / ext4 defaults 0 1\n# /old /mnt auto comment=cloudconfig\n";
+        let scratch = "/dev/disk/cloud/azure_resource-part1\t/mnt\tauto\tdefaults,nofail,comment=cloudconfig\t0\t2";
+        machine.write(fstab::PATH, format!("{scratch}\n{kept}/mnt/swap none swap sw,comment=cloudconfig 0 0"));
+        seal(&machine.cx.root, &Redactor::default()).unwrap();
+        assert_eq!(machine.read(fstab::PATH).unwrap(), kept);
     }
 
     #[test]
