@@ -20,7 +20,7 @@ pub struct Network {
     pub manager: NetworkManager,
     pub has_resolved: bool,
     pub primary: PrimaryNic,
-    /// It has systemd-networkd, and nothing but cloud-init has set up its network.
+    /// It has systemd-networkd, and with cloud-init's netplan file gone nothing else is sure to bring its network up.
     pub needs_networkd: bool,
 }
 
@@ -39,11 +39,8 @@ pub enum NetworkManager {
 impl Network {
     /// The setup alone, with no name and no address.
     pub(super) fn gather(root: &Root) -> Self {
-        let has_networkd_files =
-            root.list("/etc/systemd/network").iter().any(|file| file.extension().is_some_and(|kind| kind == "network"));
-        let has_own_netplan = root.list("/etc/netplan").iter().any(|file| file.as_os_str() != CLOUD_INIT_NETPLAN);
         let has_other_manager = root.exists("/sbin/ifup") || root.exists("/usr/sbin/NetworkManager");
-        let is_set_up = has_networkd_files || has_own_netplan || has_other_manager;
+        let is_set_up = has_other_manager && !root.exists(CLOUD_INIT_NETPLAN);
         Self {
             hostname: String::new(),
             address: None,

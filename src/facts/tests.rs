@@ -94,13 +94,13 @@ fn the_bpf_mount_is_told_by_its_place_and_type() {
 }
 
 #[test]
-fn cloud_inits_network_is_replaced_only_where_the_first_boot_will_give_dhcp() {
-    for (other, is_replaced) in
-        [("/etc/network/interfaces", true), ("/sbin/ifup", false), ("/etc/systemd/network/eth1.network", false)]
-    {
-        let (_directory, root) = machine_with(&["/lib/systemd/systemd-networkd", other]);
-        let facts = Facts::gather(&root);
-        assert_eq!(facts.network.needs_networkd, is_replaced, "{other}");
-        assert!(!is_replaced || facts.network.manager == NetworkManager::Unknown, "{other}");
+fn networkd_takes_over_from_cloud_init_whatever_other_files_there_are() {
+    let needs_networkd = |files: &[&str]| {
+        let (_directory, root) = machine_with(&[files, &["/lib/systemd/systemd-networkd"]].concat());
+        Facts::gather(&root).network.needs_networkd
+    };
+    for other in ["/etc/netplan/60-routes.yaml", "/etc/systemd/network/eth1.network", "/sbin/ifup"] {
+        assert!(needs_networkd(&[CLOUD_INIT_NETPLAN, other]), "{other}");
+        assert_eq!(needs_networkd(&[other]), other != "/sbin/ifup", "{other}");
     }
 }
