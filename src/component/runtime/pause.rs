@@ -4,16 +4,13 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 
-use super::store::{ctr, name_filter};
+use super::store::{Presence, ctr, pin, presence};
 use crate::engine::context::Context;
 use crate::engine::resource::{ChangeKind, Resource, Status};
 use crate::error::Result;
 use crate::fetch::cache;
 use crate::fetch::digest::Algorithm;
-use crate::retry::backoff::Backoff;
 use crate::sys::root::{Attributes, Root};
-
-const PIN_LABEL: &str = "io.cri-containerd.pinned=pinned";
 
 /// The sandbox image, pinned, and with a copy in the cache from which it can be put back.
 ///
@@ -24,26 +21,9 @@ pub struct PauseImage {
     pub is_first_run: bool,
 }
 
-/// How containerd holds the image.
-#[derive(PartialEq)]
-enum Presence {
-    Missing,
-    Unpinned,
-    Pinned,
-}
-
 impl PauseImage {
     fn archive(&self, root: &Root) -> PathBuf {
         cache::path(root, &Algorithm::Sha256.of(self.name.as_bytes())).with_extension("pause.tar")
-    }
-
-    async fn presence(&self, cx: &Context) -> Result<Presence> {
-        let listed = cx.system.run(&ctr().args(["images", "list", &name_filter(&self.name)])).await?;
-        Ok(match listed.lines().find(|line| line.starts_with(&self.name)) {
-            None => Presence::Missing,
-            Some(line) if line.contains(PIN_LABEL) => Presence::Pinned,
-            Some(_) => Presence::Unpinned,
-        })
     }
 
     async fn keep_copy(&self, cx: &Context) -> Result<()> {
@@ -60,7 +40,7 @@ impl PauseImage {
 impl Resource for PauseImage {
     async fn check(&self, cx: &Context) -> Result<Status> {
         // Whether the runtime answers is another step's concern.
-        let Ok(presence) = self.presence(cx).await else { return Ok(Status::Current) };
+        let Ok(presence) = presence(cx, &self.name).await else { return Ok(Status::Current) };
         let has_copy = self.archive(&cx.root).exists();
         Ok(match presence {
             Presence::Unpinned => Status::differs(ChangeKind::Other, "pin"),
@@ -71,14 +51,12 @@ impl Resource for PauseImage {
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
-        if self.presence(cx).await? == Presence::Missing {
+        if presence(cx, &self.name).await? == Presence::Missing {
             cx.system.run(&ctr().args(["images", "import"]).arg(self.archive(&cx.root))).await?;
         } else if let Err(error) = self.keep_copy(cx).await {
             cx.reporter.warn(format!("no copy is kept for a repair: {error}"));
         }
-        let pin = ctr().args(["images", "label", &self.name, PIN_LABEL]);
-        cx.reporter.retry(Backoff::GENTLE.attempts(3), || cx.system.attempt(&pin)).await?;
-        Ok(())
+        pin(cx, &self.name).await
     }
 }
 
@@ -108,7 +86,7 @@ mod tests {
         machine.programs.prints(LIST, "REF TYPE LABELS\nregistry.test/pause:3 manifest -\n");
         machine.programs.fails("ctr --namespace k8s.io images export", 1, "content not found");
         machine.converge(&image()).await.unwrap();
-        assert!(machine.programs.calls().last().unwrap().ends_with(PIN_LABEL));
+        assert!(machine.programs.calls().last().unwrap().ends_with("pinned=pinned"));
         assert_eq!(machine.warnings().len(), 1);
     }
 }

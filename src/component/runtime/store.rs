@@ -24,6 +24,7 @@ use crate::sys::process::Command;
 use crate::sys::root::Root;
 
 const RETRIES: Backoff = Backoff::GENTLE.attempts(4);
+const PIN_LABEL: &str = "io.cri-containerd.pinned=pinned";
 const MAX_INDEX_BYTES: u64 = 1 << 20;
 
 /// containerd's client, in the namespace that the kubelet uses.
@@ -34,6 +35,31 @@ pub fn ctr() -> Command {
 /// The filter with which `ctr` lists only the image of this name.
 pub fn name_filter(name: &str) -> String {
     format!("name=={}", Value::from(name))
+}
+
+/// How containerd holds an image.
+#[derive(PartialEq)]
+pub enum Presence {
+    Missing,
+    Unpinned,
+    Pinned,
+}
+
+/// Asks containerd about the image of this name.
+pub async fn presence(cx: &Context, name: &str) -> Result<Presence> {
+    let listed = cx.system.run(&ctr().args(["images", "list", &name_filter(name)])).await?;
+    Ok(match listed.lines().find(|line| line.starts_with(name)) {
+        None => Presence::Missing,
+        Some(line) if line.contains(PIN_LABEL) => Presence::Pinned,
+        Some(_) => Presence::Unpinned,
+    })
+}
+
+/// Has containerd report an image as pinned, so that the kubelet never collects it.
+pub async fn pin(cx: &Context, name: &str) -> Result<()> {
+    let label = ctr().args(["images", "label", name, PIN_LABEL]);
+    cx.reporter.retry(Backoff::GENTLE.attempts(3), || cx.system.attempt(&label)).await?;
+    Ok(())
 }
 
 /// Whether the runtime says that it lacks the image. Whether it answers at all is another step's concern.
@@ -124,7 +150,7 @@ pub async fn import_from_registry(cx: &Context, runtime: RuntimeName, pull: &Pul
 /// The digest of each image that has been baked in.
 pub type Pulled = Arc<Mutex<BTreeMap<String, Digest>>>;
 
-/// An image from its registry, with every digest verified.
+/// An image from its registry, with every digest verified. containerd pins it, which Docker cannot do.
 pub struct BakedImage {
     image: Image,
     runtime: RuntimeName,
@@ -149,13 +175,19 @@ impl Resource for BakedImage {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let name = self.image.name();
         let is_listed = self.pulled().contains_key(&name);
-        let is_there = is_listed && !is_missing(cx, self.runtime, &name).await;
-        Ok(Status::current_if(is_there, ChangeKind::Other, "pull"))
+        let is_there = match self.runtime {
+            RuntimeName::Containerd => presence(cx, &name).await.is_ok_and(|held| held == Presence::Pinned),
+            RuntimeName::Docker => !is_missing(cx, self.runtime, &name).await,
+        };
+        Ok(Status::current_if(is_listed && is_there, ChangeKind::Other, "pull"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         let pull = self.downloads.pull(cx, &self.image)?;
         let digest = import_from_registry(cx, self.runtime, &pull, self.image.name()).await?;
+        if self.runtime == RuntimeName::Containerd {
+            pin(cx, &self.image.name()).await?;
+        }
         self.pulled().insert(self.image.name(), digest);
         Ok(())
     }

@@ -16,12 +16,13 @@ use super::image_list::ImageList;
 use super::layout::Store;
 use crate::component::check::Treatment;
 use crate::component::kubelet::unit::KUBELET;
-use crate::component::runtime::store::ctr;
+use crate::component::runtime::store::{ctr, pin};
 use crate::engine::context::Context;
 use crate::error::{Error, Result, ResultExt};
 use crate::fetch::cache;
 use crate::fetch::digest::Digest;
 use crate::fetch::registry::{Manifest, Writer};
+use crate::resource::artifact::manifest;
 use crate::retry::backoff::Backoff;
 use crate::spec::RuntimeName;
 use crate::sys::blocking;
@@ -170,6 +171,10 @@ async fn restore(cx: &Context, old: &Store, digest: &Digest, names: &[String]) -
     cx.system.run(&ctr().args(["images", "import"]).arg(archive.path()).slow()).await?;
     for other in others {
         cx.system.run(&ctr().args(["images", "tag", "--force", name, other])).await?;
+    }
+    let baked = manifest::Manifest::load(&cx.root).unwrap_or_default().images;
+    for name in names.iter().filter(|name| baked.contains_key(*name)) {
+        pin(cx, name).await?;
     }
     Ok(())
 }
