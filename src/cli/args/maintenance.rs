@@ -80,7 +80,7 @@ pub enum Maintenance {
     Etcd(Etcd),
     /// Write an archive for a support case, without secrets
     Logs {
-        /// A new file [default: nodeboot-HOST-TIME.tar.gz]
+        /// A new file, which is a zip archive if its name ends in .zip [default: nodeboot-HOST-TIME.tar.gz]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
         /// Read the disk of a node that is down, which is mounted here

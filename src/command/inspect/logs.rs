@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use flate2::Compression;
-use flate2::write::GzEncoder;
+use flate2::write::{DeflateEncoder, GzEncoder};
+use rawzip::time::UtcDateTime;
+use rawzip::{CompressionMethod, ZipArchiveWriter};
 use serde::Serialize;
 use tokio::task::JoinSet;
 
@@ -143,19 +145,32 @@ fn create(path: &Path) -> Result<File> {
         .map_err(|error| error.code(ExitCode::Input).remedy("Give --out a new name."))
 }
 
-/// Writes the members, scrubbed, below `directory` in a gzipped tar archive.
-fn write_archive<W: Write>(out: W, directory: &str, members: &[Member], secrets: &Redactor) -> std::io::Result<W> {
-    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
+/// Writes the members in a gzipped tar archive.
+fn write_tar(out: File, members: &[Member], now: u64) -> std::io::Result<File> {
     let mut archive = tar::Builder::new(GzEncoder::new(out, Compression::default()));
-    for member in members {
-        let text = secrets.scrub(&member.text);
+    for Member { name, text } in members {
         let mut header = tar::Header::new_gnu();
         header.set_mode(0o600);
         header.set_size(text.len() as u64);
         header.set_mtime(now);
-        archive.append_data(&mut header, format!("{directory}/{}", member.name), text.as_bytes())?;
+        archive.append_data(&mut header, name, text.as_bytes())?;
     }
     archive.into_inner()?.finish()
+}
+
+/// Writes the members in a zip archive, which is what `aks-engine get-logs` fetches.
+fn write_zip(out: File, members: &[Member], now: u64) -> Result<File, rawzip::Error> {
+    let mut archive = ZipArchiveWriter::new(out);
+    for Member { name, text } in members {
+        let file = archive.new_file(name).compression_method(CompressionMethod::DEFLATE).unix_permissions(0o600);
+        let (mut entry, config) = file.last_modified(UtcDateTime::from_unix(now.cast_signed())).start()?;
+        let mut writer = config.wrap(DeflateEncoder::new(&mut entry, Compression::default()));
+        writer.write_all(text.as_bytes())?;
+        let (encoder, checksum) = writer.finish()?;
+        encoder.finish()?;
+        entry.finish(checksum)?;
+    }
+    archive.finish()
 }
 
 /// The ends of the machine's files that go into the archive.
@@ -187,13 +202,25 @@ impl Archive {
         Ok(Self { file: create(&path)?, path, stem })
     }
 
-    /// Fills it with these members, scrubbed.
+    /// Fills it with these members, scrubbed: as a zip archive if its name says so, and otherwise as a tarball.
     pub fn write(self, mut members: Vec<Member>, secrets: &Redactor) -> Result<Bundle> {
         let Self { file, path, stem } = self;
         members.sort_by(|one, other| one.name.cmp(&other.name));
-        let written = blocking(|| write_archive(file, &stem, &members, secrets)?.sync_all());
+        let files = members.iter().map(|member| member.name.clone()).collect();
+        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
+        let written = blocking(|| {
+            for member in &mut members {
+                member.name = format!("{stem}/{}", member.name);
+                member.text = secrets.scrub(&member.text);
+            }
+            if path.extension().is_some_and(|kind| kind == "zip") {
+                write_zip(file, &members, now).map_err(std::io::Error::other)?.sync_all()
+            } else {
+                write_tar(file, &members, now)?.sync_all()
+            }
+        });
         written.with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Bundle { path, files: members.into_iter().map(|member| member.name).collect() })
+        Ok(Bundle { path, files })
     }
 }
 

@@ -14,9 +14,13 @@ use crate::resource::file::File;
 use crate::spec::node::Software;
 use crate::spec::{NetworkPlugin, paths};
 
-/// Adds the shell helpers, the marker of a finished image, Azure CNI and the registry credential provider.
+/// The script that `aks-engine get-logs` runs.
+const COLLECT_LOGS: &str = include_str!("../../../assets/collect-logs.sh");
+
+/// Adds the scripts, the marker of a finished image, Azure CNI and the registry credential provider.
 pub fn add(plan: &mut Builder<'_>, software: Software<'_>) -> Result<()> {
     plan.default_file(Phase::Files, File::new(paths::script("provision_source.sh"), HELPERS).mode(0o744));
+    plan.default_file(Phase::Files, File::new(paths::script("collect-logs.sh"), COLLECT_LOGS).mode(0o744));
     plan.default_file(Phase::Files, File::new(IMAGE_MARKER, format!("See {}\n", manifest::PATH)));
     if software.spec.network.plugin != NetworkPlugin::Azure {
         let source = source_or(&software.spec.artifacts.azure_cni, &software.components.azure_cni_url())?;
