@@ -1,4 +1,5 @@
-# Bakes a managed image on Azure. `az disk grant-access` on a disk made from it gives the VHD, for Azure Stack Hub.
+# Bakes an image for aks-engine on Azure, as a version in a compute gallery. A disk can be made from that, and so a
+# VHD for Azure Stack Hub; none can be made from a managed image. docs/images.md has the steps.
 
 packer {
   required_plugins {
@@ -16,7 +17,23 @@ variable "binary" {
 
 variable "resource_group" {
   type        = string
-  description = "Where the builder runs and the image is kept"
+  description = "Where the builder runs and the gallery is"
+}
+
+variable "gallery" {
+  type        = string
+  description = "A compute gallery that exists"
+}
+
+variable "image_name" {
+  type        = string
+  description = "An image definition in it: Linux, generalized, generation 1"
+  default     = "nodeboot"
+}
+
+variable "image_version" {
+  type        = string
+  description = "The new version, as three numbers such as 1.0.0"
 }
 
 variable "kubernetes_versions" {
@@ -26,20 +43,22 @@ variable "kubernetes_versions" {
 variable "settings" {
   type        = list(string)
   description = "Each PATH=VALUE, as for --set"
-  default = [
-    "kubernetes.imageBase=microsoft",
-    "packages.stockImage=true",
-    "packages.vendorRepository=https://packages.microsoft.com",
-  ]
+  default     = []
 }
 
 source "azure-arm" "node" {
-  use_azure_cli_auth                = true
-  build_resource_group_name         = var.resource_group
-  managed_image_resource_group_name = var.resource_group
-  managed_image_name                = "nodeboot-${formatdate("YYYYMMDD-hhmm", timestamp())}"
-  os_type                           = "Linux"
-  vm_size                           = "Standard_D2s_v5"
+  use_azure_cli_auth        = true
+  build_resource_group_name = var.resource_group
+  os_type                   = "Linux"
+  os_disk_size_gb           = 30
+  vm_size                   = "Standard_D2s_v5"
+
+  shared_image_gallery_destination {
+    resource_group = var.resource_group
+    gallery_name   = var.gallery
+    image_name     = var.image_name
+    image_version  = var.image_version
+  }
 
   # Generation 1, which is all that Azure Stack Hub runs.
   image_publisher = "Canonical"
@@ -64,7 +83,7 @@ build {
       "systemctl stop walinuxagent",
       "install /tmp/nodeboot /usr/local/bin/ && rm /tmp/nodeboot",
       "userdel --force --remove \"$SUDO_USER\" || true",
-      "nodeboot bake --seal --kubernetes-version ${join(",", var.kubernetes_versions)} ${join(" ", formatlist("--set '%s'", var.settings))}",
+      "nodeboot bake --preset aks-engine --seal --kubernetes-version ${join(",", var.kubernetes_versions)} ${join(" ", formatlist("--set '%s'", var.settings))}",
     ]
   }
 }
