@@ -19,6 +19,16 @@ pub const OLDEST_PROVISIONED: u32 = 14;
 /// What `config init` takes when it is given none.
 pub const DEFAULT_VERSION: &str = "1.35.0";
 
+/// The versions that today's aks-engine names unless an API model names others, and so has on its image.
+pub mod aks_engine {
+    pub const ETCD: &str = "3.3.25";
+    pub const CONTAINERD: &str = "1.6.36";
+    /// Its scripts install this one beside [`CONTAINERD`]. No variable names it.
+    pub const RUNC: &str = "1.1.14";
+    pub const CNI_PLUGINS: &str = "0.9.1";
+    pub const AZURE_CNI: &str = "1.4.59";
+}
+
 /// The images and default values of one Kubernetes version, by name.
 #[derive(Clone, Debug, Serialize)]
 pub struct Components {

@@ -90,3 +90,8 @@ pub fn unit(name: &str) -> PathBuf {
 pub fn admin_kubeconfig(user: &str, home: Option<&Path>) -> PathBuf {
     home.map_or_else(|| Path::new("/home").join(user), Path::to_owned).join(".kube/config")
 }
+
+/// The link that has a unit start at each boot.
+pub fn enabled_link(name: &str) -> PathBuf {
+    unit(&format!("multi-user.target.wants/{name}"))
+}

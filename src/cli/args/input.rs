@@ -14,7 +14,7 @@ use crate::command::import::kube_env::Place;
 use crate::command::load::Inputs;
 use crate::input::Variables;
 use crate::order::phase::{Phase, Selection};
-use crate::plans::image::Extras;
+use crate::plans::image::{Extras, Preset};
 use crate::secret::Url;
 use crate::spec::{Span, Version, WaitFor};
 
@@ -145,6 +145,9 @@ pub struct Bake {
     /// Once for each version [default: the input's]
     #[arg(long = "kubernetes-version", value_name = "VERSION", value_delimiter = ',', value_parser = version)]
     versions: Vec<Version>,
+    /// Hold what that generator's clusters need: its etcd, containerd and runc, and the images of its add-ons
+    #[arg(long, value_name = "NAME", conflicts_with = "generic")]
+    preset: Option<Preset>,
     /// A further container image to hold
     #[arg(long = "image", value_name = "IMAGE")]
     images: Vec<String>,
@@ -168,8 +171,8 @@ pub struct Bake {
 }
 
 impl From<Bake> for bake::Request {
-    fn from(Bake { versions, images, root, seal, keep_cloud_init, generic, deadline, input }: Bake) -> Self {
-        let extras = Extras { keeps_cloud_init: keep_cloud_init, is_generic: generic, images };
+    fn from(Bake { versions, preset, images, root, seal, keep_cloud_init, generic, deadline, input }: Bake) -> Self {
+        let extras = Extras { keeps_cloud_init: keep_cloud_init, is_generic: generic, preset, images };
         Self { inputs: input.into(), versions, extras, root, seals: seal, deadline: deadline.0 }
     }
 }

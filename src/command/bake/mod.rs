@@ -1,8 +1,11 @@
 //! `bake`: prepares an image, on the builder itself or on a tree.
 
+mod preset;
 mod runtime;
 mod seal;
 mod specs;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -101,7 +104,7 @@ async fn bake_here(request: &Request, given: &Spec, observer: Arc<dyn Observer>)
     // An image that was baked before is added to. Without a usable manifest, all is installed anew.
     let mut manifest = Manifest::load(&root).unwrap_or_default();
     let pulled = Arc::new(Mutex::new(std::mem::take(&mut manifest.images)));
-    for config in configs(&request.versions, given, &facts)? {
+    for config in configs(&request.versions, given, request.extras.preset, &facts)? {
         let ImagePlan { software, images } =
             crate::plans::image::plan(&config, &facts, &secrets, &request.extras, &pulled)?;
         manifest.lend_receipts(&root)?;

@@ -14,6 +14,38 @@ use crate::resource::file::File;
 use crate::spec::node::Software;
 use crate::spec::{NetworkPlugin, paths};
 
+/// The components of the add-ons that a cluster has unless its API model turns them off.
+///
+/// On Azure Stack the disk driver is installed afterwards, from a chart that names the same images.
+pub const DEFAULT_ADDONS: &[&str] = &[
+    "azuredisk-csi",
+    "coredns-autoscaler",
+    "csi-attacher",
+    "csi-node-driver-registrar",
+    "csi-provisioner",
+    "csi-resizer",
+    "csi-snapshot-controller",
+    "csi-snapshotter",
+    "ip-masq-agent",
+    "livenessprobe",
+    "metrics-server",
+];
+/// Those of the add-ons for network policy, identities, KMS, Azure Policy, autoscaling and GPUs.
+pub const OPTIONAL_ADDONS: &[&str] = &[
+    "azure-kms-provider",
+    "azure-npm-daemonset",
+    "azure-policy",
+    "calico-cluster-proportional-autoscaler",
+    "calico-cni",
+    "calico-node",
+    "calico-typha",
+    "cluster-autoscaler",
+    "gatekeeper",
+    "mic",
+    "nmi",
+    "nvidia-device-plugin",
+];
+
 /// The script that `aks-engine get-logs` runs.
 const COLLECT_LOGS: &str = include_str!("../../../assets/collect-logs.sh");
 

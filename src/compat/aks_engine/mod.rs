@@ -9,6 +9,7 @@ mod placeholders;
 mod scripts;
 
 use crate::builder::Builder;
+use crate::component::os::audit;
 use crate::engine::plan::Point;
 use crate::engine::step::StepName;
 use crate::error::Result;
@@ -44,8 +45,7 @@ pub fn add_steps(plan: &mut Builder<'_>, node: &Node) -> Result<()> {
 pub fn purge_auditd(plan: &mut Builder<'_>, spec: &Spec, installed: Point) {
     let is_unwanted = spec.has(Capability::PurgeAuditd) && !spec.system.auditd;
     if is_unwanted && plan.facts.is_first_run() && plan.facts.os.id == "ubuntu" {
-        let is_gone = SkipIf::when(|root| !root.exists("/sbin/auditd"));
-        let purge = Maintenance::new(Operation::Purge("auditd".into()), is_gone);
+        let purge = Maintenance::new(Operation::Purge("auditd".into()), SkipIf::when(audit::is_off));
         plan.add(Phase::Packages, StepName::task("purge-auditd", "auditd"), purge)
             .between(installed, Barrier::Packaged);
     }

@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod apt;
+pub mod audit;
 pub mod checks;
 pub mod disks;
 pub mod file_systems;

@@ -10,8 +10,10 @@ use crate::fetch::archive::{Member, Selection};
 use crate::order::phase::Phase;
 use crate::resource::artifact::{Artifact, Shape};
 use crate::resource::command::SkipIf;
+use crate::resource::file::File;
 use crate::resource::package::{Group, Repository, SourceList};
-use crate::spec::{Capability, RuntimeName, Source, Spec, Version};
+use crate::spec::catalogue::aks_engine;
+use crate::spec::{Capability, RuntimeName, Source, Spec, Version, paths};
 
 /// The packages that containerd and runc may have come in: Microsoft's, the distribution's and Docker's.
 const CONTAINERD_PACKAGES: [&str; 5] = ["moby-containerd", "moby-runc", "containerd", "runc", "containerd.io"];
@@ -62,6 +64,12 @@ pub fn add_tarball(plan: &mut Builder<'_>, spec: &Spec) {
         already: has_containerd(spec, plan.facts),
     };
     plan.install(Phase::Artifacts, artifact, ExitCode::ContainerdDownload);
+}
+
+/// Adds the unit of a containerd from a tarball, which brings none that fits.
+pub fn add_unit(plan: &mut Builder<'_>) {
+    let unit = include_str!("../../../units/containerd.service");
+    plan.default_file(Phase::Runtime, File::new(paths::unit("containerd.service"), unit));
 }
 
 /// The packages of the runtime, and Kata's.
@@ -150,10 +158,18 @@ fn moby_packages(spec: &Spec, facts: &Facts) -> Vec<Group> {
             groups.push(group(vec![containerd], has_containerd(spec, facts)));
         }
         if !is_brought("runc") {
-            groups.push(group(vec!["moby-runc".into()], SkipIf::Found("runc")));
+            groups.push(group(vec![moby_runc(runtime.containerd_version.as_ref())], SkipIf::Found("runc")));
         }
     }
     groups
+}
+
+/// The runc that aks-engine pairs with its containerd. Any other containerd gets the newest.
+fn moby_runc(containerd: Option<&Version>) -> String {
+    if containerd.is_some_and(|version| version.release() == aks_engine::CONTAINERD) {
+        return format!("moby-runc={}*", aks_engine::RUNC);
+    }
+    "moby-runc".into()
 }
 
 fn pinned(package: &str, version: Option<&Version>) -> String {

@@ -16,10 +16,9 @@ use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
 use crate::resource::account::UserAccount;
 use crate::resource::command::{RunCommands, SkipIf};
-use crate::resource::file::File;
 use crate::resource::service::{Disabled, Service};
 use crate::spec::node::Node;
-use crate::spec::{Capability, RuntimeName, paths};
+use crate::spec::{Capability, RuntimeName};
 use crate::sys::process::Command;
 
 /// Adds the runtime's files and its start. It returns the step that starts it.
@@ -69,8 +68,7 @@ fn add_containerd(plan: &mut Builder<'_>, node: &Node, mut service: Service) -> 
     let is_first_run = plan.facts.is_first_run();
     config::add_mirrors(plan, &node.spec)?;
     if source::tarball(&node.spec, plan.facts).is_some() {
-        let unit = include_str!("../../../units/containerd.service");
-        plan.default_file(Phase::Runtime, File::new(paths::unit("containerd.service"), unit));
+        source::add_unit(plan);
         service = service.reads([plan.facts.os.binary_directory("/usr/local/bin").join("containerd")]);
     }
     let started = start(plan, node, service);

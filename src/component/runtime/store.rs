@@ -150,9 +150,18 @@ pub async fn import_from_registry(cx: &Context, runtime: RuntimeName, pull: &Pul
 /// The digest of each image that has been baked in.
 pub type Pulled = Arc<Mutex<BTreeMap<String, Digest>>>;
 
+/// Whether an image is of use without a container image.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    Required,
+    /// Most clusters do not run it, so a failure to pull it is a warning.
+    Optional,
+}
+
 /// An image from its registry, with every digest verified. containerd pins it, which Docker cannot do.
 pub struct BakedImage {
     image: Image,
+    need: Need,
     runtime: RuntimeName,
     downloads: Arc<Downloads>,
     pulled: Pulled,
@@ -160,9 +169,15 @@ pub struct BakedImage {
 
 impl BakedImage {
     /// The image `name`, whose digest goes into `pulled`. It fails if that is not an image's name.
-    pub fn new(name: &str, runtime: RuntimeName, downloads: &Arc<Downloads>, pulled: &Pulled) -> Result<Self> {
+    pub fn new(
+        name: &str,
+        need: Need,
+        runtime: RuntimeName,
+        downloads: &Arc<Downloads>,
+        pulled: &Pulled,
+    ) -> Result<Self> {
         let image = name.parse::<Image>().map_err(|reason| Error::input(format!("{name}: {reason}")))?;
-        Ok(Self { image, runtime, downloads: downloads.clone(), pulled: pulled.clone() })
+        Ok(Self { image, need, runtime, downloads: downloads.clone(), pulled: pulled.clone() })
     }
 
     fn pulled(&self) -> MutexGuard<'_, BTreeMap<String, Digest>> {
@@ -184,7 +199,14 @@ impl Resource for BakedImage {
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         let pull = self.downloads.pull(cx, &self.image)?;
-        let digest = import_from_registry(cx, self.runtime, &pull, self.image.name()).await?;
+        let digest = match import_from_registry(cx, self.runtime, &pull, self.image.name()).await {
+            Ok(digest) => digest,
+            Err(error) if self.need == Need::Optional => {
+                cx.reporter.warn(format!("is left out: {error}"));
+                return Ok(());
+            }
+            Err(error) => return Err(error),
+        };
         if self.runtime == RuntimeName::Containerd {
             pin(cx, &self.image.name()).await?;
         }
