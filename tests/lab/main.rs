@@ -5,6 +5,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod aks_engine_image;
 mod bake;
 mod bench;
 mod care;

@@ -1,5 +1,6 @@
 //! What needs a real kernel, udev and a power switch: `make test-vm`.
 
+mod audit;
 mod first_boot;
 mod modules;
 mod power;
