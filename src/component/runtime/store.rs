@@ -183,34 +183,43 @@ impl BakedImage {
     fn pulled(&self) -> MutexGuard<'_, BTreeMap<String, Digest>> {
         self.pulled.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// Whether an earlier bake has pulled it, and the runtime has not lost it.
+    async fn is_there(&self, cx: &Context) -> bool {
+        let name = self.image.name();
+        let is_listed = self.pulled().contains_key(&name);
+        is_listed && !is_missing(cx, self.runtime, &name).await
+    }
 }
 
 #[async_trait]
 impl Resource for BakedImage {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        let name = self.image.name();
-        let is_listed = self.pulled().contains_key(&name);
-        let is_there = match self.runtime {
-            RuntimeName::Containerd => presence(cx, &name).await.is_ok_and(|held| held == Presence::Pinned),
-            RuntimeName::Docker => !is_missing(cx, self.runtime, &name).await,
-        };
-        Ok(Status::current_if(is_listed && is_there, ChangeKind::Other, "pull"))
+        if !self.is_there(cx).await {
+            return Ok(Status::differs(ChangeKind::Other, "pull"));
+        }
+        let lacks_pin = self.runtime == RuntimeName::Containerd
+            && presence(cx, &self.image.name()).await.is_ok_and(|held| held == Presence::Unpinned);
+        Ok(Status::current_if(!lacks_pin, ChangeKind::Other, "pin"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
-        let pull = self.downloads.pull(cx, &self.image)?;
-        let digest = match import_from_registry(cx, self.runtime, &pull, self.image.name()).await {
-            Ok(digest) => digest,
-            Err(error) if self.need == Need::Optional => {
-                cx.reporter.warn(format!("is left out: {error}"));
-                return Ok(());
-            }
-            Err(error) => return Err(error),
-        };
-        if self.runtime == RuntimeName::Containerd {
-            pin(cx, &self.image.name()).await?;
+        let name = self.image.name();
+        if !self.is_there(cx).await {
+            let pull = self.downloads.pull(cx, &self.image)?;
+            let digest = match import_from_registry(cx, self.runtime, &pull, name.clone()).await {
+                Ok(digest) => digest,
+                Err(error) if self.need == Need::Optional => {
+                    cx.reporter.warn(format!("is left out: {error}"));
+                    return Ok(());
+                }
+                Err(error) => return Err(error),
+            };
+            self.pulled().insert(name.clone(), digest);
         }
-        self.pulled().insert(self.image.name(), digest);
+        if self.runtime == RuntimeName::Containerd {
+            pin(cx, &name).await?;
+        }
         Ok(())
     }
 }
