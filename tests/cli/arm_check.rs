@@ -211,6 +211,17 @@ fn a_location_that_is_given_is_no_longer_unknown() {
 }
 
 #[test]
+fn an_old_generators_test_of_the_network_is_no_setting_and_its_host_is_listed() {
+    let test = "retrycmd_if_failure() { r=$1; w=$2; t=$3; shift && shift && shift; for i in $(seq 1 $r); \
+        do timeout $t ${@}; [ $? -eq 0  ] && break || if [ $i -eq $r ]; then return 1; else sleep $w; fi; done }; \
+        ERR_OUTBOUND_CONN_FAIL=50; retrycmd_if_failure 50 1 3 nc -vz probed.test 443 || exit $ERR_OUTBOUND_CONN_FAIL;";
+    let scratch = Template::new().save();
+    scratch
+        .write("template.json", scratch.read("template.json").replace("$(hostname);", &format!("$(hostname); {test}")));
+    assert!(purposes(&check(&scratch, "--output json").exits(0).json(), "probed.test").contains("test of the network"));
+}
+
+#[test]
 fn a_template_with_nothing_to_check_is_refused() {
     let scratch = Template::new().save();
     scratch.run("arm check template.json").exits(2).reports("parameters.caPrivateKey: is not given");

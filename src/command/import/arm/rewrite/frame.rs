@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::command::import::arm::extension::SCRIPT;
+use crate::command::import::arm::extension::{RETRY, SCRIPT};
 use crate::error::{Error, Result};
 use crate::input::arm::expression::{self, Call, Expression};
 use crate::input::arm::json;
@@ -17,9 +17,6 @@ pub const LOG: &str = "/var/log/azure/cluster-provision.log";
 pub const SCRIPT_WAIT: &str = "for i in $(seq 1 1200); do grep -Fq \"EOF\" /opt/azure/containers/provision.sh && break; \
     if [ $i -eq 1200 ]; then exit 100; else sleep 1; fi; done; ";
 const GREETING: &str = "echo $(date),$(hostname);";
-/// The function with which generators until 2020 first tried whether a registry answers.
-pub const RETRY: &str = "retrycmd_if_failure() { r=$1; w=$2; t=$3; shift && shift && shift; for i in $(seq 1 $r); \
-    do timeout $t ${@}; [ $? -eq 0  ] && break || if [ $i -eq $r ]; then return 1; else sleep $w; fi; done };";
 /// What stands for a value that the template alone does not give. It will do as a value and as a whole assignment.
 const PLACEHOLDER: &str = "X=x";
 const MAX_DEPTH: usize = 16;

@@ -2,6 +2,7 @@ use serde_json::json;
 
 use super::frame::SCRIPT_WAIT as WAIT;
 use super::*;
+use crate::command::import::arm::extension::RETRY;
 use crate::fetch::digest::Algorithm;
 
 const RUN: &str = r#"/usr/bin/nohup /bin/bash -c "/bin/bash /opt/azure/containers/provision.sh >> /var/log/azure/cluster-provision.log 2>&1""#;
@@ -123,7 +124,7 @@ fn what_a_variable_adds_is_seen_too() {
 
 #[test]
 fn the_generators_own_test_of_the_network_stays_and_its_background_run_is_warned_of() {
-    let test = format!("{} ERR_A=50; retrycmd_if_failure 50 1 3 nc -vz a.test 443 || exit $ERR_A; ", frame::RETRY);
+    let test = format!("{} ERR_A=50; retrycmd_if_failure 50 1 3 nc -vz a.test 443 || exit $ERR_A; ", RETRY);
     let command = format!("{test}{WAIT}A=1 {}", RUN.replace("2>&1", "2>&1 &"));
     let result = rewrite_text(&template(&command, &json!({})), None).unwrap();
     assert!(command_of(&result.template).starts_with(&format!("{test}A=1 ")));
