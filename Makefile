@@ -72,6 +72,8 @@ lint:
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test lab -- -D warnings
 	shellcheck $(SCRIPTS)
+	ruff check --no-cache packaging
+	mypy --strict --cache-dir /dev/null packaging/*.py
 	packaging/check-dependencies
 
 root:

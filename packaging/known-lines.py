@@ -73,6 +73,11 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
+def constant(value: re.Match[str]) -> str:
+    """The text of a value that never varies. Any other is left as it is."""
+    return CONSTANTS.get(value[1], value[0])
+
+
 def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
@@ -80,7 +85,7 @@ def main() -> None:
     for clone in sys.argv[1:]:
         for template in templates(clone):
             template = CONTROL.sub("", template)
-            template = re.sub(r"\{\{(\w+) ?\}\}", lambda value: CONSTANTS.get(value[1], value[0]), template)
+            template = re.sub(r"\{\{(\w+) ?\}\}", constant, template)
             for line in template.splitlines():
                 line = " ".join(line.split())
                 if line and not line.startswith("#"):
