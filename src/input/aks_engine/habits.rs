@@ -86,11 +86,10 @@ impl Habits {
         let is_of_2019 = cloud.is_some();
         let is_stack = cloud.is_some_and(|name| name.eq_ignore_ascii_case(Azure::STACK));
         let has_calico = variables.raw("NETWORK_POLICY").is_some_and(|policy| policy.eq_ignore_ascii_case("calico"));
-        let azure_cni_mode = if is_of_2019 {
-            has_calico.then_some(AzureCniMode::Transparent)
-        } else {
-            variables.choice("NETWORK_MODE").or(Some(AzureCniMode::Transparent))
-        };
+        // Only the generators that leave the plugin's own mode alone have this variable.
+        let leaves_mode = is_of_2019 || variables.has("IS_IPV6_DUALSTACK_FEATURE_ENABLED");
+        let usual_mode = (has_calico || !leaves_mode).then_some(AzureCniMode::Transparent);
+        let azure_cni_mode = if is_of_2019 { usual_mode } else { variables.choice("NETWORK_MODE").or(usual_mode) };
         let has_plugin = is_of_2019 && variables.has("KMS_PROVIDER_VAULT_NAME") && variables.flag("MASTER_NODE");
         let is_started = |unit: &StartedUnit| match unit.name {
             KMS_UNIT => has_plugin || run.reaches(unit.command),

@@ -38,6 +38,13 @@ fn without_the_main_script_any_function_may_be_called() {
 }
 
 #[test]
+fn without_the_scripts_only_an_older_command_leaves_azure_cnis_own_mode() {
+    let mode = |variables| spec_of(variables, &[]).network.azure_cni.mode;
+    assert_eq!(mode("NETWORK_MODE= IS_IPV6_DUALSTACK_FEATURE_ENABLED=false"), None);
+    assert_eq!(mode("NETWORK_MODE="), Some(AzureCniMode::Transparent));
+}
+
+#[test]
 fn azure_cnis_settings_follow_the_conditions_around_them() {
     let script = r#"
         if [ "$IS_IPV6_DUALSTACK_FEATURE_ENABLED" = true ]; then
