@@ -20,6 +20,12 @@ fn a_later_entry_replaces_a_file_or_adds_to_it() {
 }
 
 #[test]
+fn an_end_marker_within_a_binary_value_is_not_part_of_it() {
+    let (config, _) = parsed("write_files:\n- path: /a\n  content: !!binary |\n    b25l\n\n    #EOF\n");
+    assert_eq!(config.files[0].text(), "one");
+}
+
+#[test]
 fn a_mode_without_its_leading_zero_is_decimal_and_is_warned_of() {
     let (config, problems) = parsed(
         "write_files: [{path: /a, permissions: 0644}, {path: /b, permissions: '644'}, {path: /c, permissions: 644}]",

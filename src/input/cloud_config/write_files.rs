@@ -129,9 +129,15 @@ fn source(entry: &Value) -> Result<RemoteSource> {
     Ok(RemoteSource { url, headers, has_fallback: !entry["content"].is_null() })
 }
 
+/// The bytes of a `!!binary` value, without the `#EOF` lines that aks-engine 0.43 lets slip into some.
+fn binary(text: &str) -> Result<Vec<u8>> {
+    let base64: String = text.lines().filter(|line| line.trim() != "#EOF").collect();
+    Ok(decode::base64(base64.as_bytes())?)
+}
+
 fn decoded(content: Option<&yaml::Scalar>, encoding: &Value, room: usize) -> Result<Vec<u8>> {
     let bytes = match content {
-        Some(content) if content.is_binary() => decode::base64(content.text().as_bytes())?,
+        Some(content) if content.is_binary() => binary(content.text())?,
         Some(content) => content.text().into(),
         None => Vec::new(),
     };
