@@ -26,6 +26,7 @@ use self::habits::{Habits, StartedUnit};
 pub use self::installed::Found;
 use self::run::Scripts;
 use self::variables::CseVariables;
+pub use self::variables::RETRY;
 use super::cloud_config::CloudConfig;
 use super::reader::Reader;
 use super::{cloud_config, file};

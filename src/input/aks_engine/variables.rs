@@ -7,6 +7,10 @@ use crate::input::reader::Reader;
 use crate::input::shell::{self, Statement};
 use crate::spec::Problems;
 
+/// The function with which generators until 2020 first tried whether a registry answers.
+pub const RETRY: &str = "retrycmd_if_failure() { r=$1; w=$2; t=$3; shift && shift && shift; for i in $(seq 1 $r); \
+    do timeout $t ${@}; [ $? -eq 0  ] && break || if [ $i -eq $r ]; then return 1; else sleep $w; fi; done };";
+
 /// Variables that the scripts ignore too, that only their conditions read, or whose facts come from the custom data.
 const UNUSED: [&str; 13] = [
     "GPU_NODE",
@@ -56,6 +60,8 @@ impl CseVariables {
     ///
     /// `None` if it has none, or if a shell would not see them as they were meant. Errors are noted under `place`.
     pub fn from_command(text: &str, place: &str, problems: &mut Problems) -> Option<Self> {
+        // The variables of the generator's test of the network are no settings.
+        let text = &text.replace(&format!("{RETRY} ERR_OUTBOUND_CONN_FAIL=50;"), "");
         let statements = problems.take(place, shell::parse(text))?;
         if passes_arguments(&statements) {
             let cause = "gives provision.sh its settings as arguments, as acs-engine did, which is too old";
@@ -135,6 +141,13 @@ mod tests {
         for text in ["echo $(date); A='x y' B= /usr/bin/nohup bash -c \"a >> log\"", "A=\"x y\"\nB=\n"] {
             assert_eq!(read(text), (Some(expected.clone()), Vec::new()), "{text}");
         }
+    }
+
+    #[test]
+    fn the_old_test_of_the_network_sets_nothing() {
+        let test =
+            "ERR_OUTBOUND_CONN_FAIL=50; retrycmd_if_failure 50 1 3 nc -vz a.test 443 || exit $ERR_OUTBOUND_CONN_FAIL";
+        assert_eq!(read(&format!("echo; {RETRY} {test}; A=1 run")), read("A=1 run"));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use tempfile::TempDir;
 use super::hosts;
 use super::report::{Examination, Findings, Verdict};
 use crate::command::CommandError;
-use crate::command::import::arm::extension::{MAX_COMMAND, OUR_CALL, RETRY, SCRIPT};
+use crate::command::import::arm::extension::{MAX_COMMAND, OUR_CALL, SCRIPT};
 use crate::command::load::{Inputs, Loaded, Purpose, load_from};
 use crate::error::{Result, ResultExt};
 use crate::facts::{Facts, Running};
@@ -86,10 +86,8 @@ impl Examiner {
         custom_data: &Secret,
         problems: &mut Problems,
     ) -> Option<Loaded> {
-        // The variables of the generator's test of the network never reach nodeboot.
-        let command = script.command.expose().replace(&format!("{RETRY} ERR_OUTBOUND_CONN_FAIL=50;"), "");
         let inputs = Inputs {
-            variables: Some(Variables::Text(Secret::new(command))),
+            variables: Some(Variables::Text(script.command.clone())),
             custom_data_text: Some(custom_data.clone()),
             hostname: Some(hostname.into()),
             node_ip: machine.address,

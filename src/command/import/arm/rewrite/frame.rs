@@ -5,8 +5,9 @@
 
 use serde_json::Value;
 
-use crate::command::import::arm::extension::{RETRY, SCRIPT};
+use crate::command::import::arm::extension::SCRIPT;
 use crate::error::{Error, Result};
+use crate::input::aks_engine::RETRY;
 use crate::input::arm::expression::{self, Call, Expression};
 use crate::input::arm::json;
 use crate::input::shell::{self, Statement, Word};

@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::frame::SCRIPT_WAIT as WAIT;
 use super::*;
-use crate::command::import::arm::extension::RETRY;
 use crate::fetch::digest::Algorithm;
+use crate::input::aks_engine::RETRY;
 
 const RUN: &str = r#"/usr/bin/nohup /bin/bash -c "/bin/bash /opt/azure/containers/provision.sh >> /var/log/azure/cluster-provision.log 2>&1""#;
 
