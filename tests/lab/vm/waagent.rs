@@ -138,7 +138,7 @@ impl<'a> Deployment<'a> {
     /// A script for a master, which succeeds once this VM is a Ready node.
     fn is_ready(&self) -> String {
         format!(
-            "kubectl --kubeconfig /var/lib/kubelet/kubeconfig wait --for condition=Ready --timeout 1s node/{}",
+            "kubectl --kubeconfig /var/lib/kubelet/kubeconfig wait --for condition=Ready --timeout 30s node/{}",
             self.hostname
         )
     }
