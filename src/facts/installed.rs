@@ -29,6 +29,8 @@ pub struct Installed {
     pub admin_home: Option<PathBuf>,
     /// The machine is from an image that was made for nodes, by `bake` or by aks-engine.
     pub is_baked: bool,
+    /// That image is one of `bake`'s.
+    pub is_baked_by_us: bool,
     pub runs_docker: bool,
     pub has_cloud_init: bool,
     pub has_chrony: bool,
@@ -55,6 +57,7 @@ impl Installed {
             admin_home: None,
             has_acr_provider: false,
             is_baked: root.exists(IMAGE_MARKER) || root.exists(IMAGE_MANIFEST),
+            is_baked_by_us: root.exists(IMAGE_MANIFEST),
             runs_docker: root.exists("/run/docker.pid"),
             has_cloud_init: cloud_init::is_present(root),
             has_chrony: root.exists("/usr/sbin/chronyd"),

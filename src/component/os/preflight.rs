@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
-use super::warnings::PreflightWarnings;
+use super::warnings::{PreflightWarnings, departures};
 use crate::builder::Builder;
 use crate::builder::locations::url;
 use crate::component::change::guards::partial::UnlessOnlyChecked;
@@ -35,7 +35,7 @@ pub fn add(plan: &mut Builder<'_>, node: &Node) {
 
     let warnings = PreflightWarnings {
         resolver: node.spec.kubelet.setting("resolv-conf", "resolvConf"),
-        named_resolver: node.given.kubelet.setting("resolv-conf", "resolvConf"),
+        departures: departures(node, plan.facts),
         own_address: node.etcd_member().and_then(|member| member.address),
         peers: etcd_peer_addresses(node),
     };

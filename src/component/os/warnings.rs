@@ -7,8 +7,9 @@ use nix::sys::statvfs::statvfs;
 
 use crate::engine::context::Context;
 use crate::error::Result;
-use crate::facts::{RESOLVED_UPSTREAM, source_towards};
+use crate::facts::{Facts, RESOLVED_UPSTREAM, source_towards};
 use crate::resource::wait::Probe;
+use crate::spec::node::Node;
 use crate::sys::blocking;
 
 const MIN_FREE_BYTES: u64 = 1 << 30;
@@ -18,8 +19,8 @@ const MIN_FREE_INODES: u64 = 10_000;
 pub struct PreflightWarnings {
     /// The file that the kubelet is told to give to pods. An empty name turns that off.
     pub resolver: Option<String>,
-    /// The file that the input names for that, which the machine may not have.
-    pub named_resolver: Option<String>,
+    /// What is done otherwise than the input says, because of what this machine is.
+    pub departures: Vec<String>,
     /// The address that etcd's peers know this member by.
     pub own_address: Option<IpAddr>,
     /// The addresses of etcd's other members.
@@ -32,9 +33,6 @@ impl PreflightWarnings {
         let resolver = self.resolver.as_deref().unwrap_or(usual);
         if resolver.is_empty() {
             return;
-        }
-        if let Some(named) = self.named_resolver.as_deref().filter(|named| *named != resolver) {
-            cx.reporter.warn(format!("this machine has no {named}, so pods are given {resolver}"));
         }
         // A file that cannot be read names no server, which is what the warning says.
         let text = cx.root.text(resolver).unwrap_or_default();
@@ -71,11 +69,31 @@ fn check_free_space(cx: &Context) {
 #[async_trait]
 impl Probe for PreflightWarnings {
     async fn look(&self, cx: &Context) -> Result<()> {
+        for departure in &self.departures {
+            cx.reporter.warn(departure);
+        }
         self.check_resolver(cx);
         check_free_space(cx);
         self.check_routes(cx);
         Ok(())
     }
+}
+
+/// Says where the defaults have overruled the input. See [`PreflightWarnings::departures`].
+pub fn departures(node: &Node, facts: &Facts) -> Vec<String> {
+    let mut departures = Vec::new();
+    if let Some(named) = node.given.kubelet.flags.value("resolv-conf")
+        && let Some(used) = node.spec.kubelet.flags.value("resolv-conf")
+        && named != used
+    {
+        departures.push(format!("this machine has no {named}, so pods are given {used}"));
+    }
+    if facts.is_first_run() && node.given.packages.upgrade_on_first_boot && !node.spec.packages.upgrade_on_first_boot {
+        departures.push(
+            "a baked image is not upgraded at its first boot, whatever runUnattendedUpgradesOnBootstrap says".into(),
+        );
+    }
+    departures
 }
 
 /// The DNS servers that the text of a `resolv.conf` names.
@@ -96,7 +114,7 @@ mod tests {
         }
         let probe = PreflightWarnings {
             resolver: resolver.map(Into::into),
-            named_resolver: None,
+            departures: Vec::new(),
             own_address: None,
             peers: Vec::new(),
         };

@@ -34,6 +34,8 @@ pub fn complete(given: &Spec, facts: &Facts) -> Spec {
         spec.network.firewall_rules.extend(firewall::pod_network_rules(&given.network));
     } else {
         kubelet::replace_absent_resolver(&mut spec, facts);
+        // aks-engine asks for this by default on Azure, and a node of our image is to need no apt.
+        spec.packages.upgrade_on_first_boot &= !facts.installed.is_baked_by_us;
     }
     kubelet::merge_settings_into_flags(&mut spec);
     proxy::add_exceptions(&mut spec, facts);

@@ -23,6 +23,18 @@ fn systemd_resolveds_file_is_replaced_only_on_a_node_that_has_no_such_service() 
 }
 
 #[test]
+fn only_aks_engines_upgrade_at_first_boot_is_left_out_and_only_on_our_own_image() {
+    let upgrades = |manifests: &str, is_baked_by_us: bool| {
+        let mut machine = facts();
+        machine.installed.is_baked_by_us = is_baked_by_us;
+        complete(&master(&[manifests, "packages.upgradeOnFirstBoot=true"]), &machine).packages.upgrade_on_first_boot
+    };
+    assert!(!upgrades("manifests=given", true));
+    assert!(upgrades("manifests=given", false));
+    assert!(upgrades("role=master", true));
+}
+
+#[test]
 fn the_cgroup_driver_follows_the_kubelets_flag_and_then_the_machine() {
     for (settings, has_cgroup_v1, driver) in [
         (&[][..], false, CgroupDriver::Systemd),
