@@ -70,10 +70,16 @@ impl CseVariables {
         }
         let mut values = BTreeMap::new();
         let mut ends_with_program = false;
+        let mut previous_name = place;
         for statement in &statements {
             let assignments: Vec<_> = statement.words.iter().map_while(shell::Word::assignment).collect();
             let Some((last_name, _)) = assignments.last() else { continue };
             for (name, value) in &assignments {
+                if is_rest_of_a_value(name) {
+                    problems.error(previous_name, "its value is broken by a space or a line break; remove that");
+                    return None;
+                }
+                previous_name = name;
                 let literal = value
                     .literal()
                     .ok_or("holds `$` or a backquote, which a shell would expand; put it in single quotes");
@@ -116,6 +122,15 @@ fn passes_arguments(statements: &[Statement]) -> bool {
     false
 }
 
+/// Whether a name is base64 that a space has cut off its variable. Its padding makes that look like an assignment.
+///
+/// It may be a private key, so it must never be shown as a name.
+fn is_rest_of_a_value(name: &str) -> bool {
+    const LONGEST_NAME: usize = 64;
+    let has_both_cases = name.contains(char::is_uppercase) && name.contains(char::is_lowercase);
+    !name.contains('_') && (has_both_cases || name.len() > LONGEST_NAME)
+}
+
 /// Whether a value that lacks its quotes has ended the assignments early. `program` is the words after them.
 fn is_split_by_a_value(statement: &Statement, program: &[shell::Word]) -> bool {
     if program.is_empty() {
@@ -148,6 +163,14 @@ mod tests {
         let test =
             "ERR_OUTBOUND_CONN_FAIL=50; retrycmd_if_failure 50 1 3 nc -vz a.test 443 || exit $ERR_OUTBOUND_CONN_FAIL";
         assert_eq!(read(&format!("echo; {RETRY} {test}; A=1 run")), read("A=1 run"));
+    }
+
+    #[test]
+    fn base64_that_a_space_has_cut_off_is_not_taken_for_a_name() {
+        for text in ["A=1 KEY= c2VjcmV0cw== B=2 run", "KEY=[\"YQ==\", c2VjcmV0cw==] run", "KEY=YWJj\nc2VjcmV0cw==\n"] {
+            assert_eq!(read(text), (None, vec!["KEY".to_owned()]), "{text}");
+        }
+        assert_eq!(read("https_proxy=a My_Own=b run").1, Vec::<String>::new());
     }
 
     #[test]

@@ -28,7 +28,10 @@ impl Parameters {
         for (index, source) in sources.iter().enumerate() {
             let path = source.strip_prefix('@').unwrap_or(source);
             let is_file = source.starts_with('@') || Path::new(path).exists();
-            if !is_file && source.trim_start().starts_with('{') {
+            if !is_file && is_stray_value(template, source) {
+                let cause = "is neither a file nor NAME=VALUE, and is not shown, for it may be a secret";
+                problems.error(format!("argument {} after the template", index + 1), cause);
+            } else if !is_file && source.trim_start().starts_with('{') {
                 let place = format!("the JSON in argument {} after the template", index + 1);
                 parameters.add_document(template, json::parse(source), &place, problems);
             } else if let Some((name, text)) = source.split_once('=').filter(|_| !is_file) {
@@ -104,6 +107,16 @@ impl Parameters {
             self.values.remove(&name.to_lowercase());
         }
     }
+}
+
+/// Whether an argument that is no file seems to be a value that a space has parted from its name.
+fn is_stray_value(template: &Json, source: &str) -> bool {
+    if source.trim_start().starts_with('{') {
+        return false;
+    }
+    let Some((name, text)) = source.split_once('=') else { return !source.to_lowercase().ends_with(".json") };
+    let is_padding = text.chars().all(|character| character == '=');
+    is_padding && json::entry(json::field(template, "parameters"), name).is_none()
 }
 
 /// The value of `NAME=text`, by the type that the parameter is declared with.
