@@ -222,6 +222,26 @@ fn an_old_generators_test_of_the_network_is_no_setting_and_its_host_is_listed() 
 }
 
 #[test]
+fn a_secret_that_a_space_has_parted_from_its_name_is_not_printed() {
+    let scratch = Template::new().save();
+    for mistyped in ["servicePrincipalClientSecret SeCr3t", "servicePrincipalClientSecret= SeCr3t="] {
+        let output = check(&scratch, mistyped).exits(2).reports("neither a file nor NAME=VALUE");
+        assert!(!output.stderr.contains("SeCr3t"), "{}", output.stderr);
+    }
+}
+
+#[test]
+fn a_command_that_cannot_be_rewritten_is_warned_of_and_a_node_with_none_is_refused() {
+    let scratch = Template::new().save();
+    let template = scratch.read("template.json");
+    assert!(!check(&scratch, "").exits(0).stdout.contains("will refuse"));
+    scratch.write("template.json", template.replace("$(hostname);", "$(hostname); touch /a;"));
+    assert!(check(&scratch, "").exits(0).stdout.contains("will refuse it, for it runs something before"));
+    scratch.write("template.json", template.replace("CustomScript", "Monitor"));
+    assert!(check(&scratch, "").exits(2).stdout.contains("no extension runs provision.sh"));
+}
+
+#[test]
 fn a_template_with_nothing_to_check_is_refused() {
     let scratch = Template::new().save();
     scratch.run("arm check template.json").exits(2).reports("parameters.caPrivateKey: is not given");

@@ -6,6 +6,7 @@ use super::hosts;
 use super::report::{Examination, Findings, Verdict};
 use crate::command::CommandError;
 use crate::command::import::arm::extension::{MAX_COMMAND, OUR_CALL, SCRIPT};
+use crate::command::import::arm::rewrite::frame;
 use crate::command::load::{Inputs, Loaded, Purpose, load_from};
 use crate::error::{Result, ResultExt};
 use crate::facts::{Facts, Running};
@@ -42,6 +43,9 @@ impl Examiner {
             |script: &&Script| [SCRIPT, OUR_CALL].iter().any(|call| script.command.expose().contains(call));
         let script = machine.scripts.iter().find(provisions);
         let Some(script) = script.or(machine.scripts.iter().find(|script| !script.unknowns.is_empty())) else {
+            if has_provisioning_script(machine) {
+                return Ok(never_provisioned(machine));
+            }
             return Err("no node, for no command on it runs provision.sh or nodeboot, as on a jump box");
         };
         let mut examination = Examination {
@@ -67,6 +71,12 @@ impl Examiner {
                     examination.hosts.extend(hosts::of_node(&loaded, &self.root()));
                 }
             }
+        }
+        if !findings.is_rewritten
+            && problems.errors.is_empty()
+            && let Err(refusal) = frame::check(script.command.expose())
+        {
+            problems.warn(COMMAND, format!("`nodeboot arm rewrite` will refuse it, for it {}", refusal.cause));
         }
         findings.verdict = if problems.errors.is_empty() { Verdict::Valid } else { Verdict::Refused };
         findings.errors = problems.errors;
@@ -109,6 +119,18 @@ impl Examiner {
         }
         None
     }
+}
+
+/// Whether the custom data is that of a node, whatever extensions the machine has.
+fn has_provisioning_script(machine: &Machine) -> bool {
+    custom_data(machine, &mut Problems::default()).is_some_and(|text| text.expose().contains(SCRIPT))
+}
+
+fn never_provisioned(machine: &Machine) -> Examination {
+    let mut problems = Problems::default();
+    problems.error(COMMAND, "is missing: the custom data is a node's, but no extension runs provision.sh or nodeboot");
+    let findings = Findings { verdict: Verdict::Refused, errors: problems.errors, ..Findings::default() };
+    Examination { findings, hosts: Default::default(), unknowns: machine.unknowns.clone() }
 }
 
 fn check_command(command: &str, problems: &mut Problems) {

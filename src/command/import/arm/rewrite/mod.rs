@@ -3,7 +3,7 @@
 //! The commands are replaced in the template's own text, so that every other byte stays as it was.
 
 mod command;
-mod frame;
+pub(super) mod frame;
 mod size;
 #[cfg(test)]
 mod tests;
