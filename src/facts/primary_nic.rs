@@ -27,6 +27,8 @@ pub struct PrimaryNic {
 /// What the files of others make of an interface. networkd uses only the first that matches it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Coverage {
+    /// There are no such files at all.
+    NoFiles,
     /// No file matches it.
     None,
     /// The file of this name matches it and gives it no address, as one does that only adds a route.
@@ -36,7 +38,7 @@ pub enum Coverage {
 
 impl Default for PrimaryNic {
     fn default() -> Self {
-        Self { name: "eth0".into(), coverage: Coverage::None }
+        Self { name: "eth0".into(), coverage: Coverage::NoFiles }
     }
 }
 
@@ -107,7 +109,11 @@ fn files(root: &Root, directories: [PathBuf; 2], extension: &str) -> BTreeMap<St
 }
 
 fn coverage(root: &Root, link: &Link) -> Coverage {
-    for (name, mut text) in files(root, DIRECTORIES.map(PathBuf::from), "network") {
+    let all = files(root, DIRECTORIES.map(PathBuf::from), "network");
+    if all.is_empty() {
+        return Coverage::NoFiles;
+    }
+    for (name, mut text) in all {
         let drop_in_directories = DIRECTORIES.map(|directory| format!("{directory}/{name}.d").into());
         for drop_in in files(root, drop_in_directories, "conf").into_values() {
             text += &format!("\n{drop_in}");
@@ -176,6 +182,9 @@ mod tests {
         let their_drop_in = ("/run/systemd/network/10-a.network.d/x.conf", own_drop_in.1);
         assert_eq!(with_files(&[bare, later, own_drop_in]).coverage, Coverage::WithoutAddress("10-a.network".into()));
         assert_eq!(with_files(&[bare, their_drop_in]).coverage, Coverage::Whole);
-        assert_eq!(with_files(&[("/run/systemd/network/90-nodeboot-dhcp.network", later.1)]).coverage, Coverage::None);
+        assert_eq!(
+            with_files(&[("/run/systemd/network/90-nodeboot-dhcp.network", later.1)]).coverage,
+            Coverage::NoFiles
+        );
     }
 }

@@ -11,6 +11,8 @@ use crate::resource::once::OnceKey;
 use crate::spec::machine::{Instance, Machine};
 
 const NETWORKD: &str = "/run/systemd/network";
+/// The names that `dhcp.network` matches as it stands.
+const ANY_INTERFACE: &str = "eth0 en*";
 const DHCP_DROP_IN: &str = "[Network]\nDHCP=yes\n\n[DHCP]\nUseDomains=yes\n";
 
 /// Has systemd-networkd use DHCP on the primary interface, unless a file of the image's gives that its address.
@@ -23,15 +25,19 @@ pub fn add_dhcp_fallback(plan: &mut BootBuilder<'_>) {
         return;
     }
     let primary = network.primary.clone();
-    let amended = match primary.coverage {
+    let by_netplan = format!("10-netplan-{}.network", primary.name);
+    let (fallback_for, amended) = match primary.coverage {
         Coverage::Whole => return,
-        Coverage::WithoutAddress(file) => file,
-        Coverage::None => {
-            let file = File::new(format!("{NETWORKD}/{OWN_DHCP}.network"), include_str!("../../../units/dhcp.network"));
-            plan.every_boot(Phase::Network, StepName::task("dhcp", "DHCP"), file);
-            format!("10-netplan-{}.network", primary.name)
-        }
+        Coverage::WithoutAddress(file) => (None, file),
+        // The fallback would win over another interface's file with a later name.
+        Coverage::None => (Some(primary.name.as_str()), by_netplan),
+        Coverage::NoFiles => (Some(ANY_INTERFACE), by_netplan),
     };
+    if let Some(names) = fallback_for {
+        let text = include_str!("../../../units/dhcp.network").replace(ANY_INTERFACE, names);
+        let file = File::new(format!("{NETWORKD}/{OWN_DHCP}.network"), text);
+        plan.every_boot(Phase::Network, StepName::task("dhcp", "DHCP"), file);
+    }
     let drop_in = File::new(format!("{NETWORKD}/{amended}.d/{OWN_DHCP}.conf"), DHCP_DROP_IN);
     plan.every_boot(Phase::Network, StepName::task("dhcp-drop-in", format!("DHCP in {amended}")), drop_in);
 }

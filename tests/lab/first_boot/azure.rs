@@ -73,6 +73,18 @@ fn with_no_disc_and_no_key_both_are_warned_of_and_waagent_gets_its_file() {
 }
 
 #[test]
+fn another_interfaces_file_costs_neither_interface_its_address() {
+    const FALLBACK: &str = "/run/systemd/network/90-nodeboot-dhcp.network";
+    let lab = Lab::new();
+    let node = on_azure(&lab, &ovf("two-nics", Some(KEY), ""));
+    node.write("/etc/systemd/network/99-storage.network", 0o644, "[Match]\nName=ens9\n[Network]\nAddress=192.0.2.2/24");
+
+    node.sh(&format!("nodeboot boot --stage local {}", lab.platform().flags()));
+
+    assert_eq!(node.sh(&format!("grep -e ^Name= -e ^DHCP= {FALLBACK}")), "Name=eth0\nDHCP=yes");
+}
+
+#[test]
 fn aks_engines_runcmd_fails_no_boot_and_a_failing_extension_runs_once() {
     let lab = Lab::new();
     let platform = lab.platform();
