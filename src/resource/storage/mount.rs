@@ -1,6 +1,7 @@
 //! A line in fstab, and the mount that it describes.
 
 use std::path::Path;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -12,6 +13,9 @@ use crate::sys::disk::fstab;
 use crate::sys::disk::fstab::{Entry, Mounted};
 use crate::sys::process::Command;
 use crate::sys::root::{Attributes, Root};
+use crate::sys::systemd::unit_files;
+
+const SYSTEMDS_MOUNT_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// A line that fstab must have, mounted unless it says `noauto`.
 pub struct Mount(pub Entry);
@@ -42,6 +46,29 @@ pub async fn reload_table(cx: &Context) -> Result<()> {
     cx.reporter.retry(Backoff::GENTLE.attempts(3), || cx.system.systemd.reload()).await
 }
 
+/// Takes back our mount if systemd has made the same one at the same moment.
+///
+/// It does so at a boot, as soon as the line that it was waiting on names a disk that is there.
+async fn unstack(cx: &Context, path: &Path) -> Result<()> {
+    let unit = unit_files::name_for(path, "mount");
+    let has_ended = || async {
+        if cx.system.systemd.show(&unit).await.is_ok_and(|unit| unit.state == "activating") {
+            return Err(Error::new(format!("systemd is mounting {} too", path.display())).transient());
+        }
+        Ok(())
+    };
+    cx.reporter.retry(Backoff::POLL.timeout(SYSTEMDS_MOUNT_TIMEOUT), has_ended).await?;
+    let mut mounts = fstab::mounted(&cx.root)?;
+    mounts.retain(|mounted| mounted.path == path);
+    if let [.., lower, upper] = &mounts[..]
+        && (&lower.number, &lower.subtree) == (&upper.number, &upper.subtree)
+    {
+        // If it is in use already it stays, and shows the same files as the one below.
+        cx.system.output(&Command::new("umount").arg(path)).await?;
+    }
+    Ok(())
+}
+
 impl Mount {
     /// The new fstab, if it differs.
     fn new_table(&self, root: &Root) -> Result<Option<String>> {
@@ -68,6 +95,7 @@ impl Mount {
         let attempt = || async {
             if mounted_at(&cx.root, path)?.is_none() {
                 cx.system.attempt(&command).await?;
+                unstack(cx, path).await?;
             }
             Ok(())
         };
@@ -153,6 +181,18 @@ mod tests {
         fixture.write(fstab::PATH, b"# caf\xe9\n");
         assert!(data("defaults").apply(&fixture.cx).await.is_err());
         assert_eq!(fixture.cx.root.read(fstab::PATH.as_ref()).unwrap().unwrap(), b"# caf\xe9\n");
+    }
+
+    #[tokio::test]
+    async fn only_a_second_mount_of_the_same_disk_is_taken_back() {
+        let again = |number: &str| format!("{MOUNTED}31 30 {number} / /data rw - ext4 /dev/sdc1 rw\n");
+        for (mounts, calls) in
+            [(MOUNTED.into(), vec![]), (again("8:49"), vec![]), (again("8:33"), vec!["umount /data"])]
+        {
+            let fixture = machine(&mounts);
+            unstack(&fixture.cx, Path::new("/data")).await.unwrap();
+            assert_eq!(fixture.programs.calls(), calls);
+        }
     }
 
     #[test]
