@@ -114,7 +114,8 @@ fn is_stray_value(template: &Json, source: &str) -> bool {
     if source.trim_start().starts_with('{') {
         return false;
     }
-    let Some((name, text)) = source.split_once('=') else { return !source.to_lowercase().ends_with(".json") };
+    let is_path = source.starts_with(['/', '.']) || source.to_lowercase().ends_with(".json");
+    let Some((name, text)) = source.split_once('=') else { return !is_path };
     let is_padding = text.chars().all(|character| character == '=');
     is_padding && json::entry(json::field(template, "parameters"), name).is_none()
 }
