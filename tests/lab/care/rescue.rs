@@ -43,7 +43,8 @@ fn faults(report: &Value) -> Vec<&str> {
 }
 
 #[test]
-fn a_copy_of_a_masters_disk_is_mended_and_the_rescuer_is_left_as_it_was() {
+#[ignore = "slow"]
+fn scenario_a_copy_of_a_masters_disk_is_mended_and_the_rescuer_is_left_as_it_was() {
     const DOCTOR: &str = "nodeboot doctor --root /rescue --output json";
     let mut cluster = LiveCluster::take();
     let rescuer = rescuer_of(&mut cluster.master, &cluster.lab);

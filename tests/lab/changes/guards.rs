@@ -26,7 +26,8 @@ fn assert_refused(node: &Node, input: &str, cause: &str) {
 }
 
 #[test]
-fn a_master_refuses_what_its_cluster_cannot_follow_and_so_does_the_data_that_it_leaves() {
+#[ignore = "slow"]
+fn scenario_a_master_refuses_what_its_cluster_cannot_follow_and_so_does_the_data_that_it_leaves() {
     const OTHER: &str = "--config /root/other/node.yaml";
     let lab = Lab::new();
     let release = version("KUBERNETES_VERSION");

@@ -62,7 +62,8 @@ fn random_config(random: &mut Rng, ca: &str, has_all: bool) -> String {
 }
 
 #[test]
-fn a_then_b_then_a_leaves_the_node_as_a_alone() {
+#[ignore = "slow"]
+fn scenario_a_then_b_then_a_leaves_the_node_as_a_alone() {
     let lab = Lab::new();
     let node = lab.init(&version("KUBERNETES_VERSION"), &[]).master(Image::Baked, 0);
     let ca = Pki::generate(&[])["ca"].certificate.clone();

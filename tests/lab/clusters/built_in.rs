@@ -13,7 +13,8 @@ const PAIR: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
 /// Only the proxy can resolve the two hosts, and only the private CA vouches for them.
 #[test]
-fn stock_nodes_become_a_cluster_through_a_proxy_with_a_private_ca() {
+#[ignore = "slow"]
+fn scenario_stock_nodes_become_a_cluster_through_a_proxy_with_a_private_ca() {
     let lab = Lab::new();
     let company = Pki::generate(&[DOWNLOADS.into(), MIRROR.into()]);
     let _host = lab.tls_artifact_host(&company["apiserver"]);

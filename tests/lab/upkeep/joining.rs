@@ -67,7 +67,8 @@ fn an_agent_joins_by_the_printed_command_and_whatever_is_wrong_is_refused_with_i
 }
 
 #[test]
-fn an_agent_of_a_plain_config_follows_its_cluster_and_a_token_that_leaves_the_config_is_revoked() {
+#[ignore = "slow"]
+fn scenario_an_agent_of_a_plain_config_follows_its_cluster_and_a_token_that_leaves_the_config_is_revoked() {
     let lab = Lab::new();
     let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
     let (master, agent) = (cluster.master(Image::Baked, 0), cluster.agent(Image::Baked));

@@ -15,7 +15,8 @@ fn warns(master: &Node, text: &str) {
 }
 
 #[test]
-fn a_scheduled_snapshot_fills_no_disk_and_restores_the_cluster_onto_a_blank_machine() {
+#[ignore = "slow"]
+fn scenario_a_scheduled_snapshot_fills_no_disk_and_restores_the_cluster_onto_a_blank_machine() {
     let hook = r#"timers.snapshots.hook=test ! -e /root/away; cp "$NODEBOOT_SNAPSHOT" /root/part; mv /root/part /root/copy.db"#;
     let lab = Lab::new();
     let cluster = lab.init(&version("KUBERNETES_VERSION"), &["timers.snapshots={every: 5s, keep: 2}", hook]);
