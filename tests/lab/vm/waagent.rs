@@ -7,11 +7,13 @@ use crate::clusters::generated::{Case, KUBELET_FLAGS, name_images, variable};
 use crate::harness::azure::extension::Fabric;
 use crate::harness::azure::{Certificates, INSTANCE, instance, ovf_naming};
 use crate::harness::vm::{TIMEOUT, Vm};
-use crate::harness::{Lab, etcd_version, eventually_within, optional_part};
+use crate::harness::{Lab, Node, etcd_version, eventually_within, optional_part};
 use crate::support::cluster::{fixture, version};
 use crate::support::http::Reply;
 
 const STAND_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/provision_source.sh");
+/// An image for aks-engine holds this program. The kubelet only needs it to be there, for no image is pulled.
+const ACR_PROVIDER: &str = "/var/lib/kubelet/credential-provider/azure-acr-credential-provider";
 const PROVISION: &str = "/opt/azure/containers/provision.sh";
 
 /// Leaves the VM no way to the real metadata addresses, and tells waagent of the mocks as Azure's DHCP would.
@@ -65,9 +67,18 @@ fn stock_image(command: &str) -> String {
         relabel(version("CONTAINERD_VERSION"), "CONTAINERD_VERSION", "root/usr/bin/containerd"),
         relabel(etcd_version(), "ETCD_VERSION", "root/usr/bin/etcd"),
         format!("mv root/opt/cni/downloads/*.tgz root/opt/cni/downloads/{plugins}"),
+        format!("install -D root/usr/bin/false root{ACR_PROVIDER}"),
         format!("install -D -m 744 -t root/opt/azure/containers {STAND_IN}"),
     ]
     .join("\n")
+}
+
+/// The case's master, in a lab node.
+fn start_master(lab: &Lab, case: &Case) -> Node {
+    let master = case.master(lab);
+    master.sh(&format!("install -D /usr/bin/false {ACR_PROVIDER}"));
+    master.apply(KUBELET_FLAGS).exits(0);
+    master
 }
 
 /// A VM that `boot` has provisioned from a disc with only a fingerprint, and whose waagent has reported it ready.
@@ -171,8 +182,7 @@ fn an_agent_on_a_stack_with_no_imds_reports_its_failure_and_then_joins() {
     println!("{message}");
 
     agent.vm.sh("systemctl stop squatter");
-    let master = case.master(&lab);
-    master.apply(KUBELET_FLAGS).exits(0);
+    let master = start_master(&lab, &case);
     agent.provision();
     master.eventually(&agent.is_ready());
 }
@@ -185,8 +195,7 @@ fn an_agent_like_ubuntu_joins_and_keeps_its_address_beside_other_netplan_files()
     let (lab, case) = (Lab::new(), case());
     let mut agent = Deployment::start(&lab, &case, "agent-0", "ubuntu-like", Platform::Azure);
     agent.vm.sh("systemctl is-active ssh.socket systemd-resolved; ! systemctl is-enabled ssh.service");
-    let master = case.master(&lab);
-    master.apply(KUBELET_FLAGS).exits(0);
+    let master = start_master(&lab, &case);
 
     agent.provision();
 
