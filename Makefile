@@ -8,7 +8,7 @@ LAB := NODEBOOT_BIN=$(RELEASE) $(DEV_LAB)
 IS_ROOT := $(filter 0,$(shell id -u))
 HAS_SHARED := $(wildcard ../shared/cases)
 SCRIPTS := .ci/run $(filter-out %.rs %.hcl %.py,$(wildcard packaging/*)) assets/*.sh tests/lab/setup tests/lab/build/* tests/lab/rig/* \
-	tests/fixtures/custom-script/handler
+	tests/fixtures/custom-script/handler tests/fixtures/kubeadm/install
 
 .PHONY: bench build demo golden package test test-breakages test-packages test-release test-scenarios test-versions test-vm lint root
 

@@ -31,7 +31,7 @@ fn a_master_and_an_agent() {
             node.sh(&format!("cd /usr/local/bin; cp kubelet-{release} kubelet; cp kubectl-{release} kubectl"));
             if tool == "kubeadm" {
                 node.sh(PREPARE);
-                node.write("/root/kubeadm.yaml", 0o600, fixture("kubeadm.yaml").replace("RELEASE", &release));
+                node.write("/root/kubeadm.yaml", 0o600, fixture("kubeadm/benchmark.yaml").replace("RELEASE", &release));
             }
             let work = || if tool == "kubeadm" { node.run(kubeadm) } else { node.apply("--wait ready") }.exits(0);
             let start = time_to_ready(&master, node, || drop(work()));

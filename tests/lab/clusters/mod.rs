@@ -5,3 +5,4 @@ mod built_in;
 mod cold;
 pub mod gce;
 pub mod generated;
+mod kubeadm;

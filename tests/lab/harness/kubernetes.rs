@@ -1,6 +1,6 @@
 //! Looks at the cluster from one of its masters.
 
-use super::Node;
+use super::{Node, SUITE};
 use crate::support::cluster::fixture;
 
 /// With aks-engine's input, the kubelet's identity is an admin's.
@@ -51,6 +51,13 @@ impl Node {
     /// Repeats the command against the local etcd member until it succeeds.
     #[track_caller]
     pub fn etcdctl(&self, arguments: &str) -> String {
+        // A master of kubeadm's has no etcdctl, so it borrows the lab's.
+        if self.succeeds("test -e /usr/bin/kubeadm") {
+            return self.eventually(&format!(
+                "cd /etc/kubernetes/pki/etcd; /srv/lab/{SUITE}-kubeadm/bin/etcdctl --endpoints https://127.0.0.1:2379 \
+                --cacert ca.crt --cert healthcheck-client.crt --key healthcheck-client.key {arguments}"
+            ));
+        }
         self.eventually(&format!(
             "cd /etc/kubernetes/certs; ETCDCTL_API=3 etcdctl --endpoints https://127.0.0.1:2379 \
             --cacert $(ls etcd-ca.crt 2>/dev/null || echo ca.crt) --cert etcdclient.crt --key etcdclient.key {arguments}"

@@ -4,6 +4,7 @@ mod apt;
 pub mod azure;
 pub mod gce;
 mod init;
+mod kubeadm;
 mod kubernetes;
 mod masters;
 mod node;
@@ -22,6 +23,7 @@ use std::{env, fs, thread};
 use nix::sched::{CloneFlags, setns};
 
 pub use self::init::NewCluster;
+pub use self::kubeadm::{KubeadmCluster, KubeadmConfig};
 pub use self::masters::{apply_at_once, assert_one_cluster};
 pub use self::node::{Node, stand_in};
 pub use self::nodeboot::{Memory, binary};
