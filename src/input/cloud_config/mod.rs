@@ -13,9 +13,7 @@ mod write_files;
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
-use crate::spec::{Disk, FileSpec, Mount, Problems, yaml};
+use crate::spec::{Disk, FileSpec, Mount, Problems};
 
 /// What a problem with the document as a whole is noted under.
 pub const PLACE: &str = "custom data";
@@ -58,7 +56,7 @@ impl CloudConfig {
 
 /// Reads a node's custom data, or returns `None` if it is not a YAML map.
 pub fn read(text: &str, problems: &mut Problems) -> Option<CloudConfig> {
-    let document: Value = problems.take(PLACE, yaml::parse_cloud_config(text))?;
+    let document = values::parse(text, PLACE, problems)?;
     let keys = problems.take(PLACE, document.as_object().ok_or(NOT_A_MAP))?;
     for key in keys.keys().filter(|key| !HANDLED.contains(&key.as_str())) {
         problems.warn(PLACE, format!("nodeboot does not act on `{key}`; only cloud-init will, if it is present"));

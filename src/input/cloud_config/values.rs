@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::spec::Problems;
+use crate::spec::{Problems, yaml};
 
 /// The list under `key`. It is empty if the key is absent, or after an error.
 pub fn list<'a>(document: &'a Value, key: &str, problems: &mut Problems) -> &'a [Value] {
@@ -46,6 +46,11 @@ pub fn is_true(value: &Value) -> bool {
     scalar(value).is_some_and(|text| ["true", "yes", "on", "1"].contains(&text.trim().to_lowercase().as_str()))
 }
 
+/// Whether the value is one of cloud-init's words for false. A value that is left out is neither true nor false.
+pub fn is_false(value: &Value) -> bool {
+    scalar(value).is_some_and(|text| ["false", "no", "off", "0"].contains(&text.trim().to_lowercase().as_str()))
+}
+
 /// The lines of shell under a key such as `runcmd`. An item that has an error is `None`.
 pub fn command_lines(document: &Value, key: &str, problems: &mut Problems) -> Vec<Option<String>> {
     let mut lines = Vec::new();
@@ -69,4 +74,13 @@ fn command_line(item: &Value) -> Result<String> {
         quoted.push(format!("'{}'", text(word)?.replace('\'', r"'\''")));
     }
     Ok(quoted.join(" "))
+}
+
+/// Parses a cloud-config, and warns of each key that a map has more than once.
+pub fn parse(text: &str, place: &str, problems: &mut Problems) -> Option<Value> {
+    let document = problems.take(place, yaml::parse_cloud_config(text))?;
+    for key in yaml::repeated_keys(text) {
+        problems.warn(key, "is given more than once, and only its last value counts");
+    }
+    Some(document)
 }

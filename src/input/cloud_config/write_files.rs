@@ -16,15 +16,16 @@ use crate::spec::{Content, FileSpec, Mode, Owner, Problems, paths, yaml};
 const KEYS: [&str; 8] = ["path", "source", "content", "encoding", "permissions", "owner", "append", "defer"];
 const MAX_FILES: usize = 2000;
 
-/// A second reading of the same text, which keeps the `!!binary` tags.
+/// A second reading of the same text, which keeps the `!!binary` tags and the spelling of numbers.
 #[derive(Deserialize)]
 struct TaggedDocument {
     write_files: Vec<Option<TaggedEntry>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct TaggedEntry {
     content: Option<yaml::Scalar>,
+    permissions: Option<yaml::Scalar>,
 }
 
 /// The files that a document brings.
@@ -57,8 +58,7 @@ pub fn read(text: &str, document: &Value, problems: &mut Problems) -> Files {
                 problems.error(format!("write_files[{index}]"), "has no path; the custom data may be cut off");
                 continue;
             };
-            let content = tagged.and_then(|entry| entry.content);
-            if let Some(file) = files.read_entry(path, entry, content, room, problems) {
+            if let Some(file) = files.read_entry(path, entry, tagged.unwrap_or_default(), room, problems) {
                 room = room.saturating_sub(file.content.0.len());
                 files.add(file);
             }
@@ -76,7 +76,7 @@ impl Files {
         &mut self,
         path: &str,
         entry: &Value,
-        content: Option<yaml::Scalar>,
+        TaggedEntry { content, permissions }: TaggedEntry,
         room: usize,
         problems: &mut Problems,
     ) -> Option<FileSpec> {
@@ -94,7 +94,7 @@ impl Files {
         }
         let encoding = if has_source && content.is_none() { &Value::Null } else { &entry["encoding"] };
         let content = problems.take(path, decoded(content.as_ref(), encoding, room));
-        let mode = mode(&entry["permissions"], path, problems);
+        let mode = mode(&entry["permissions"], permissions.as_ref().map_or("", yaml::Scalar::text), path, problems);
         let (Some(content), Some(mode)) = (content, mode) else {
             self.broken.push(path.into());
             return None;
@@ -156,17 +156,20 @@ fn decoded(content: Option<&yaml::Scalar>, encoding: &Value, room: usize) -> Res
     if bytes.len() > room { Err(DecodeError::TooLarge.into()) } else { Ok(bytes) }
 }
 
-/// Text is octal. A number is the mode itself, for YAML has read a leading zero as octal already.
-fn mode(permissions: &Value, path: &str, problems: &mut Problems) -> Option<Mode> {
+/// Text is octal. A number is the mode itself, for YAML has read it as octal already if it was `typed` with a leading zero.
+fn mode(permissions: &Value, typed: &str, path: &str, problems: &mut Problems) -> Option<Mode> {
     match permissions {
         Value::Null => Some(Mode::default()),
         Value::Number(number) => {
-            let mode = problems.take(path, Mode::try_from(format!("{:o}", number.as_u64().unwrap_or(u64::MAX))))?;
-            if mode.0 > 0o777 {
-                problems
-                    .warn(path, format!("the bare number {number} is mode {:o}; for octal, put it in quotes", mode.0));
+            let octal = format!("{:o}", number.as_u64().unwrap_or(u64::MAX));
+            let mode = Mode::try_from(octal.clone());
+            let looks_octal = !typed.starts_with('0') && typed.bytes().all(|digit| (b'0'..=b'7').contains(&digit));
+            let is_odd = mode.as_ref().map_or(true, |mode| mode.0 > 0o777 && !typed.starts_with('0'));
+            if is_odd || (looks_octal && octal != typed) {
+                let message = format!("the bare number {number} is mode {octal}; for octal, put it in quotes");
+                problems.report(mode.is_err(), path, message);
             }
-            Some(mode)
+            mode.ok()
         }
         other => problems.take(path, Mode::try_from(scalar(other).unwrap_or_default())),
     }

@@ -2,6 +2,7 @@
 
 mod any_value;
 pub mod patch;
+mod repeated;
 #[cfg(test)]
 mod tests;
 
@@ -92,6 +93,19 @@ pub fn parse_cloud_config(text: &str) -> Result<Value, FormatError> {
     // The second reading stops at a repeated key whose values differ in kind. The first then stands for the rest.
     let _ = retype(&mut value, text, lenient(), Words::PyYamls);
     Ok(value)
+}
+
+/// The place of each key that a map in `text` has more than once, such as `users[0].name`.
+pub fn repeated_keys(text: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    let search = repeated::Search { place: String::new(), found: &mut found };
+    if let Ok(text) = only_document(text) {
+        // What is wrong with the text is for its parser to say.
+        let _ = serde_saphyr::with_deserializer_from_str_with_options(&text, lenient(), |reader| {
+            search.deserialize(reader)
+        });
+    }
+    found
 }
 
 /// As our own config is read: `no` and `0644` stay text, and a repeated key is an error.
