@@ -33,6 +33,8 @@ pub struct Installed {
     pub is_baked_by_us: bool,
     pub runs_docker: bool,
     pub has_cloud_init: bool,
+    /// The image asks that no partition be grown.
+    pub has_growroot_disabled: bool,
     pub has_chrony: bool,
     pub has_timesyncd: bool,
     /// systemd-resolved is installed, whether or not it runs.
@@ -60,6 +62,7 @@ impl Installed {
             is_baked_by_us: root.exists(IMAGE_MANIFEST),
             runs_docker: root.exists("/run/docker.pid"),
             has_cloud_init: cloud_init::is_present(root),
+            has_growroot_disabled: root.exists("/etc/growroot-disabled"),
             has_chrony: root.exists("/usr/sbin/chronyd"),
             has_timesyncd: root.exists("/lib/systemd/systemd-timesyncd"),
             has_resolved: root.exists("/lib/systemd/systemd-resolved"),

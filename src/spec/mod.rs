@@ -28,7 +28,7 @@ pub mod yaml;
 
 pub use self::capabilities::{Capabilities, Capability};
 pub use self::etcd::settings::{Bootstrap, Etcd};
-pub use self::problems::{FormatError, Problem, ProblemKind, Problems, unknown_name};
+pub use self::problems::{FormatError, Problem, ProblemKind, Problems, suggestion, unknown_name};
 pub use self::settings::azure::{Azure, ClientCertificate};
 pub use self::settings::cluster::{
     Client, Cluster, ControlPlane, ImageBase, KubeletCertificates, Master, Pki, StaticToken, token_parts,

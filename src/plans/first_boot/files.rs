@@ -22,8 +22,8 @@ pub enum Timing {
 impl Timing {
     fn of(file: &MachineFile, machine: &Machine) -> Self {
         let path = &file.spec.path;
-        let is_on_mount = machine.mounts.iter().any(|mount| path.starts_with(&mount.path))
-            || machine.scratch.mount_point.as_ref().is_some_and(|scratch| path.starts_with(scratch));
+        let is_on_mount =
+            machine.mounts.iter().any(|mount| path.starts_with(&mount.path)) || machine.scratch.holds(path);
         let needs_account = file.spec.owner.user != "root" || file.spec.owner.group.is_some();
         if file.is_deferred {
             Self::Deferred

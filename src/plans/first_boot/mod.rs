@@ -92,6 +92,7 @@ fn add_network_stage(plan: &mut BootBuilder<'_>, machine: &Machine, boot: Option
         storage::add_own_disks(plan, machine, boot.cloud);
     }
     storage::add_listed_disks(plan, machine);
+    storage::add_swap_file(plan, machine);
     software::add_trust(plan, machine);
     accounts::add(plan, machine, boot.map(|boot| boot.instance));
     files::add(plan, machine, Timing::AfterAccounts);

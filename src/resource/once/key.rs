@@ -30,6 +30,8 @@ pub enum OnceKey<'a> {
     Mount(&'a Path),
     /// Turning on swap on this device or file.
     Swap(&'a str),
+    /// Making the swap file.
+    SwapFile,
     /// Rebuilding the system's CA bundle.
     CaStore,
     Group(&'a str),
@@ -120,6 +122,7 @@ impl fmt::Display for OnceKey<'_> {
             }
             Self::Mount(path) => write!(f, "mount {}", path.display()),
             Self::Swap(source) => write!(f, "swap on {source}"),
+            Self::SwapFile => f.write_str("swap file"),
             Self::CaStore => f.write_str("the system's CAs"),
             Self::Group(name) => write!(f, "group {name}"),
             Self::GroupMembers(group) => write!(f, "members of {group}"),

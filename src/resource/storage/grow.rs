@@ -1,6 +1,6 @@
-//! The root file system, grown to fill a disk that is larger than its image was.
+//! Partitions and the root file system, grown to fill a disk that is larger than its image was.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 
@@ -18,19 +18,27 @@ use crate::sys::root::Root;
 const WORTHWHILE_SECTORS: u64 = 20_480;
 
 /// The root's partition and file system, grown once for each size that its disk has.
-pub struct GrowRoot;
+pub struct GrowRoot {
+    pub grows_partition: bool,
+    pub grows_filesystem: bool,
+}
 
-/// The root's device, and the disk that it lies on. They are one if it is no partition.
-struct RootDevice {
+/// The partition that is mounted at this path, or that has it as its node, grown whenever it has room.
+pub struct GrowPartition(pub PathBuf);
+
+/// A device, and the disk that it lies on. They are one if it is no partition.
+struct Growing {
     device: Device,
     disk: Device,
 }
 
-impl RootDevice {
-    /// `None` if the root is on no block device, as in a container.
-    fn find(root: &Root) -> Result<Option<Self>> {
-        let Some(mount) = mounted_at(root, Path::new("/"))? else { return Ok(None) };
-        let device = Device::numbered(root, &mount.number).or_else(|| Device::at(root, mount.source.as_ref()));
+impl Growing {
+    /// The device that is mounted at `path`, or has it as its node. A container's root has none.
+    fn find(root: &Root, path: &Path) -> Result<Option<Self>> {
+        let device = match mounted_at(root, path)? {
+            Some(mount) => Device::numbered(root, &mount.number).or_else(|| Device::at(root, mount.source.as_ref())),
+            None => Device::at(root, path),
+        };
         let Some(device) = device else { return Ok(None) };
         let disk = device.disk(root).unwrap_or(device.clone());
         Ok(Some(Self { device, disk }))
@@ -49,7 +57,11 @@ impl RootDevice {
         limit > end + WORTHWHILE_SECTORS
     }
 
-    async fn grow_partition(&self, cx: &Context, number: u32) -> Result<()> {
+    /// It does nothing to a whole disk, or to a partition with no room.
+    async fn grow_partition(&self, cx: &Context) -> Result<()> {
+        let Some(number) = self.device.partition_number(&cx.root).filter(|_| self.has_room(&cx.root)) else {
+            return Ok(());
+        };
         let number = number.to_string();
         let grow = Command::new("sfdisk").args(["--no-reread", "--no-tell-kernel", "-N", &number]);
         cx.system.run(&grow.arg(self.disk.node()).stdin(",+\n")).await?;
@@ -78,22 +90,41 @@ impl RootDevice {
 #[async_trait]
 impl Resource for GrowRoot {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        let Some(found) = RootDevice::find(&cx.root)? else { return Ok(Status::Current) };
+        let Some(found) = Growing::find(&cx.root, Path::new("/"))? else { return Ok(Status::Current) };
         let is_grown = found.is_grown(&cx.root).holds(cx).await?;
         Ok(Status::current_if(is_grown, ChangeKind::Other, format!("fill {}", found.disk)))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         let _critical_section = cx.critical_section().await;
-        let Some(found) = RootDevice::find(&cx.root)? else { return Ok(()) };
+        let Some(found) = Growing::find(&cx.root, Path::new("/"))? else { return Ok(()) };
         let is_grown = found.is_grown(&cx.root);
-        if let Some(number) = found.device.partition_number(&cx.root)
-            && found.has_room(&cx.root)
-        {
-            found.grow_partition(cx, number).await?;
+        if self.grows_partition {
+            found.grow_partition(cx).await?;
         }
-        found.grow_filesystem(cx).await?;
+        if self.grows_filesystem {
+            found.grow_filesystem(cx).await?;
+        }
         is_grown.record(cx).await
+    }
+}
+
+#[async_trait]
+impl Resource for GrowPartition {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        let Some(found) = Growing::find(&cx.root, &self.0)? else {
+            cx.reporter.warn("it is neither a disk's mount point nor a device, so it is not grown");
+            return Ok(Status::Current);
+        };
+        Ok(Status::current_if(!found.has_room(&cx.root), ChangeKind::Other, format!("fill {}", found.disk)))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let _critical_section = cx.critical_section().await;
+        match Growing::find(&cx.root, &self.0)? {
+            Some(found) => found.grow_partition(cx).await,
+            None => Ok(()),
+        }
     }
 }
 
@@ -102,6 +133,8 @@ mod tests {
     use super::super::testing::{EXT4, Machine};
     use super::*;
 
+    const WHOLE: GrowRoot = GrowRoot { grows_partition: true, grows_filesystem: true };
+
     #[tokio::test]
     async fn the_root_is_grown_again_only_when_its_disk_has() {
         let machine = Machine::new();
@@ -109,18 +142,18 @@ mod tests {
         machine.holds(&machine.disk, EXT4);
         machine.mount(&machine.disk, "/", "/");
         fixture.write("/sys/class/block/sdc/size", "100000");
-        fixture.converge(&GrowRoot).await.unwrap();
+        fixture.converge(&WHOLE).await.unwrap();
         assert_eq!(fixture.programs.calls().last().unwrap(), "resize2fs /dev/sdc");
-        assert_eq!(fixture.pending(&GrowRoot).await, None);
+        assert_eq!(fixture.pending(&WHOLE).await, None);
         fixture.write("/sys/class/block/sdc/size", "200000");
-        assert!(fixture.pending(&GrowRoot).await.is_some());
+        assert!(fixture.pending(&WHOLE).await.is_some());
     }
 
     #[test]
     fn a_partition_has_no_room_if_another_follows_it() {
         let machine = Machine::new();
         let fixture = &machine.fixture;
-        let found = RootDevice { device: machine.add_partition(1, EXT4), disk: machine.disk.clone() };
+        let found = Growing { device: machine.add_partition(1, EXT4), disk: machine.disk.clone() };
         fixture.write("/sys/class/block/sdc/size", "1000000");
         fixture.write("/sys/class/block/sdc1/start", "2048");
         fixture.write("/sys/class/block/sdc1/size", "100000");

@@ -76,7 +76,7 @@ impl<'a> Survey<'a> {
 
     /// Whether a device that `blkid` says this of is blank. That takes two proofs, because `blkid` also finds nothing
     /// on a device that it cannot read.
-    fn is_blank(&self, device: &Device, found: &Signatures) -> Result<bool> {
+    pub fn is_blank(&self, device: &Device, found: &Signatures) -> Result<bool> {
         Ok(found.kind.is_none() && found.table.is_none() && self.nodes.reads_as_zeros(device, false)?)
     }
 

@@ -21,6 +21,11 @@ fn is_on(root: &Root) -> bool {
     root.text("/proc/swaps").is_some_and(|table| table.lines().count() > 1)
 }
 
+/// Whether [`SwapOff`], or the operator in the same way, has turned swap off for good.
+pub(super) fn is_forbidden(root: &Root) -> bool {
+    root.join("/etc/systemd/system/swap.target").read_link().is_ok_and(|target| target == Path::new("/dev/null"))
+}
+
 /// What takes the place of a line that turns swap on. `None` for any other line.
 type Replacement = fn(&str) -> Option<String>;
 

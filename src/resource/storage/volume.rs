@@ -1,10 +1,13 @@
 //! Partition tables, file systems and mounts as cloud-config describes them. Only what is blank is written to.
 
+use std::path::{Path, PathBuf};
+
 use async_trait::async_trait;
 
 use super::device::{self, ARRIVAL, NODE_ARRIVAL};
-use super::mount::Mount;
+use super::mount::{Mount, mounted_at};
 use super::survey::Survey;
+use super::table::{self, scan};
 use crate::engine::context::Context;
 use crate::engine::resource::{ChangeKind, Resource, Status};
 use crate::error::{Error, Result};
@@ -12,53 +15,20 @@ use crate::spec::machine;
 use crate::spec::machine::Partition;
 use crate::sys::disk::block::Device;
 use crate::sys::disk::fstab;
-use crate::sys::process::Command;
 use crate::sys::root::Root;
-
-/// Has the kernel take up partitions that it does not know of yet.
-async fn scan(cx: &Context, disk: &Device) -> Result<()> {
-    let may_have_more = disk.partitions(&cx.root).is_empty() && !disk.is_partition(&cx.root);
-    if may_have_more && disk.probe(&cx.system).await?.table.is_some() {
-        // Its exit status says nothing, for udev may get there first.
-        cx.system.output(&device::add_partitions(disk)).await?;
-    }
-    device::settle(&cx.root, &cx.system).await;
-    Ok(())
-}
 
 /// A partition table, written if the disk is blank. It is always due, so a plan runs it once.
 pub struct Layout(pub machine::Layout);
 
 impl Layout {
-    /// The input for `sfdisk`, for a disk of so many sectors of 512 bytes.
-    fn script(&self, sectors: u64) -> String {
-        let machine::Layout { is_gpt, partitions, .. } = &self.0;
-        let mut script = format!("label: {}\n", if *is_gpt { "gpt" } else { "dos" });
-        for (index, (percent, kind)) in partitions.iter().enumerate() {
-            // As with cloud-init, the last one takes what is left.
-            let is_last = index + 1 == partitions.len();
-            let size = if is_last { String::new() } else { format!("{}KiB", sectors / 2 * u64::from(*percent) / 100) };
-            let kind = match kind.as_deref() {
-                None | Some("83" | "8300") => "L",
-                Some("82" | "8200") => "S",
-                Some("8e" | "8e00") => "V",
-                Some("fd" | "fd00") => "R",
-                Some(other) => other,
-            };
-            script += &format!(",{size},{kind}\n");
-        }
-        script
-    }
-
     async fn write(&self, survey: &Survey<'_>, disk: &Device) -> Result<()> {
         let cx = survey.cx;
         if survey.is_blank_and_free(disk).await? {
             let _critical_section = cx.critical_section().await;
-            let sfdisk = Command::new("sfdisk").args(["--no-reread", "--no-tell-kernel"]).arg(disk.node());
-            cx.system.run(&sfdisk.stdin(self.script(disk.sectors(&cx.root)))).await?;
+            cx.system.run(&table::write(cx, disk, &self.0.table, None)).await?;
         }
         scan(cx, disk).await?;
-        if disk.partitions(&cx.root).len() != self.0.partitions.len() {
+        if disk.partitions(&cx.root).len() != self.0.table.partitions.len() {
             cx.reporter.warn(format!("{disk} is not blank, so it keeps the layout that it has"));
         }
         Ok(())
@@ -136,13 +106,20 @@ impl Resource for Filesystem {
     }
 }
 
+/// `path` as the table of mounts spells it, which is without links.
+fn real_path(root: &Root, path: &Path) -> PathBuf {
+    let real = root.join(path).canonicalize().ok();
+    let within = real.as_ref().and_then(|real| real.strip_prefix(root.join("/")).ok());
+    Path::new("/").join(within.unwrap_or(path))
+}
+
 /// A line of cloud-config's `mounts`, whose device may have yet to be made.
 pub struct MountLine(pub machine::MountLine);
 
 impl MountLine {
     /// A device goes into fstab by its UUID, for its letter may be another disk's after the next boot.
     async fn mount(&self, cx: &Context) -> Result<Mount> {
-        let machine::MountLine { mut source, volume, path, filesystem, options, pass } = self.0.clone();
+        let machine::MountLine { mut source, volume, path, filesystem, options, pass, .. } = self.0.clone();
         if let Some(volume) = &volume {
             let device = candidates(&cx.root, volume)?.remove(0);
             source = match device.probe(&cx.system).await?.uuid {
@@ -166,7 +143,17 @@ impl Resource for MountLine {
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         let mount = cx.reporter.retry(NODE_ARRIVAL, || self.mount(cx)).await?;
-        mount.apply(cx).await
+        mount.apply(cx).await?;
+        // With `nofail`, mount says nothing of a device that is missing.
+        let path = &self.0.path;
+        if mount.is_automatic() && !mount.0.is_swap() && mounted_at(&cx.root, &real_path(&cx.root, path))?.is_none() {
+            let cause = format!("nothing is mounted at {}, for there is no {}", path.display(), self.0.source);
+            if !self.0.is_optional {
+                return Err(Error::new(cause));
+            }
+            cx.reporter.warn(cause);
+        }
+        Ok(())
     }
 }
 
@@ -178,7 +165,7 @@ mod tests {
 
     fn layout() -> Layout {
         let partitions = vec![(25, Some("82".into())), (50, None)];
-        Layout(machine::Layout { disk: DiskAddress::Lun(0), is_gpt: true, partitions })
+        Layout(machine::Layout { disk: DiskAddress::Lun(0), table: machine::Table { is_gpt: true, partitions } })
     }
 
     /// Makes an ext4 called `data` on any partition, and returns the `mkfs` commands that were run.
@@ -205,6 +192,24 @@ mod tests {
         layout().write(&machine.survey(), &machine.disk).await.unwrap();
         assert_eq!(machine.fixture.programs.stdin_of("sfdisk"), None);
         assert_eq!(machine.fixture.warnings(), ["/dev/sdc is not blank, so it keeps the layout that it has"]);
+    }
+
+    #[tokio::test]
+    async fn a_missing_label_fails_its_mount_unless_the_user_data_says_nofail() {
+        for is_optional in [false, true] {
+            let machine = Machine::new();
+            let line = MountLine(machine::MountLine {
+                source: "LABEL=etcd_disk".into(),
+                volume: None,
+                path: "/var/lib/etcddisk".into(),
+                filesystem: "auto".into(),
+                options: "defaults,nofail".into(),
+                pass: 2,
+                is_optional,
+            });
+            assert_eq!(machine.fixture.converge(&line).await.is_ok(), is_optional);
+            assert_eq!(machine.fixture.warnings().len(), usize::from(is_optional));
+        }
     }
 
     #[tokio::test]

@@ -34,6 +34,8 @@ pub struct Device(String);
 pub struct Signatures {
     /// The type of its partition table.
     pub table: Option<String>,
+    /// The id of its partition table.
+    pub table_id: Option<String>,
     /// The type of what it holds, such as `ext4` or `LVM2_member`.
     pub kind: Option<String>,
     pub is_filesystem: bool,
@@ -198,6 +200,7 @@ impl Device {
         };
         Ok(Signatures {
             table: get("PTTYPE"),
+            table_id: get("PTUUID"),
             kind: get("TYPE"),
             is_filesystem: get("USAGE").is_some_and(|usage| usage == "filesystem"),
             uuid: get("UUID"),

@@ -10,9 +10,10 @@ use crate::error::Result;
 use crate::order::phase::Phase;
 use crate::resource::storage::device::{mkfs, settle};
 use crate::resource::storage::disk::Disk;
+use crate::resource::storage::scratch::{SharedDisk, with_nofail};
 use crate::spec;
 use crate::spec::DiskAddress;
-use crate::spec::machine::Scratch;
+use crate::spec::machine::{Scratch, ScratchPartition, Table};
 use crate::sys::disk::block::{Device, Signatures};
 use crate::sys::disk::removable_media::Mounted;
 
@@ -22,28 +23,54 @@ const AZURES_FILES: [&str; 2] = ["dataloss_warning_readme.txt", "system volume i
 
 /// Adds the step that prepares the disk. It runs at every boot, for the VM may have moved since the last.
 pub fn add(plan: &mut BootBuilder<'_>, scratch: &Scratch) {
-    plan.every_boot(Phase::Disks, StepName::task("resource-disk", "resource disk"), ResourceDisk(scratch.clone()));
+    let name = StepName::task("resource-disk", "resource disk");
+    let Scratch { table, partitions } = scratch.clone();
+    if let Some(table) = table {
+        let instance_id = plan.instance_id().into();
+        plan.every_boot(Phase::Disks, name, PartitionedDisk { table, partitions, instance_id });
+    } else if let Some(only) = partitions.into_iter().find(|partition| partition.mount.is_some()) {
+        plan.every_boot(Phase::Disks, name, ResourceDisk(only));
+    }
 }
 
-/// The resource disk, formatted and mounted. A VM size that has none is in order.
-struct ResourceDisk(Scratch);
+/// The resource disk with one file system, formatted and mounted. A VM size that has none is in order.
+struct ResourceDisk(ScratchPartition);
 
 impl ResourceDisk {
     fn disk(&self, device: &Device) -> Disk {
+        let ScratchPartition { filesystem, label, mkfs_options, mount, .. } = self.0.clone();
         Disk::scratch(spec::Disk {
             device: DiskAddress::Path(device.node()),
-            filesystem: self.0.filesystem.clone(),
-            label: None,
-            mkfs_options: Vec::new(),
-            mount_point: self.0.mount_point.clone(),
-            mount_options: self.0.options.as_deref().map(with_nofail),
+            filesystem,
+            label,
+            mkfs_options,
+            mount_options: mount.as_ref().and_then(|mount| mount.options.as_deref()).map(with_nofail),
+            mount_point: mount.map(|mount| mount.path),
         })
     }
 }
 
-/// The disk's UUID changes whenever the VM has moved, and the boot must go on.
-fn with_nofail(options: &str) -> String {
-    if options.split(',').any(|option| option == "nofail") { options.into() } else { format!("{options},nofail") }
+/// The resource disk with a table of the user data's. A VM size that has none is in order.
+struct PartitionedDisk {
+    table: Table,
+    partitions: Vec<ScratchPartition>,
+    instance_id: String,
+}
+
+impl PartitionedDisk {
+    fn on<'a>(&'a self, disk: &'a Device) -> SharedDisk<'a> {
+        SharedDisk { disk, table: &self.table, partitions: &self.partitions, instance_id: &self.instance_id }
+    }
+}
+
+/// Whether all partitions but the last are Microsoft's reserved one, which is small and holds nothing.
+async fn has_one_volume(cx: &Context, disk: &Device) -> Result<bool> {
+    const MAX_RESERVED_SECTORS: u64 = 128 << 11;
+    Ok(match &disk.partitions(&cx.root)[..] {
+        [_] => true,
+        [first, _] => first.sectors(&cx.root) <= MAX_RESERVED_SECTORS && first.probe(&cx.system).await?.kind.is_none(),
+        _ => false,
+    })
 }
 
 /// The last partition, if it has NTFS.
@@ -83,9 +110,36 @@ impl Resource for ResourceDisk {
                 cx.reporter.warn(format!("{partition} has an NTFS that may hold data, so it is left alone"));
                 return Ok(());
             }
-            mkfs(cx, &self.0.filesystem, None, &[], &partition).await?;
+            mkfs(cx, &self.0.filesystem, self.0.label.as_deref(), &self.0.mkfs_options, &partition).await?;
             settle(&cx.root, &cx.system).await;
         }
         self.disk(&disk).apply(cx).await
+    }
+}
+
+#[async_trait]
+impl Resource for PartitionedDisk {
+    async fn check(&self, cx: &Context) -> Result<Status> {
+        let Some(disk) = Device::resource_disk(&cx.root) else { return Ok(Status::Current) };
+        let shared = self.on(&disk);
+        if ntfs(cx, &disk).await?.is_some() || shared.is_unused(cx).await? {
+            return Ok(Status::differs(ChangeKind::Other, "partition it, if it is as Azure left it"));
+        }
+        Ok(Status::current_if(shared.pending(cx).await?.is_empty(), ChangeKind::Other, "mount its partitions"))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        let Some(disk) = Device::resource_disk(&cx.root) else { return Ok(()) };
+        let shared = self.on(&disk);
+        if shared.is_unused(cx).await? {
+            shared.remake(cx).await?;
+        } else if let Some((partition, found)) = ntfs(cx, &disk).await? {
+            if !has_one_volume(cx, &disk).await? || !is_as_azure_left_it(cx, &partition, &found).await {
+                cx.reporter.warn(format!("{disk} has an NTFS and may hold data, so it is left alone"));
+                return Ok(());
+            }
+            shared.remake(cx).await?;
+        }
+        shared.mount(cx).await
     }
 }

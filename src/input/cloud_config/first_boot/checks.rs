@@ -42,3 +42,13 @@ pub fn is_plain_path(path: &Path) -> bool {
         && path.components().all(is_plain)
         && !path.to_string_lossy().contains('\0')
 }
+
+/// The map under `key`. It is null if the key is absent, or after an error.
+pub fn map<'a>(document: &'a Value, key: &str, problems: &mut Problems) -> &'a Value {
+    let value = &document[key];
+    if value.is_object() || value.is_null() {
+        return value;
+    }
+    problems.error(key, "must be a map");
+    &Value::Null
+}

@@ -1,7 +1,12 @@
 //! What cloud-config asks of a first boot: every key that `nodeboot boot` acts on in cloud-init's place.
 
 mod checks;
+mod device_names;
+mod keys;
+mod mounts;
+mod scratch;
 mod software;
+mod space;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -11,24 +16,21 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use self::checks::{is_plain_path, valid_name, warn_of_other_keys};
-use super::values::{command_lines, is_true, scalar};
+use self::checks::{is_plain_path, valid_name};
+use super::values::{command_lines, is_true, parse, scalar};
 use super::{NOT_A_MAP, PLACE, write_files};
+use crate::spec::Problems;
 use crate::spec::machine::{Machine, MachineFile, Runs, Script, Stage};
-use crate::spec::{Problems, yaml};
 
 /// The key of the last commands, and the name of the script that they make.
 pub const RUNCMD: &str = "runcmd";
-const KEYS: &str = "apt apt_reboot_if_required apt_update apt_upgrade bootcmd ca-certs ca_certs disk_setup fqdn fs_setup \
-    groups hostname mounts ntp package_reboot_if_required package_update package_upgrade packages \
-    prefer_fqdn_over_hostname preserve_hostname runcmd ssh_authorized_keys ssh_pwauth timezone users write_files";
 
 /// Reads the cloud-config parts of user data. A later part's key replaces an earlier one's.
 pub fn read(parts: &[String], problems: &mut Problems) -> Machine {
     let mut keys = Map::new();
     let mut part_with_files = "";
     for text in parts {
-        match problems.take(PLACE, yaml::parse_cloud_config(text)) {
+        match parse(text, PLACE, problems) {
             Some(Value::Object(part)) => {
                 if part.contains_key("write_files") {
                     part_with_files = text;
@@ -40,7 +42,7 @@ pub fn read(parts: &[String], problems: &mut Problems) -> Machine {
         }
     }
     let document = Value::Object(keys);
-    warn_of_other_keys(&document, KEYS, PLACE, problems);
+    keys::warn_of_others(&document, problems);
 
     let mut boot = Machine {
         files: files(part_with_files, &document, problems),
@@ -50,6 +52,8 @@ pub fn read(parts: &[String], problems: &mut Problems) -> Machine {
     };
     users::read(&document, &mut boot, problems);
     storage::read(&document, &mut boot, problems);
+    mounts::read(&document, &mut boot, problems);
+    space::read(&document, &mut boot, problems);
     software::read(&document, &mut boot, problems);
     let commands = [("bootcmd", Stage::Network, Runs::AtEveryBoot), (RUNCMD, Stage::Final, Runs::UntilSuccess)];
     for (key, stage, runs) in commands {

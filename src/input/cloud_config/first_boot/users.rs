@@ -34,8 +34,12 @@ pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
 
     let listed = &document["users"];
     boot.omits_default_user = !listed.is_null();
-    for (index, entry) in one_or_many(listed).iter().enumerate() {
+    for (index, entry) in entries(listed).iter().enumerate() {
         let place = format!("users[{index}]");
+        if !entry["snapuser"].is_null() {
+            problems.warn(place, "is left out, for nodeboot does not act on `snapuser`");
+            continue;
+        }
         // An entry is one user's keys, or only names.
         let users = if entry.is_object() {
             vec![entry.clone()]
@@ -54,6 +58,22 @@ pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
         let message = "is for the default user, whom `users` leaves out; only Azure's admin gets it";
         problems.warn("ssh_authorized_keys", message);
     }
+}
+
+/// The entries of `users`, which may also be a map from each name to its keys, or to whether it is wanted.
+fn entries(listed: &Value) -> Vec<Value> {
+    if !listed.is_object() || !listed["name"].is_null() {
+        return one_or_many(listed).into();
+    }
+    let mut entries = Vec::new();
+    for (name, keys) in fields(listed) {
+        if keys.is_object() || is_true(keys) {
+            let mut keys = keys.as_object().cloned().unwrap_or_default();
+            keys.insert("name".into(), name.as_str().into());
+            entries.push(keys.into());
+        }
+    }
+    entries
 }
 
 /// The names of users or groups in a list, or in text with commas.
@@ -97,12 +117,18 @@ fn user(keys: &Value, place: &str, problems: &mut Problems) -> Option<User> {
         problems.error(place, "a password must be one line, and a home an absolute path");
         return None;
     }
+    // Cluster API has a switch here, where `useradd` takes days.
+    if field("inactive") == true {
+        problems.warn(place, "`inactive: true` does nothing, as with cloud-init; give a number of days");
+    }
+    let mut groups = names(field("groups"), place, problems);
+    groups.extend(valid_names(fields(field("groups")).map(|(group, _)| group.clone()).collect(), "$", place, problems));
     Some(User {
         name,
         options: useradd_options(keys),
         home,
         primary_group: names(field("primary_group"), place, problems).pop(),
-        groups: names(field("groups"), place, problems),
+        groups,
         password,
         is_locked: field("lock_passwd").is_null() || is_true(field("lock_passwd")),
         sudo: texts(field("sudo")).into_iter().filter(|rule| rule != "false").collect(),
@@ -113,7 +139,8 @@ fn user(keys: &Value, place: &str, problems: &mut Problems) -> Option<User> {
 fn useradd_options(keys: &Value) -> Vec<String> {
     let mut options = Vec::new();
     for (key, option) in VALUE_OPTIONS {
-        if let Some(value) = scalar(field(keys, key)) {
+        let value = field(keys, key);
+        if let Some(value) = scalar(value).filter(|text| !value.is_boolean() && !text.is_empty()) {
             options.push(format!("--{option}={value}"));
         }
     }

@@ -1,10 +1,16 @@
 //! What first-boot provisioning makes of a machine, with no Kubernetes in it.
 
+mod storage;
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DiskAddress, FileSpec, Pairs};
+pub use self::storage::{
+    Filesystem, Growth, Layout, MountLine, Partition, SWAP, Scratch, ScratchMount, ScratchPartition, SwapFile,
+    SwapSize, Table, Volume,
+};
+use super::{FileSpec, Pairs};
 use crate::secret::{Secret, Url};
 use crate::x509::Certificate;
 
@@ -50,6 +56,8 @@ pub struct Machine {
     pub filesystems: Vec<Filesystem>,
     pub mounts: Vec<MountLine>,
     pub scratch: Scratch,
+    pub swap_file: Option<SwapFile>,
+    pub growth: Growth,
     pub trusted_cas: Vec<Certificate>,
     pub removes_default_cas: bool,
     pub timezone: Option<String>,
@@ -102,67 +110,6 @@ pub struct Password {
     pub text: Secret,
     pub is_hashed: bool,
     pub is_for_new_user_only: bool,
-}
-
-/// The partition table for a blank disk.
-#[derive(Clone)]
-pub struct Layout {
-    pub disk: DiskAddress,
-    pub is_gpt: bool,
-    /// Each partition's share in percent, and its type.
-    pub partitions: Vec<(u8, Option<String>)>,
-}
-
-/// A disk, or one of its partitions.
-#[derive(Clone, PartialEq)]
-pub struct Volume {
-    pub disk: DiskAddress,
-    pub partition: Partition,
-}
-
-/// Which part of a disk is meant.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Partition {
-    Whole,
-    Number(u32),
-    /// The first that will do, or the whole disk if it has none.
-    Any,
-}
-
-/// A filesystem to make on a blank volume.
-#[derive(Clone)]
-pub struct Filesystem {
-    pub volume: Volume,
-    pub kind: String,
-    pub label: Option<String>,
-    pub options: Vec<String>,
-}
-
-/// A line for fstab.
-#[derive(Clone)]
-pub struct MountLine {
-    /// As it goes into fstab, unless `volume` turns out to mean a partition.
-    pub source: String,
-    pub volume: Option<Volume>,
-    pub path: PathBuf,
-    pub filesystem: String,
-    pub options: String,
-    pub pass: u8,
-}
-
-/// Azure's resource disk.
-#[derive(Clone)]
-pub struct Scratch {
-    /// With none, the disk is left alone.
-    pub mount_point: Option<PathBuf>,
-    pub options: Option<String>,
-    pub filesystem: String,
-}
-
-impl Default for Scratch {
-    fn default() -> Self {
-        Self { mount_point: Some("/mnt".into()), options: None, filesystem: "ext4".into() }
-    }
 }
 
 /// The time daemon and its sources.
