@@ -17,9 +17,9 @@ pub fn exists(root: &Root) -> bool {
     root.exists(state::path(state::CONFIG))
 }
 
-/// The saved config, unless following it would replace a CA.
+/// The saved config, or the node that kubeadm has built, unless following it would replace a CA.
 pub fn load(root: &Root, wait: Option<WaitFor>) -> Result<Loaded, CommandError> {
-    let loaded = load::saved_node(wait)?;
+    let loaded = load::installed_node(wait)?;
     let Some(ca) = loaded.other_cas(root).pop() else { return Ok(loaded) };
     let cause =
         format!("{} is missing, or is another CA than the one that this node's certificates are under", ca.display());

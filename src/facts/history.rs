@@ -18,6 +18,10 @@ pub const REGISTRY_HOSTS: &str = "/etc/containerd/certs.d";
 /// The first line of a file that nodeboot may later remove.
 pub const OWN_FILE: &str = "# Written by nodeboot.";
 
+/// The file in which kubeadm keeps the kubelet's flags.
+pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
+/// The kubelet's kubeconfig on a node of kubeadm's.
+pub const KUBEADM_KUBELET_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 /// Files of which a provisioned node has at least one, and a captured image none.
 const NODE_CREDENTIALS: [&str; 3] = [
     "/etc/kubernetes/certs/client.key",
@@ -48,7 +52,7 @@ pub enum Lifecycle {
     /// The same, but it has run pods. Only maintenance tells this apart: whatever has become of a node's marker, a
     /// repair is no time for a first boot's upgrades and reboot.
     Interrupted,
-    /// Provisioning, ours or aks-engine's, has run to its end here.
+    /// Provisioning, ours or another tool's, has run to its end here.
     InService,
 }
 
@@ -90,6 +94,16 @@ fn mounts_with_options(saved: &Value) -> Vec<PathBuf> {
 ///
 /// A captured image may hold the marker, but neither the node's key nor its config.
 pub fn is_provisioned(root: &Root) -> bool {
+    has_marker(root) || is_kubeadms(root)
+}
+
+/// Whether kubeadm has made this machine a node. Either of its files will do, for the other may be what is lost.
+pub fn is_kubeadms(root: &Root) -> bool {
+    let has_its_files = root.exists(KUBEADM_FLAGS) || root.exists(KUBEADM_KUBELET_KUBECONFIG);
+    has_its_files && !root.exists(state::path(state::CONFIG)) && !has_marker(root)
+}
+
+fn has_marker(root: &Root) -> bool {
     let has_credential = NODE_CREDENTIALS.iter().any(|path| root.exists(path));
     let has_run = root.exists(state::path(state::CONFIG)) && has_run_pods(root);
     root.exists(PROVISIONED_MARKER) && (has_credential || has_run)

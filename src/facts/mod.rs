@@ -12,8 +12,8 @@ mod tests;
 
 pub use self::hardware::{Hardware, architecture};
 pub use self::history::{
-    History, Lifecycle, OWN_FILE, PROVISIONED_MARKER, PROXY_ENVIRONMENT, REBOOT_MARKER, REGISTRY_HOSTS, has_served,
-    is_about_to_reboot, is_provisioned,
+    History, KUBEADM_FLAGS, KUBEADM_KUBELET_KUBECONFIG, Lifecycle, OWN_FILE, PROVISIONED_MARKER, PROXY_ENVIRONMENT,
+    REBOOT_MARKER, REGISTRY_HOSTS, has_served, is_about_to_reboot, is_kubeadms, is_provisioned,
 };
 pub use self::installed::{ACR_PROVIDER, IMAGE_MANIFEST, IMAGE_MARKER, Installed, MONITOR_SCRIPT, WAAGENT_BUNDLE};
 pub use self::network::{

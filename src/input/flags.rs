@@ -52,7 +52,7 @@ pub fn name_and_value(item: &str) -> (&str, &str) {
 }
 
 /// Splits at white space outside quotes, and takes the quotes off. A backslash is a character like any other.
-fn split(text: &str) -> Result<Vec<String>> {
+pub fn split(text: &str) -> Result<Vec<String>> {
     let mut words = Vec::new();
     let mut word = String::new();
     let mut open_quote = None;

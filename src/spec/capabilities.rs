@@ -52,6 +52,12 @@ pub enum Capability {
     /// Take the runtime and the upgrade tools from the distribution's own packages.
     #[serde(skip)]
     DistributionPackages,
+    /// Keep a config for the node, and write its files from that. Without it they are another tool's.
+    #[serde(skip)]
+    OwnConfig,
+    /// Run etcd as a unit, from binaries on the host. Without it etcd is a static pod.
+    #[serde(skip)]
+    EtcdUnit,
 
     // These follow from the `gce` section, whose cloud lays the node out so.
     /// Require every certificate and key that `config init` makes.

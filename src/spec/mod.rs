@@ -41,6 +41,6 @@ pub use self::settings::network::{
 };
 pub use self::settings::root::{Addon, Manifests, Role, Spec, System, UnitSpec, WaitFor};
 pub use self::settings::scalars::{Pairs, Span, Version};
-pub use self::settings::software::{Artifacts, CgroupDriver, Packages, RuntimeName, Source};
+pub use self::settings::software::{Artifacts, CgroupDriver, Packages, Runtime, RuntimeName, Source};
 pub use self::settings::storage::{Disk, DiskAddress, Mount};
 pub use self::settings::timers::Timers;

@@ -8,6 +8,8 @@ pub use crate::facts::ACR_PROVIDER;
 pub const SCRIPTS: &str = "/opt/azure/containers";
 /// The directory of certificates and keys.
 pub const CERTS: &str = "/etc/kubernetes/certs";
+/// The same on a node of kubeadm's.
+pub const KUBEADM_PKI: &str = "/etc/kubernetes/pki";
 /// The directory of the static pods' manifests.
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
 /// The directory that aks-engine's add-on manager applies.

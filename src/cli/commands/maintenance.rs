@@ -113,7 +113,7 @@ pub fn or_fault(code: u8, is_fault_left: bool) -> u8 {
 pub async fn run(command: Maintenance, printer: &Printer) -> Result<u8, CommandError> {
     if printer.console.is_verbose() {
         // These commands run programs and make requests before any plan, which would tell the console its secrets.
-        printer.console.learn(&saved::secrets(&Root::system(), load::saved_node(None).ok().as_ref()));
+        printer.console.learn(&saved::secrets(&Root::system(), load::installed_node(None).ok().as_ref()));
     }
     match command {
         Maintenance::Doctor { probe, .. } => {

@@ -33,7 +33,11 @@ pub enum Depth {
 
 /// The saved config, or without one what can be told from the machine.
 pub async fn known_node(root: &Root, system: &System) -> Result<Loaded, CommandError> {
-    if saved::exists(root) { load::saved_node(None) } else { adopt::discover(root, system).await }
+    if saved::exists(root) || facts::is_kubeadms(root) {
+        load::installed_node(None)
+    } else {
+        adopt::discover(root, system).await
+    }
 }
 
 /// What the checks are given on the machine at `root`.
@@ -41,7 +45,7 @@ pub fn check_context(root: &Root, system: &System, loaded: Option<&Loaded>) -> C
     let mut cx = CheckContext::new(root.clone(), system.clone());
     if let Some(loaded) = loaded {
         cx.node = Some(loaded.node.clone());
-        cx.planned_paths = loaded.plan.paths();
+        cx.planned_paths = loaded.own_paths(root);
         cx.other_cas = loaded.other_cas(root);
     }
     cx

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::merge;
+use crate::compat::kubeadm;
 use crate::component::change::leftovers::made::Earlier;
 use crate::component::change::leftovers::made::Transition;
 use crate::engine::claim::Claim;
@@ -16,7 +17,7 @@ use crate::input::Reference;
 use crate::plans;
 use crate::secret::Redactor;
 use crate::spec::node::Node;
-use crate::spec::{Problem, ProblemKind, Problems, Spec, document, paths};
+use crate::spec::{Capability, Problem, ProblemKind, Problems, Spec, document, paths};
 use crate::sys::root::Root;
 use crate::x509::Certificate;
 
@@ -90,6 +91,15 @@ impl Loaded {
     pub fn transition(&self) -> Option<Transition> {
         let follows_cloud_init = self.facts.is_first_run() && self.facts.installed.has_cloud_init;
         Some(Transition { old: self.saved_claims.clone()?, new: self.plan.claims(), follows_cloud_init })
+    }
+
+    /// The paths that are the node's own: those that its plan looks after, or kubeadm's.
+    pub fn own_paths(&self, root: &Root) -> BTreeSet<PathBuf> {
+        if self.node.has(Capability::OwnConfig) {
+            self.plan.paths()
+        } else {
+            kubeadm::node::own_paths(root, &self.node)
+        }
     }
 
     /// A second plan of the same steps, for a plan can be run only once.

@@ -10,6 +10,7 @@
 
 mod check;
 mod inputs;
+pub mod kubeadm;
 mod loaded;
 mod merge;
 mod plan;
@@ -32,7 +33,7 @@ use self::read::MainInput;
 pub use self::resolve::with_defaults;
 use super::CommandError;
 use crate::component::change::leftovers::made::Made;
-use crate::facts::Facts;
+use crate::facts::{self, Facts};
 use crate::secret::Redactor;
 use crate::spec::node::Node;
 use crate::spec::{Problem, Problems, Spec, WaitFor, document};
@@ -41,6 +42,12 @@ use crate::sys::root::Root;
 /// Loads the saved config for maintenance: for `doctor`, and whatever repairs a node.
 pub fn saved_node(wait: Option<WaitFor>) -> Result<Loaded, CommandError> {
     load(&Inputs::default(), Purpose::Maintenance { wait })
+}
+
+/// Loads the node that this machine is, for maintenance: the saved config's, or the one that kubeadm has built.
+pub fn installed_node(wait: Option<WaitFor>) -> Result<Loaded, CommandError> {
+    let root = Root::system();
+    if facts::is_kubeadms(&root) { Ok(kubeadm::load(&root, None, wait)?) } else { saved_node(wait) }
 }
 
 /// The node of the saved config, with the facts that it rests on. Nothing is checked and no plan is made.
@@ -68,6 +75,9 @@ pub fn load_from(root: &Root, inputs: &Inputs, purpose: Purpose) -> Result<Plann
         MainInput::UserData(machine) => return plan::user_data(root, inputs, purpose, &machine, problems),
         MainInput::Unreadable => return Err(refuse(problems, &Redactor::default())),
     };
+    if matches!(purpose, Purpose::Change { .. }) {
+        kubeadm::refuse(root)?;
+    }
 
     let Some(Merged { spec: mut given, references }) = merge::overlays(root, inputs, purpose, base, &mut problems)
     else {

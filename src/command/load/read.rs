@@ -66,6 +66,7 @@ pub fn image_input(root: &Root, inputs: &Inputs, problems: &mut Problems) -> Opt
 
 /// The config that the last `apply` saved.
 pub fn saved_config(root: &Root) -> Result<Value> {
+    super::kubeadm::refuse(root)?;
     let saved = state::load(root, state::CONFIG).map_err(|error| error.code(ExitCode::Input))?;
     saved.ok_or_else(|| {
         Error::input("no input is given, and no earlier `apply` has saved a config here").remedy(

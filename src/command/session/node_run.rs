@@ -9,6 +9,7 @@ use crate::engine::record::Record;
 use crate::error::Result;
 use crate::facts::REBOOT_MARKER;
 use crate::facts::Running;
+use crate::spec::Capability;
 use crate::sys::abandonable;
 use crate::sys::root::Root;
 use crate::sys::store::state;
@@ -44,6 +45,7 @@ impl Session {
         {
             self.keep_note("what is on the node", move |root| Made::note(root, &transition)).await;
         }
+        let is_ours = loaded.node.has(Capability::OwnConfig);
         let claims = loaded.plan.claims();
         let paths = loaded.plan.paths();
         let running = loaded.facts.running();
@@ -53,8 +55,8 @@ impl Session {
 
         self.run_whole(loaded.plan, &loaded.secrets, options, record).await;
 
-        record.reboot_pending = self.root.exists(REBOOT_MARKER) && !loaded.node.spec.packages.never_reboot;
-        if !is_preview && record.failure.is_none() {
+        record.reboot_pending = is_ours && self.root.exists(REBOOT_MARKER) && !loaded.node.spec.packages.never_reboot;
+        if is_ours && !is_preview && record.failure.is_none() {
             let settle = move |root: &Root| {
                 Made::settle(root, &claims, &paths, |claim| is_undo || selection.includes(phase_of(claim)))
             };

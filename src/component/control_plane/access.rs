@@ -18,7 +18,8 @@ pub fn readiness_path(node: &Node) -> &'static str {
 pub fn api(node: &Node) -> Api {
     let pki = &node.spec.pki;
     let cluster = &node.spec.cluster;
-    let admin = if node.has(Capability::Kubeconfigs) { pki.admin.as_ref() } else { None };
+    let is_admins = node.has(Capability::Kubeconfigs) || !node.has(Capability::OwnConfig);
+    let admin = if is_admins { pki.admin.as_ref() } else { None };
     let (identity, token) = match (admin, cluster.token_of(Client::Admin)) {
         (None, Some(token)) => (None, Some(token)),
         // The kubelet's own certificate is read when the request is made.

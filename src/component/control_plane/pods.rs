@@ -67,7 +67,8 @@ impl PodProcess {
         let pid = Pid::from_raw(directory.file_name()?.to_str()?.parse().ok()?);
         // The name comes first, for reading the command line of a process that is stuck on a disk would block.
         let name = root.text(directory.join("comm"))?;
-        let may_be_it = name == "hyperkube" || (name.len() >= MIN_NAME_LENGTH && program.starts_with(&name));
+        let is_cut_short = name.len() >= MIN_NAME_LENGTH && program.starts_with(&name);
+        let may_be_it = name == program || name == "hyperkube" || is_cut_short;
         if !may_be_it {
             return None;
         }

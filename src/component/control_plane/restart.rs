@@ -20,15 +20,23 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub struct StaticPod {
     /// The program's name, such as `kube-apiserver`.
     pub name: &'static str,
-    /// The files that it reads, beside those that its flags name.
-    pub inputs: Vec<PathBuf>,
+    pub reads: Reads,
+}
+
+/// The files whose change restarts a pod.
+pub enum Reads {
+    /// Those that its flags name, and these.
+    Also(Vec<PathBuf>),
+    Only(Vec<PathBuf>),
 }
 
 impl StaticPod {
     /// Whether a program with this command line, which started at this monotonic time, must restart.
     fn status(&self, cx: &Context, command_line: &[String], started: Duration) -> Status {
-        let mut inputs = files_named_in(command_line);
-        inputs.extend_from_slice(&self.inputs);
+        let inputs = match &self.reads {
+            Reads::Also(files) => [files_named_in(command_line), files.clone()].concat(),
+            Reads::Only(files) => files.clone(),
+        };
         if let Some(input) = cx.newer_input(&inputs, started) {
             let summary = format!("restart for {}", input.display());
             return Status::differs(ChangeKind::Restart(Some(input)), summary);
@@ -86,7 +94,7 @@ mod tests {
     fn restart(options: RunOptions, flag: &str, file: &Path, started: Duration) -> Option<ChangeKind> {
         let machine = Fixture::with_options(options);
         machine.cx.shared.note_rewritten(vec![file.into()]);
-        let pod = StaticPod { name: "kube-apiserver", inputs: vec!["/etc/kubernetes/azure.json".into()] };
+        let pod = StaticPod { name: "kube-apiserver", reads: Reads::Also(vec!["/etc/kubernetes/azure.json".into()]) };
         match pod.status(&machine.cx, &["kube-apiserver".into(), flag.into()], started) {
             Status::Differs(change) => Some(change.kind),
             Status::Current | Status::Unproven(_) => None,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::host_paths::{self, HostPaths};
-use super::restart::StaticPod;
+use super::restart::{Reads, StaticPod};
 use super::static_pod::{self, Pod, Program};
 use super::{flags, kube_proxy};
 use crate::builder::Builder;
@@ -124,7 +124,11 @@ fn add_restart(plan: &mut Builder<'_>, node: &Node, phase: Phase, name: &'static
         inputs.extend(further_certificates(node));
     }
     inputs.push(manifest);
-    plan.add(phase, StepName::task_for("restart-pod", name, format!("pod {name}")), StaticPod { name, inputs })
-        .between(Barrier::KubeletMayStart, Barrier::KubeletStarted)
-        .code(ExitCode::KubernetesRunning);
+    plan.add(
+        phase,
+        StepName::task_for("restart-pod", name, format!("pod {name}")),
+        StaticPod { name, reads: Reads::Also(inputs) },
+    )
+    .between(Barrier::KubeletMayStart, Barrier::KubeletStarted)
+    .code(ExitCode::KubernetesRunning);
 }

@@ -13,18 +13,15 @@ use crate::component::etcd::unit::ETCD;
 use crate::component::kubelet::unit::KUBELET;
 use crate::engine::context::Context;
 use crate::error::Result;
+use crate::spec::Capability;
 use crate::spec::node::Node;
 use crate::spec::paths;
 use crate::sys::systemd::Unit;
 
 /// The node's services, each with its layer.
 fn services(node: &Node) -> Vec<(&'static str, Layer)> {
-    let etcd = node.etcd_member().map(|_| (ETCD, Layer::Etcd));
-    [(node.spec.runtime.name.unit(), Layer::Runtime)]
-        .into_iter()
-        .chain(etcd)
-        .chain([(KUBELET, Layer::Kubelet)])
-        .collect()
+    let etcd = node.etcd_member().filter(|_| node.has(Capability::EtcdUnit)).map(|_| (ETCD, Layer::Etcd));
+    [(node.spec.runtime.unit(), Layer::Runtime)].into_iter().chain(etcd).chain([(KUBELET, Layer::Kubelet)]).collect()
 }
 
 /// Finds a drop-in or a whole unit of somebody else's that overrules the config.

@@ -26,6 +26,7 @@ use crate::error::exit::ExitCode;
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
 use crate::resource::wait::Proof;
+use crate::spec::Capability;
 use crate::spec::node::{EtcdMember, Master, Node};
 use crate::spec::{WaitFor, paths};
 
@@ -109,7 +110,7 @@ fn take_baseline(plan: &mut Builder<'_>, node: &Node, baseline: &Baseline) {
 
 fn prove_runtime(plan: &mut Builder<'_>, node: &Node, baseline: &Baseline, started: Point) -> Point {
     let name = node.spec.runtime.name;
-    let probe = RuntimeAnswers::new(name, RuntimeAccess::of(node), baseline.had_network.clone());
+    let probe = RuntimeAnswers::new(&node.spec.runtime, RuntimeAccess::of(node), baseline.had_network.clone());
     // A kubelet in service is not restarted onto a runtime that does not work. A first one is not kept waiting.
     let (earlier, later) = if plan.facts.is_first_run() {
         (Barrier::KubeletStarted.into(), Barrier::ApiReady)
@@ -148,12 +149,17 @@ fn prove_kubelet(plan: &mut Builder<'_>, node: &Node, is_last_probe: bool) -> Po
 /// Waits for a quorum, and then corrects the member's own entry in the cluster.
 fn prove_etcd(plan: &mut Builder<'_>, node: &Node, master: &Master, member: &EtcdMember) -> Point {
     let endpoint = etcd::access::endpoint(node, master);
-    let probe = EtcdAnswers { endpoint: endpoint.clone(), watchdog: etcd::steps::watchdog() };
+    let watchdog = if node.has(Capability::EtcdUnit) { etcd::steps::watchdog() } else { Watchdog::kubelet() };
+    let probe = EtcdAnswers { endpoint: endpoint.clone(), watchdog };
+    let started = if node.has(Capability::EtcdUnit) { Barrier::EtcdStarted } else { Barrier::KubeletStarted };
     let proof = Proof::that("it answers a linearizable read", probe);
     let healthy = add_proof(plan, &[Phase::Etcd], StepName::task("etcd-health", "etcd health"), proof)
-        .between(Barrier::EtcdStarted, Barrier::ApiReady)
+        .between(started, Barrier::ApiReady)
         .code(ExitCode::EtcdRunning)
         .point();
+    if !node.has(Capability::OwnConfig) {
+        return healthy;
+    }
     let entry = PeerUrls { endpoint, name: member.name.clone(), urls: member.peer_urls.clone() };
     plan.add(Phase::Etcd, StepName::task("etcd-peer-url", "etcd peer URL"), entry)
         .between(healthy, Barrier::Proven)

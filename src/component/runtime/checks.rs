@@ -39,7 +39,8 @@ impl Check for RuntimeService {
                 None => cx.system.run(&command).await.map(drop),
             }
         };
-        Ok(unit::examine(&cx.system, Layer::Runtime, runtime.unit(), question).await)
+        let name = cx.node.as_ref().map_or(runtime.unit(), |node| node.spec.runtime.unit());
+        Ok(unit::examine(&cx.system, Layer::Runtime, name, question).await)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::engine::resource::Late;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result};
 use crate::resource::wait::Probe;
-use crate::spec::RuntimeName;
+use crate::spec::{Runtime, RuntimeName};
 use crate::sys::systemd::Watch;
 
 /// A runtime that has run this long has made its socket, and has read the CNI config.
@@ -37,8 +37,9 @@ pub struct RuntimeAnswers {
 
 impl RuntimeAnswers {
     /// A probe of `runtime`, which the kubelet reaches by `access`.
-    pub fn new(runtime: RuntimeName, access: RuntimeAccess, had_network: Late<bool>) -> Self {
-        Self { unit: runtime.unit(), access, had_network, watchdog: Watchdog::new(runtime.unit(), exit_code(runtime)) }
+    pub fn new(runtime: &Runtime, access: RuntimeAccess, had_network: Late<bool>) -> Self {
+        let unit = runtime.unit();
+        Self { unit, access, had_network, watchdog: Watchdog::new(unit, exit_code(runtime.name)) }
     }
 
     /// The same error, as a lasting one if the runtime is past its start.
@@ -102,7 +103,7 @@ mod tests {
     async fn a_missing_socket_is_waited_for_only_while_the_runtime_is_starting() {
         let machine = Fixture::new();
         machine.systemd.add_running("containerd.service");
-        let probe = RuntimeAnswers::new(RuntimeName::Containerd, RuntimeAccess::Cri("/no.sock".into()), Late::new());
+        let probe = RuntimeAnswers::new(&Runtime::default(), RuntimeAccess::Cri("/no.sock".into()), Late::new());
         assert!(probe.look(&machine.cx).await.unwrap_err().is_transient());
         machine.systemd.edit("containerd.service", |unit| unit.started = Some(Duration::ZERO));
         assert!(!probe.look(&machine.cx).await.unwrap_err().is_transient());

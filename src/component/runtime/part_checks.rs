@@ -45,8 +45,8 @@ impl Check for Plugins {
     }
 
     async fn run(&self, cx: &CheckContext) -> Outcome {
-        let runtime = cx.node()?.spec.runtime.name;
-        if runtime != RuntimeName::Containerd {
+        let runtime = &cx.node()?.spec.runtime;
+        if !runtime.is_containerd() {
             return Err(NotRun::DoesNotApply);
         }
         let listed = ask(cx.system.run(&Command::new("ctr").args(["plugins", "list"]))).await?;
@@ -87,6 +87,9 @@ impl Check for Programs {
 
     async fn run(&self, cx: &CheckContext) -> Outcome {
         let node = cx.node()?;
+        if node.spec.runtime.other_unit.is_some() {
+            return Err(NotRun::DoesNotApply);
+        }
         let mut findings = Vec::new();
         for (program, flag) in programs(cx, node) {
             findings.extend(examine(cx, node, &program, flag).await?);

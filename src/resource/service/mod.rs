@@ -148,6 +148,11 @@ impl Service {
         }
     }
 
+    /// A service whose files are another tool's, so that no change of theirs restarts it.
+    pub fn of_another(unit: &str) -> Self {
+        Self { inputs: Vec::new(), ..Self::new(unit) }
+    }
+
     /// Adds files, or directories of files, whose change restarts it.
     pub fn reads(mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         self.inputs.extend(paths.into_iter().map(Into::into));

@@ -93,7 +93,7 @@ impl Spec {
     fn implies(&self, capability: Capability) -> bool {
         use Capability::*;
         let mut listed = None;
-        if !self.is_built_in() {
+        if self.manifests == Manifests::Given {
             listed = Capabilities::aks_engine().get(capability);
         }
         if self.gce.is_some() {
@@ -103,6 +103,7 @@ impl Spec {
             StaticPods | Kubeconfigs | BuiltInAddons | RuntimeConfig | PodNetwork | DistributionPackages => {
                 self.is_built_in()
             }
+            OwnConfig | EtcdUnit => self.manifests != Manifests::Kubeadm,
             EtcdDataAnywhere | NodeKubeProxyFlags => self.gce.is_some(),
             CompletePki | EtcdClientTls => self.gce.is_none(),
             ApiServerMonitor | LocalApiServer => true,
@@ -239,6 +240,10 @@ pub enum Manifests {
     BuiltIn,
     /// They are among `files` and the flags, as with aks-engine.
     Given,
+    /// They are kubeadm's, and are read off the machine. No config can say so.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Kubeadm,
 }
 
 /// A manifest to apply, or a switch for a built-in add-on.

@@ -35,6 +35,21 @@ pub struct Runtime {
     /// Laid over containerd's config.toml, or Docker's daemon.json.
     pub config: Map<String, Value>,
     pub kata: bool,
+    /// The unit of a runtime that nodeboot cannot install, such as CRI-O, on a node that another tool has built.
+    #[serde(skip)]
+    pub other_unit: Option<&'static str>,
+}
+
+impl Runtime {
+    /// The systemd unit of the runtime that the node has.
+    pub fn unit(&self) -> &'static str {
+        self.other_unit.unwrap_or(self.name.unit())
+    }
+
+    /// Whether that is containerd.
+    pub fn is_containerd(&self) -> bool {
+        self.name == RuntimeName::Containerd && self.other_unit.is_none()
+    }
 }
 
 /// Who manages the cgroups of pods.

@@ -195,7 +195,7 @@ impl Survey<'_> {
     }
 
     fn runtime_log(&self) -> String {
-        format!("mend what the runtime's error names; journalctl -u {} has more", self.node.spec.runtime.name.unit())
+        format!("mend what the runtime's error names; journalctl -u {} has more", self.node.spec.runtime.unit())
     }
 
     /// The images that the kubelet has failed to get for our pods, each with one such pod and the reason.

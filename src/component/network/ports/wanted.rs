@@ -8,6 +8,7 @@ use crate::component::control_plane::pods::API_SERVER;
 use crate::component::etcd::unit::ETCD;
 use crate::component::kubelet::effective;
 use crate::component::kubelet::unit::KUBELET;
+use crate::spec::Capability;
 use crate::spec::node::Node;
 use crate::spec::{Addon, manifest, paths};
 
@@ -66,10 +67,11 @@ pub fn all(cx: &CheckContext, node: &Node) -> Vec<Wanted> {
     add(Owner::Unit(KUBELET), &health, &setting("healthz-port", "healthzPort", "10248"), true);
 
     if let Some(member) = node.etcd_member() {
+        let etcd = if node.has(Capability::EtcdUnit) { Owner::Unit(ETCD) } else { Owner::Pod("etcd") };
         for flag in ["listen-client-urls", "listen-peer-urls", "listen-metrics-urls"] {
             for url in member.flags.value(flag).unwrap_or_default().split(',') {
                 if let Some((host, port)) = url.rsplit("//").next().and_then(|address| address.rsplit_once(':')) {
-                    add(Owner::Unit(ETCD), &host.replace("localhost", LOOPBACK), port.trim_end_matches('/'), true);
+                    add(etcd, &host.replace("localhost", LOOPBACK), port.trim_end_matches('/'), true);
                 }
             }
         }

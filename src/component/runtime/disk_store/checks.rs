@@ -10,7 +10,6 @@ use super::rebuild::{self, Rebuild, Resume};
 use crate::component::check::{
     Check, CheckContext, Cure, Finding, Layer, Needs, NotRun, Observation, Outcome, REPAIR_WHEN_UP, Treatment,
 };
-use crate::spec::RuntimeName;
 use crate::sys::abandonable;
 use crate::sys::bolt::pages;
 use crate::sys::root::Root;
@@ -32,7 +31,7 @@ impl Check for StoreIsSound {
     }
 
     async fn run(&self, cx: &CheckContext) -> Outcome {
-        if cx.node()?.spec.runtime.name != RuntimeName::Containerd {
+        if !cx.node()?.spec.runtime.is_containerd() {
             return Err(NotRun::DoesNotApply);
         }
         let (root, store) = (cx.root.clone(), Store::of(&cx.root));

@@ -77,7 +77,7 @@ impl Check for NetworkReady {
         let fault = Finding::fault(Layer::Cluster, "pod network", format!("is not ready: {reason}"));
         Ok(vec![if has_config {
             // containerd does not notice a config that is moved into its directory.
-            fault.cure(Cure::Restart(node.spec.runtime.name.unit())).unless_caused()
+            fault.cure(Cure::Restart(node.spec.runtime.unit())).unless_caused()
         } else if setup.template.is_some() {
             fault.symptom("journalctl -u containerd, to see why it makes no config of its template")
         } else {

@@ -1,0 +1,67 @@
+//! All that nodeboot keeps up on a node of kubeadm's: what kubeadm requires of the machine, and that its services run.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::paths::PKI;
+use super::pod::{CONTROL_PLANE, ETCD, Pod};
+use crate::builder::Builder;
+use crate::component::control_plane::restart::{Reads, StaticPod};
+use crate::component::kubelet::unit::KUBELET;
+use crate::component::proof::ready;
+use crate::component::runtime::health;
+use crate::engine::step::StepName;
+use crate::error::exit::ExitCode;
+use crate::order::barrier::Barrier;
+use crate::order::phase::Phase;
+use crate::resource::kernel::Sysctls;
+use crate::resource::service::Service;
+use crate::spec::node::Node;
+use crate::spec::{flag_paths, paths};
+use crate::sys::root::Root;
+
+/// Adds the steps. None of them writes a file of kubeadm's.
+pub fn add(plan: &mut Builder<'_>, root: &Root, node: &Node) {
+    if node.address.is_none_or(|address| address.is_ipv4()) {
+        let values = BTreeMap::from([("net.ipv4.ip_forward".into(), "1".into())]);
+        plan.add(Phase::System, StepName::task("sysctls", "sysctls"), Sysctls { values, demanded: Vec::new() })
+            .between(Barrier::ModulesLoaded, Barrier::Configured)
+            .code(ExitCode::Sysctl);
+    }
+    let runtime_started = plan
+        .start(Phase::Runtime, Service::of_another(node.spec.runtime.unit()))
+        .between(Barrier::Enabled, Barrier::KubeletMayStart)
+        .code(health::exit_code(node.spec.runtime.name))
+        .point();
+    if node.is_master() {
+        for name in CONTROL_PLANE.into_iter().chain([ETCD]) {
+            add_pod(plan, root, name);
+        }
+    }
+    // After the pods have ended, for a new kubelet starts them with no back-off.
+    plan.start(Phase::Kubelet, Service::of_another(KUBELET))
+        .between(Barrier::KubeletWritten, Barrier::KubeletStarted)
+        .code(ExitCode::KubeletStart);
+    ready::add(plan, node, runtime_started);
+    plan.add_enabling();
+}
+
+/// Restarts a pod whose credentials are newer than it. Any other file may be one that the operator is still editing.
+fn add_pod(plan: &mut Builder<'_>, root: &Root, name: &'static str) {
+    let Some(pod) = Pod::read(root, name) else { return };
+    let mut credentials = Vec::new();
+    for (flag, value) in pod.flags.iter() {
+        let files = flag_paths::read_by(flag, value);
+        credentials
+            .extend(files.filter(|file| file.starts_with(PKI) || flag.ends_with("kubeconfig")).map(PathBuf::from));
+    }
+    let phase = if name == ETCD { Phase::Etcd } else { Phase::ControlPlane };
+    let restart = StaticPod { name, reads: Reads::Only(credentials) };
+    plan.add(phase, StepName::task_for("restart-pod", name, format!("pod {name}")), restart)
+        .between(Barrier::KubeletMayStart, Barrier::KubeletWritten)
+        .code(ExitCode::KubernetesRunning);
+    if name != ETCD {
+        let manifest = paths::manifest(name);
+        plan.static_pods.push((manifest.clone(), root.text(manifest).unwrap_or_default()));
+    }
+}
