@@ -37,6 +37,13 @@ pub enum ErrorKind {
     Other,
 }
 
+impl ErrorKind {
+    /// Whether a signal or the deadline has stopped the run, so that nothing may go on past the error.
+    pub fn is_stop(self) -> bool {
+        matches!(self, Self::Interrupted | Self::Deadline)
+    }
+}
+
 /// A failure, with what is known about fixing it.
 #[derive(Clone, Debug)]
 pub struct Error {

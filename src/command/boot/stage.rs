@@ -11,7 +11,7 @@ use crate::engine::Engine;
 use crate::engine::deadline::Stop;
 use crate::engine::options::RunOptions;
 use crate::engine::record::{Record, StepOutcome, StepRecord};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::facts::{self, Facts};
 use crate::input::user_data;
 use crate::plans::first_boot::{self, Boot};
@@ -80,7 +80,7 @@ impl<'a> StageRun<'a> {
         let boot = Boot { context: &context, cloud, instance: &instance, can_provision, failure };
         match self.run_plan(&machine, &boot).await {
             Ok(()) => self.record.is_prepared |= can_provision && stage == Stage::Network,
-            Err(error) if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Deadline) => {
+            Err(error) if error.kind.is_stop() => {
                 // The node may rely on the packages and scripts that were cut short.
                 self.fail(error.cause);
                 return self.outcome;

@@ -16,7 +16,7 @@ use crate::component::pki::front_proxy::AgreementMode;
 use crate::component::pki::renewal::{Due, Renewer, Rewritten, front_proxy_files};
 use crate::engine::options::RunOptions;
 use crate::engine::record::Record;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::input::file::read_verbatim;
 use crate::order::phase::{Phase, Selection};
 use crate::plans::node::{SubPlan, sub_plan};
@@ -118,7 +118,7 @@ async fn gets_quorum(session: &mut Session, endpoint: &Endpoint) -> Result<bool>
         session.run_with_deadline("etcd", async |reporter| reporter.retry(QUORUM, || client.require_quorum()).await);
     match waited.await {
         Ok(()) => Ok(true),
-        Err(error) if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Deadline) => {
+        Err(error) if error.kind.is_stop() => {
             Err(error.remedy("The files are renewed. Run the same command again to restart what reads them."))
         }
         Err(_) => Ok(false),

@@ -11,7 +11,7 @@ use crate::command::session::Session;
 use crate::component::etcd::member::LocalMember;
 use crate::component::etcd::outage::{Outage, Source, Work};
 use crate::component::etcd::unit::ETCD;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
 use crate::secret::Url;
@@ -41,7 +41,7 @@ pub async fn finish(session: &mut Session) -> Result<(), CommandError> {
 
 /// Makes a warning of `error`, unless it is a signal or the deadline.
 fn warn_or_stop(session: &Session, error: CommandError, consequence: &str) -> Result<(), CommandError> {
-    if matches!(&error, CommandError::Error(Error { kind: ErrorKind::Interrupted | ErrorKind::Deadline, .. })) {
+    if matches!(&error, CommandError::Error(error) if error.kind.is_stop()) {
         return Err(error);
     }
     session.observer.warned(&format!("{consequence}: {error}"));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lease;
 use crate::cloud::boot::{BootContext, Waiter};
-use crate::error::{ErrorKind, Result, ResultExt};
+use crate::error::{Result, ResultExt};
 use crate::retry::reporter::Reporter;
 use crate::secret::Url;
 use crate::spec::Problems;
@@ -85,7 +85,7 @@ pub async fn complete(
         let ask = async |reporter: &Reporter| client::instance(&address, is_promised, reporter).await;
         let answer = match waiter.run("IMDS", ask).await {
             Ok(answer) => SavedAnswer::new(&instance.id, answer),
-            Err(error) if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Deadline) => return Err(error),
+            Err(error) if error.kind.is_stop() => return Err(error),
             Err(error) if instance.admin.is_none() => return Err(error.context("no disc gives the admin's name")),
             Err(error) => {
                 problems.warn("metadata", format!("going on with the disc alone: {error}"));

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::client::{Reply, WireServer};
 use super::transport::Transport;
 use crate::cloud::boot::{BootContext, Waiter};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::input::decode;
 use crate::retry::backoff::Backoff;
 use crate::retry::reporter::Reporter;
@@ -87,7 +87,7 @@ pub async fn complete(
             }
             "the goal state has no certificate with such a key".to_owned()
         }
-        Err(error) if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Deadline) => return Err(error),
+        Err(error) if error.kind.is_stop() => return Err(error),
         Err(error) => error.cause,
     };
     for fingerprint in &instance.missing_keys {
