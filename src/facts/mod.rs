@@ -54,7 +54,7 @@ pub struct NodeQuery<'a> {
 }
 
 impl Facts {
-    /// The facts of a machine that is not yet any one node: an image, or a VM at its first boot.
+    /// The facts of a machine that is not yet any one node, such as an image.
     ///
     /// They hold no name and no address, which must not get into an image.
     pub fn gather(root: &Root) -> Self {
@@ -68,6 +68,13 @@ impl Facts {
             installed: Installed::gather(root),
             history: History::gather(root, false),
         }
+    }
+
+    /// The facts of a VM that `boot` provisions, which may have to give its primary interface an address.
+    pub fn of_boot(root: &Root) -> Self {
+        let mut facts = Self::gather(root);
+        facts.network.primary = primary_nic::PrimaryNic::gather(root);
+        facts
     }
 
     /// The facts of the machine that is, or is to become, a node.

@@ -19,6 +19,7 @@ pub struct Network {
     pub address: Option<IpAddr>,
     pub manager: NetworkManager,
     pub has_resolved: bool,
+    /// Only [`Facts::of_boot`](super::Facts::of_boot) looks for it.
     pub primary: PrimaryNic,
     /// It has systemd-networkd, and with cloud-init's netplan file gone nothing else is sure to bring its network up.
     pub needs_networkd: bool,
@@ -46,7 +47,7 @@ impl Network {
             address: None,
             manager: manager(root),
             has_resolved: root.exists(RESOLVED_UPSTREAM),
-            primary: PrimaryNic::gather(root),
+            primary: PrimaryNic::default(),
             needs_networkd: root.exists("/lib/systemd/systemd-networkd") && !is_set_up,
         }
     }

@@ -148,7 +148,7 @@ impl<'a> StageRun<'a> {
     /// Runs every step, and notes those that fail. An error is a plan that cannot be made, a signal or the deadline.
     async fn run_plan(&mut self, machine: &Machine, boot: &Boot<'_>) -> Result<()> {
         self.require_no_signal()?;
-        let facts = Facts::gather(&self.context.root);
+        let facts = Facts::of_boot(&self.context.root);
         let plan = first_boot::plan_stage(machine, &facts, boot)?;
         let engine = Engine {
             system: self.system.clone(),

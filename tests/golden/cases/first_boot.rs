@@ -14,7 +14,7 @@ use crate::spec::machine::{Instance, Stage};
 
 fn check(name: &str) {
     let vm = FakeMachine::ubuntu().with("/usr/share/zoneinfo/Europe/Oslo", "");
-    let facts = Facts::gather(&vm.root);
+    let facts = Facts::of_boot(&vm.root);
     let user_data = user_data::read(fixture(&format!("cloud-config/{name}.yaml")).as_bytes(), &mut Problems::default());
     let instance = Instance {
         id: "vm-1".into(),
