@@ -66,6 +66,7 @@ fn read_seed(seed: &Path, problems: &mut Problems) -> Result<Instance> {
         hostname: scalar(&meta_data["local-hostname"]).map(without_domain),
         keys: public_keys(&meta_data["public-keys"]),
         user_data: read_user_data(&seed.join("user-data"))?,
+        meta_data: meta_data.as_object().cloned().unwrap_or_default(),
         ..Instance::default()
     })
 }

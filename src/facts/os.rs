@@ -25,7 +25,8 @@ pub struct Os {
 }
 
 impl Os {
-    pub(super) fn gather(root: &Root) -> Self {
+    /// What the machine at `root` tells.
+    pub fn gather(root: &Root) -> Self {
         let release = root.text("/etc/os-release").unwrap_or_default();
         let field = |name: &str| {
             let value = release.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));

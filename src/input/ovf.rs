@@ -54,6 +54,7 @@ pub fn read(bytes: &[u8]) -> Result<Ovf> {
         keys,
         missing_keys,
         user_data,
+        meta_data: serde_json::Map::new(),
     };
     let redacted = match find(root, "UserPassword") {
         Some(element) if password.is_some() => hide_password(&source, element)?,

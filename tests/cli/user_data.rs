@@ -49,3 +49,33 @@ fn every_problem_is_named() {
     scratch.write("cut", "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\n#!/bin/sh\nrm -r /t");
     scratch.run("validate --custom-data cut").exits(2).reports("cut off");
 }
+
+#[test]
+fn a_template_is_rendered_offline_and_what_only_the_vm_knows_is_named() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "data",
+        "## template: jinja\n#cloud-config\nwrite_files:\n- path: /a\n  content: >-\n    \
+         {{ ds.meta_data['local_hostname'] }} {{ v1.region }}\n    \
+         {{ ds.meta_data.imds.network.interface[0].ipv4.ipAddress[0].privateIpAddress }}\n",
+    );
+
+    let output = scratch.run("render --custom-data data --hostname vm-7 --node-ip 10.0.0.7 --out out").exits(0);
+
+    output.reports("known only on the node: v1.region");
+    assert_eq!(scratch.read("out/a"), "vm-7 unknown-until-boot 10.0.0.7");
+    scratch.run("validate --custom-data data").exits(0).reports("see --hostname");
+    assert!(scratch.run("plan --custom-data data").exits(0).stdout.contains("/a"));
+}
+
+#[test]
+fn an_unknown_name_is_refused_with_its_line_unless_the_seed_gives_it() {
+    let scratch = Scratch::new();
+    scratch.write("data", "## template: jinja\n#cloud-config\nhostname: {{ ds.meta_data.rack_name }}\n");
+    scratch.write("meta-data", "rack-name: r1\n");
+
+    scratch.run("validate --custom-data data").exits(2).reports("line 3: `ds.meta_data.rack_name` is not a known");
+
+    scratch.run("render --custom-data data --meta-data meta-data --out out").exits(0);
+    assert_eq!(scratch.read("out/etc/hostname"), "r1\n");
+}

@@ -30,6 +30,9 @@ pub struct Input {
     /// The cloud-config that goes with them [default: this VM's own], or user data alone
     #[arg(long, value_name = "FILE")]
     custom_data: Option<PathBuf>,
+    /// For a Jinja template in user data: what the VM will have under ds.meta_data, in YAML or JSON
+    #[arg(long, value_name = "FILE", requires = "custom_data")]
+    meta_data: Option<PathBuf>,
     /// GCE's kube-env, or a directory with a file for each metadata attribute
     #[arg(long, value_name = "FILE", conflicts_with_all = ["cse_env", "cse_command", "custom_data", "gce", "gce_metadata"])]
     kube_env: Option<PathBuf>,
@@ -73,6 +76,7 @@ impl From<Input> for Inputs {
             kube_env,
             variables,
             custom_data: input.custom_data,
+            meta_data: input.meta_data,
             config: input.config,
             settings: input.settings,
             hostname: input.hostname,

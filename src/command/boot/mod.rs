@@ -6,6 +6,7 @@ mod cloud_init_files;
 mod node;
 pub mod record;
 mod stage;
+mod user_data;
 
 use std::sync::Arc;
 use std::time::Duration;

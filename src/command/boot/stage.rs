@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::node;
 use super::record::{BootRecord, Platform, StageOutcome};
+use super::user_data::UserData;
+use super::{node, user_data};
 use crate::cloud::CLOUDS;
 use crate::cloud::boot::{BootContext, Waiter};
 use crate::cloud::detect::{self, Detected};
@@ -13,7 +14,6 @@ use crate::engine::options::RunOptions;
 use crate::engine::record::{Record, StepOutcome, StepRecord};
 use crate::error::{Error, Result};
 use crate::facts::{self, Facts};
-use crate::input::user_data;
 use crate::plans::first_boot::{self, Boot};
 use crate::resource::storage::device;
 use crate::retry::reporter::Reporter;
@@ -63,14 +63,26 @@ impl<'a> StageRun<'a> {
             let error = "the network stage was not completed, so packages and scripts wait for the next boot";
             self.outcome.errors.push(error.into());
         }
-        let can_provision = instance.is_some() && !is_too_early;
+        let mut can_provision = instance.is_some() && !is_too_early;
         // A VM that is not described has no user data. Its own id is known only if no platform claims to give one.
         let id = if cloud.is_none() { facts::instance_id(&self.context.root) } else { String::new() };
         let instance = instance.unwrap_or(Instance { id, ..Instance::default() });
         self.record.instance_id.clone_from(&instance.id);
-        let machine = user_data::read(&instance.user_data, &mut problems);
+        let platform = self.record.platform.to_string();
+        let read = user_data::read(&platform, &instance, &self.context, self.waiter, &mut problems).await;
         self.outcome.errors.extend(problems.errors.iter().map(ToString::to_string));
         self.outcome.warnings.extend(problems.warnings.iter().map(ToString::to_string));
+        let UserData { machine, is_whole } = match read {
+            Ok(user_data) => user_data,
+            Err(error) => {
+                self.fail(error.cause);
+                return self.outcome;
+            }
+        };
+        if stage == Stage::Final && can_provision && !is_whole {
+            self.outcome.errors.push("an `#include` is missing, so packages and scripts wait for the next boot".into());
+            can_provision = false;
+        }
         if stage == Stage::Network && can_provision {
             self.note_lockout(&instance, &machine);
         }

@@ -33,6 +33,8 @@ pub struct Inputs {
     pub custom_data: Option<PathBuf>,
     /// The text of that cloud-config, where a template gives it.
     pub custom_data_text: Option<Secret>,
+    /// A file with what templates in user data find under `ds.meta_data`.
+    pub meta_data: Option<PathBuf>,
     /// A config file: a whole node, or settings to lay over another input.
     pub config: Option<PathBuf>,
     /// Each `--set path=value`.

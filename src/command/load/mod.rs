@@ -22,6 +22,7 @@ mod saved_claims;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod user_data;
 
 use std::collections::BTreeSet;
 

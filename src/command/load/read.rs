@@ -1,15 +1,13 @@
 //! The first stage: the main input, which the settings are later laid over.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use super::inputs::Inputs;
+use super::user_data;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result};
-use crate::input::decode::DecodeError;
 use crate::input::kube_env::Metadata;
-use crate::input::{Variables, aks_engine, custom_data, file, kube_env, user_data};
+use crate::input::{Variables, aks_engine, custom_data, file, kube_env};
 use crate::spec::machine::Machine;
 use crate::spec::{Problems, document};
 use crate::sys::root::Root;
@@ -38,7 +36,7 @@ pub fn main_input(root: &Root, inputs: &Inputs, problems: &mut Problems) -> Resu
         return Ok(MainInput::Node(from_aks_engine(root, inputs, variables, problems)));
     }
     if let Some(path) = &inputs.custom_data {
-        let machine = read_user_data(path, problems);
+        let machine = user_data::read(inputs, path, problems);
         return Ok(match &machine.node {
             Some(config) => MainInput::Node(from_custom_data(config.expose(), problems)),
             None => MainInput::UserData(Box::new(machine)),
@@ -99,14 +97,4 @@ fn from_aks_engine(root: &Root, inputs: &Inputs, variables: &Variables, problems
 /// A config that came as the custom data. Null if it cannot be parsed.
 fn from_custom_data(text: &str, problems: &mut Problems) -> Value {
     problems.take("custom data", input::parse_config(text)).unwrap_or(Value::Null)
-}
-
-/// A file that cannot be read is reported, and asks for nothing.
-fn read_user_data(path: &Path, problems: &mut Problems) -> Machine {
-    let bytes = match file::read_bytes(path) {
-        Ok(bytes) if bytes.is_empty() => Err(DecodeError::Empty),
-        other => other,
-    };
-    let bytes = problems.take(path.display(), bytes).unwrap_or_default();
-    user_data::read(&bytes, problems)
 }

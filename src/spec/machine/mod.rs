@@ -26,6 +26,8 @@ pub struct Instance {
     /// The fingerprints of the admin's keys that it names and has not given.
     pub missing_keys: Vec<String>,
     pub user_data: Vec<u8>,
+    /// What else it says, as a template finds it under `ds.meta_data`.
+    pub meta_data: serde_json::Map<String, serde_json::Value>,
 }
 
 /// A part of the first boot, which a unit of its own runs.

@@ -47,12 +47,20 @@ const LEFT_OUT: [(&str, &str); 11] = [
     ),
 ];
 
+/// The keys by which a part says how it is merged with those before it.
+pub const MERGE_KEYS: [&str; 2] = ["merge_how", "merge_type"];
+
+/// Whether nodeboot acts on this top-level key.
+pub fn acts_on(key: &str) -> bool {
+    // cloud-init knows only this one under both spellings.
+    HONOURED.split_whitespace().any(|name| name == key) || key == "ca-certs"
+}
+
 /// Warns of each key of `document` that nodeboot does not act on. A dash may stand for an underscore.
 pub fn warn_of_others(document: &Value, problems: &mut Problems) {
     for (key, _) in fields(document) {
         let is_among = |names: &str| names.split_whitespace().any(|name| name == key.replace('-', "_"));
-        // cloud-init knows only this one under both spellings.
-        if HONOURED.split_whitespace().any(|name| name == key) || key == "ca-certs" {
+        if acts_on(key) || MERGE_KEYS.contains(&key.as_str()) {
             continue;
         }
         let advice = match LEFT_OUT.iter().find(|(names, _)| is_among(names)) {

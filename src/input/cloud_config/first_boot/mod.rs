@@ -17,6 +17,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use self::checks::{is_plain_path, valid_name};
+pub use self::keys::{MERGE_KEYS, acts_on};
 use super::values::{command_lines, is_true, parse, scalar};
 use super::{NOT_A_MAP, PLACE, write_files};
 use crate::spec::Problems;

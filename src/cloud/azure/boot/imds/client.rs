@@ -7,7 +7,7 @@ use std::time::Duration;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::StatusCode;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 use crate::fetch::http;
@@ -48,7 +48,7 @@ pub async fn instance(base: &Url, is_promised: bool, reporter: &Reporter) -> Res
             }
             // Early in a boot, both mean "not yet".
             StatusCode::NOT_FOUND | StatusCode::GONE => Err(http::status_error(&response).transient()),
-            _ => read(&http::json::<Value>(response).await?["compute"]),
+            _ => read(&http::json(response).await?),
         }
     };
     let within = |error: Error| error.context(format!("IMDS at {}", base.host()));
@@ -60,7 +60,8 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
-fn read(compute: &Value) -> Result<Instance> {
+fn read(document: &Value) -> Result<Instance> {
+    let compute = &document["compute"];
     let id = text(&compute["vmId"]).ok_or_else(|| Error::new("the reply lacks compute.vmId").transient())?;
     let user_data = match text(&compute["userData"]) {
         Some(encoded) => BASE64_STANDARD.decode(encoded).map_err(|_| Error::new("its userData is not base64"))?,
@@ -75,6 +76,7 @@ fn read(compute: &Value) -> Result<Instance> {
         allows_passwords: text(&profile["disablePasswordAuthentication"]).map(|is_off| is_off != "true"),
         keys: keys.iter().filter_map(|key| text(&key["keyData"])).collect(),
         user_data,
+        meta_data: Map::from_iter([("imds".into(), document.clone())]),
         ..Instance::default()
     })
 }

@@ -5,10 +5,12 @@ mod client;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::lease;
 use crate::cloud::boot::{BootContext, Waiter};
 use crate::error::{Result, ResultExt};
+use crate::input::user_data;
 use crate::retry::reporter::Reporter;
 use crate::secret::Url;
 use crate::spec::Problems;
@@ -29,6 +31,9 @@ struct SavedAnswer {
     keys: Vec<String>,
     /// In base64.
     user_data: String,
+    /// The whole instance document, for templates. The first release did not keep it.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    meta_data: Map<String, Value>,
     /// The boots at which it has not answered, if it never has.
     #[serde(default)]
     silences: u32,
@@ -46,6 +51,7 @@ impl SavedAnswer {
             allows_passwords: answer.allows_passwords,
             keys: answer.keys,
             user_data: BASE64_STANDARD.encode(answer.user_data),
+            meta_data: answer.meta_data,
             silences: 0,
         }
     }
@@ -59,6 +65,7 @@ impl SavedAnswer {
             instance.missing_keys.clear();
         }
         instance.keys.extend(self.keys);
+        instance.meta_data.extend(self.meta_data);
         if instance.user_data.is_empty() {
             // Only an edit by hand could break it, and that must not cost the VM its admin.
             instance.user_data = BASE64_STANDARD.decode(self.user_data).unwrap_or_default();
@@ -104,7 +111,8 @@ pub async fn complete(
 
 /// IMDS is not asked if the disc has said it all, if it has answered before, or if it has been silent too often.
 fn is_worth_asking(from_disc: &Instance, saved: Option<&SavedAnswer>) -> bool {
-    let is_whole = from_disc.admin.is_some() && from_disc.missing_keys.is_empty() && !from_disc.user_data.is_empty();
+    let has_user_data = !from_disc.user_data.is_empty() && !user_data::needs_metadata(&from_disc.user_data);
+    let is_whole = from_disc.admin.is_some() && from_disc.missing_keys.is_empty() && has_user_data;
     !is_whole && saved.is_none_or(|saved| (1..MAX_SILENCES).contains(&saved.silences))
 }
 
@@ -122,6 +130,16 @@ mod tests {
         assert!(!is_worth_asking(&whole, None));
         assert!(is_worth_asking(&Instance { missing_keys: vec!["0A".into()], ..whole }, None));
         assert!(is_worth_asking(&disc_with_admin(), None));
+    }
+
+    #[test]
+    fn it_is_asked_for_a_template_that_needs_more_than_the_name() {
+        let is_asked_for = |variable: &str| {
+            let user_data = format!("## template: jinja\n#!/bin/sh\necho {{{{ {variable} }}}}").into();
+            is_worth_asking(&Instance { user_data, ..disc_with_admin() }, None)
+        };
+        let variables = ["ds.meta_data.local_hostname", "v1.region", "ds.meta_data.imds.compute.zone"];
+        assert_eq!(variables.map(is_asked_for), [false, true, true]);
     }
 
     #[test]

@@ -1,0 +1,45 @@
+//! User data as `validate`, `render` and `plan` read it: away from its VM, and with no network.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::inputs::Inputs;
+use crate::error::{Error, Result};
+use crate::facts;
+use crate::input::decode::DecodeError;
+use crate::input::file;
+use crate::input::user_data::{self, Setting, Variables};
+use crate::spec::machine::Machine;
+use crate::spec::{Problems, yaml};
+
+/// Reads the user data at `path`. A file that cannot be read is reported, and asks for nothing.
+pub fn read(inputs: &Inputs, path: &Path, problems: &mut Problems) -> Machine {
+    let bytes = match file::read_bytes(path) {
+        Ok(bytes) if bytes.is_empty() => Err(DecodeError::Empty),
+        other => other,
+    };
+    let Some(bytes) = problems.take(path.display(), bytes) else { return Machine::default() };
+    let meta_data = inputs.meta_data.as_ref().and_then(|path| problems.take(path.display(), read_meta_data(path)));
+    let is_named = inputs.hostname.is_some() || meta_data.as_ref().is_some_and(|it| it.contains_key("local-hostname"));
+    let hostname = inputs.hostname.clone().unwrap_or_else(facts::hostname);
+    let variables = match meta_data {
+        Some(meta_data) => Variables::offline_with(meta_data, &hostname, inputs.node_ip),
+        None => Variables::offline(&hostname, inputs.node_ip),
+    };
+    let reading = user_data::read_in(Setting::Offline(&variables), &bytes, problems);
+    if reading.has_template && !is_named {
+        problems.warn(
+            path.display(),
+            format!("is rendered for a VM called {hostname}, as this machine is; see --hostname"),
+        );
+    }
+    reading.machine
+}
+
+fn read_meta_data(path: &Path) -> Result<Map<String, Value>> {
+    match yaml::parse_cloud_config(&file::read_text(path)?).map_err(Error::input)? {
+        Value::Object(fields) => Ok(fields),
+        _ => Err(Error::input("must be a map, as the `meta-data` of a NoCloud seed is")),
+    }
+}
