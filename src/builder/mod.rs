@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use crate::engine::plan::{Added, Draft, Plan, Point};
 use crate::engine::resource::Resource;
-use crate::engine::step::StepName;
+use crate::engine::step::{StepId, StepName};
 use crate::error::Result;
 use crate::error::exit::ExitCode;
 use crate::facts::Facts;
@@ -20,6 +20,9 @@ use crate::order::phase::Phase;
 use crate::resource::artifact::Downloads;
 use crate::resource::service::{Enabled, Service};
 use crate::secret::Redactor;
+
+/// The id of the step that enables the units.
+pub const ENABLING: StepId = StepId::Task("enable-units", None);
 
 /// A plan in the making, with what every step may need to know.
 pub struct Builder<'a> {
@@ -116,7 +119,7 @@ impl<'a> Builder<'a> {
                 .between(Barrier::Begun, Barrier::Written);
         }
         let phases = units.phases();
-        self.add(Phase::System, StepName::task("enable-units", "units"), units)
+        self.add(Phase::System, StepName { id: ENABLING, label: "units".into() }, units)
             .between(Barrier::Configured, Barrier::Enabled)
             .serves(phases)
             .code(ExitCode::UnitStart);

@@ -35,7 +35,7 @@ pub enum Maintenance {
         #[arg(long, value_name = "DIR", conflicts_with = "probe")]
         root: Option<PathBuf>,
     },
-    /// Mend what `doctor` finds, from the saved config
+    /// Mend what `doctor` finds, on a node of ours or of kubeadm's
     Repair {
         /// Only show what would change
         #[arg(long)]
@@ -116,6 +116,9 @@ pub enum Certs {
         /// The key of a CA that this node does not hold
         #[arg(long = "ca-key", value_name = "FILE")]
         ca_keys: Vec<PathBuf>,
+        /// On a node of kubeadm's: a bootstrap token, for a kubelet whose certificate is lost or has expired
+        #[arg(long)]
+        token: Option<String>,
         #[command(flatten)]
         limit: DeadlineArg,
     },

@@ -12,7 +12,7 @@ use crate::cli::output::print_error;
 use crate::cli::output::print_whole;
 use crate::cli::printer::Printer;
 use crate::cli::report;
-use crate::command::certs::{cloud_secret, kubeconfig, list, renew};
+use crate::command::certs::{cloud_secret, kubeadm, kubeconfig, list, renew};
 use crate::command::change::pending;
 use crate::command::change::rollback;
 use crate::command::doctor::Diagnosis;
@@ -26,7 +26,9 @@ use crate::engine::deadline::Stop;
 use crate::engine::record::Record;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result, ResultExt};
+use crate::facts;
 use crate::order::phase::Selection;
+use crate::secret::Secret;
 use crate::sys::blocking;
 use crate::sys::root::Root;
 use crate::sys::system::System;
@@ -194,15 +196,18 @@ async fn certs(command: Certs, printer: &Printer) -> Result<u8, CommandError> {
             printer.result(&list::list()?, |listed| report::certificates(listed));
             Ok(SUCCESS)
         }
-        Certs::Renew { within, ca_keys, limit } => {
+        Certs::Renew { within, ca_keys, token, limit } => {
             let within = within.map(|span| span.0);
-            let renewal = renew::renew(
-                &mut begin_between_changes(&limit, printer).await?,
-                within,
-                &ca_keys,
-                Selection::default(),
-            )
-            .await?;
+            let mut session = begin_between_changes(&limit, printer).await?;
+            let renewal = if facts::is_kubeadms(&session.root) {
+                Box::pin(kubeadm::renew(&mut session, within, &ca_keys, token.map(Secret::new))).await?
+            } else if token.is_some() {
+                let error = Error::input("--token is for a node that kubeadm has built");
+                return Err(error.remedy("Here, use `nodeboot apply --set cluster.bootstrapToken=TOKEN`.").into());
+            } else {
+                renew::renew(&mut session, within, &ca_keys, Selection::default()).await?
+            };
+            drop(session);
             printer.result(&renewal, report::renewal);
             Ok(or_fault(printer.verdict(&renewal.run), !renewal.not_renewed.is_empty()))
         }

@@ -9,6 +9,7 @@ use serde_json::json;
 use crate::command::session::require_root;
 use crate::command::{CommandError, load};
 use crate::error::{Error, Result, ResultExt};
+use crate::facts;
 use crate::spec::node::Node;
 use crate::spec::{kubeconfig, yaml};
 use crate::sys::root::{Attributes, Root};
@@ -41,7 +42,9 @@ pub struct Login {
 pub fn issue(request: Request) -> Result<Login, CommandError> {
     require_root()?;
     let root = Root::system();
-    let mut login = login_for(&load::saved_node_alone(&root)?.0, &request)?;
+    let node =
+        if facts::is_kubeadms(&root) { load::installed_node(None)?.node } else { load::saved_node_alone(&root)?.0 };
+    let mut login = login_for(&node, &request)?;
     if let Some(out) = request.out {
         let path = std::path::absolute(out).with_context(|| "--out")?;
         if root.exists(&path) {

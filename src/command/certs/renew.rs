@@ -29,6 +29,9 @@ use crate::x509;
 /// The wait for etcd's quorum: long enough for a member to start and hold an election.
 const QUORUM: Backoff = Backoff::POLL.timeout(Duration::from_secs(15));
 
+/// The warning on a master whose fellows still have their expired certificates.
+pub(super) const NO_QUORUM: &str = "etcd has no quorum yet; renew the other masters, then run `nodeboot repair` here";
+
 /// What a renewal did and left.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,7 +43,8 @@ pub struct Renewal {
     pub run: Record,
 }
 
-fn read_key(path: &Path) -> Result<Secret> {
+/// The key in a file that the operator names.
+pub(super) fn read_key(path: &Path) -> Result<Secret> {
     let unusable = |reason: String| Error::input(reason).context(path.display());
     let key = Secret::new(read_verbatim(path).map_err(|error| unusable(error.to_string()))?);
     x509::check_key(&key).map_err(|error| unusable(error.to_string()))?;
@@ -56,11 +60,11 @@ pub async fn rewrite(
     ca_keys: &[PathBuf],
     started: SystemTime,
 ) -> Result<Rewritten, CommandError> {
-    let Loaded { node, plan, .. } = saved::load(&session.root, None)?;
+    let loaded = saved::load(&session.root, None)?;
     let renewer = Renewer {
         root: session.root.clone(),
-        spec: node.spec,
-        planned_paths: plan.paths(),
+        planned_paths: loaded.own_paths(&session.root),
+        spec: loaded.node.spec,
         due,
         given_keys: ca_keys.iter().map(|path| read_key(path)).collect::<Result<_>>()?,
         started,
@@ -95,7 +99,7 @@ pub async fn renew(
     if let Some(master) = node.master() {
         let etcd_alone = RunOptions { selection: RunOptions::only(&[Phase::Etcd]).selection, ..options.clone() };
         session.run_part(plan, &secrets, etcd_alone).await?;
-        if gets_quorum(session, &access::endpoint(&node, master)).await? {
+        if gets_quorum(session, &access::endpoint(&node, master), QUORUM).await? {
             wait = None;
             if is_front_proxy_due && node.spec.pki.front_proxy {
                 let plan = sub_plan(SubPlan::FrontProxy(AgreementMode::Renew), &node, &facts, &secrets)?;
@@ -103,7 +107,7 @@ pub async fn renew(
                 renewed.extend(front_proxy_files());
             }
         } else {
-            session.observer.warned("etcd has no quorum yet; renew the other masters, then run `nodeboot repair` here");
+            session.observer.warned(NO_QUORUM);
             wait = Some(WaitFor::None);
             options.selection.skip = vec![Phase::Pki];
         }
@@ -111,11 +115,11 @@ pub async fn renew(
     Ok(Renewal { renewed, not_renewed, run: saved::follow(session, options, wait).await? })
 }
 
-/// Whether etcd has a quorum within a short time. It is an error if the command is stopped first.
-async fn gets_quorum(session: &mut Session, endpoint: &Endpoint) -> Result<bool> {
+/// Whether etcd has a quorum within the `wait`. It is an error if the command is stopped first.
+pub(super) async fn gets_quorum(session: &mut Session, endpoint: &Endpoint, wait: Backoff) -> Result<bool> {
     let client = endpoint.connect()?;
     let waited =
-        session.run_with_deadline("etcd", async |reporter| reporter.retry(QUORUM, || client.require_quorum()).await);
+        session.run_with_deadline("etcd", async |reporter| reporter.retry(wait, || client.require_quorum()).await);
     match waited.await {
         Ok(()) => Ok(true),
         Err(error) if error.kind.is_stop() => {

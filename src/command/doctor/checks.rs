@@ -7,10 +7,12 @@ use tokio::time::{Instant, timeout_at};
 
 use super::own_state;
 use super::report::Report;
+use crate::compat::kubeadm;
 use crate::component::check::{Check, CheckContext, NotRun};
 use crate::component::network::{cni, firewall, ports};
 use crate::component::proof::probe;
 use crate::component::{addons, control_plane, drop_ins, etcd, kubelet, os, pki, runtime, startup, timers, watch};
+use crate::facts;
 
 /// How long a check has. It leaves `doctor` the time to load the config and to print, within five seconds.
 pub const LIMIT: Duration = Duration::from_millis(4200);
@@ -23,6 +25,7 @@ pub const ALL: &[&dyn Check] = &[
     &os::file_systems::DiskSpace,
     &os::file_systems::PodVolumes,
     &os::loopback::Loopback,
+    &kubeadm::checks::Swap,
     &kubelet::checks::host_name::HostName,
     &kubelet::checks::resolver::PodResolver,
     &kubelet::checks::hosts_file::HostsFile,
@@ -38,6 +41,10 @@ pub const ALL: &[&dyn Check] = &[
     &runtime::socket_places::SocketPlaces,
     &ports::checks::HeldPorts,
     &kubelet::checks::login::OwnLogin,
+    &kubeadm::credentials::Credentials,
+    &kubeadm::checks::KubeletFiles,
+    &kubeadm::checks::RuntimeConfig,
+    &kubeadm::checks::Manifests,
     &drop_ins::checks::ForeignSettings,
     &drop_ins::checks::FailingSettings,
     &kubelet::checks::manifests::StrayManifests,
@@ -77,6 +84,7 @@ pub const ALL: &[&dyn Check] = &[
     &kubelet::checks::pods::PodsStart,
     &pki::checks::CertificateDates,
     &pki::checks::Authorities,
+    &kubeadm::credentials::api_names::ApiServerNames,
     &pki::checks::EmptyFiles,
     &pki::checks::FrontProxySet,
     &timers::checks::Backups,
@@ -97,6 +105,7 @@ pub async fn run(checks: &[&'static dyn Check], cx: &Arc<CheckContext>, limit: D
         let cx = cx.clone();
         tasks.push((check.id(), tokio::spawn(async move { check.run(&cx).await })));
     }
+    let is_kubeadms = facts::is_kubeadms(&cx.root);
     let mut reports = Vec::new();
     for (id, mut task) in tasks {
         let outcome = match timeout_at(end, &mut task).await {
@@ -105,7 +114,12 @@ pub async fn run(checks: &[&'static dyn Check], cx: &Arc<CheckContext>, limit: D
             Err(_) => Err(NotRun::Unable("it did not end in time".into())),
         };
         task.abort();
-        let report = Report::new(id, outcome);
+        let mut report = Report::new(id, outcome);
+        for finding in report.findings.iter_mut().filter(|_| is_kubeadms) {
+            if let Some(fix) = finding.fix_by_hand.take() {
+                finding.fix = fix;
+            }
+        }
         log::debug!("check {id}: {:?}", report.outcome);
         reports.push(report);
     }

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use tokio::time::{Instant, timeout_at};
 
 use super::report::{Report, Verdict};
+use crate::builder::ENABLING;
 use crate::command::load::Loaded;
 use crate::command::saved;
 use crate::command::session::Session;
@@ -41,6 +42,8 @@ const SEE_TO_IT: &str = "put right what it names; nodeboot plan then shows what 
 /// Where the config that the node is compared with comes from.
 enum Baseline {
     Saved,
+    /// There is none, and the plan only keeps the services of a node of kubeadm's running.
+    Kubeadm,
     /// It is read off a node that aks-engine's scripts built, whose custom data has these files.
     Discovered {
         given_files: Vec<PathBuf>,
@@ -50,7 +53,12 @@ enum Baseline {
 impl Baseline {
     /// Whether a difference means anything. The scripts lay most files out in their own way.
     fn covers(&self, step: &StepRecord) -> bool {
-        let Self::Discovered { given_files } = self else { return true };
+        let given_files = match self {
+            Self::Saved => return true,
+            // systemd asks for a reload after any unit on the machine has changed.
+            Self::Kubeadm => return step.id != Some(ENABLING) || step.change != Some(ChangeKind::Other),
+            Self::Discovered { given_files } => given_files,
+        };
         let Some(StepId::Path(path)) = &step.id else { return false };
         let is_credential = path.starts_with(paths::CERTS) || path == Path::new(paths::AZURE_JSON);
         is_credential || (given_files.contains(path) && step.change == Some(ChangeKind::Create))
@@ -118,7 +126,9 @@ pub async fn preview(root: &Root, loaded: Option<Loaded>) -> Preview {
         steps: Err(NotRun::Unable("the node's config is not known".into())),
     };
     let Some(mut loaded) = loaded else { return preview };
-    if !saved::exists(root) {
+    if facts::is_kubeadms(root) {
+        preview.baseline = Baseline::Kubeadm;
+    } else if !saved::exists(root) {
         let given_files = loaded.node.spec.files.iter().map(|file| file.path.clone()).collect();
         preview.baseline = Baseline::Discovered { given_files };
     }
@@ -201,6 +211,15 @@ fn findings(steps: &[StepRecord], baseline: &Baseline, known: &[Finding]) -> Vec
         }
         findings.push(match baseline {
             Baseline::Saved => finding,
+            Baseline::Kubeadm => match step.change {
+                // Most of its programs read a new certificate by themselves.
+                Some(ChangeKind::Restart(_)) => Finding { severity: Severity::Warning, ..finding },
+                Some(ChangeKind::Other) => {
+                    let summary = step.summary.as_deref().unwrap_or_default();
+                    Finding { problem: format!("is not as Kubernetes needs it; {summary}"), ..finding }
+                }
+                _ => finding,
+            },
             Baseline::Discovered { .. } => Finding { fix: "nodeboot adopt, then nodeboot repair".into(), ..finding },
         });
     }

@@ -61,7 +61,7 @@ async fn run_checks(system: &System, depth: Depth) -> Result<Diagnosis> {
     require_root()?;
     let root = &Root::system();
     let loaded = known_node(root, system).await;
-    let mut reports = vec![saved_config::report(saved::exists(root), loaded.as_ref().err())];
+    let mut reports = vec![saved_config::report_on(root, loaded.as_ref().err())];
     let loaded = loaded.ok();
     let cx = Arc::new(check_context(root, system, loaded.as_ref()));
     let secrets = saved::secrets(root, loaded.as_ref());

@@ -2,16 +2,28 @@
 
 use super::own_state::USE_NEWER_RELEASE;
 use super::report::Report;
-use crate::command::CommandError;
-use crate::component::check::{Finding, Layer};
+use crate::command::{CommandError, saved};
+use crate::component::check::{Finding, Layer, NotRun};
 use crate::error::ErrorKind;
+use crate::facts;
+use crate::sys::root::Root;
 
 /// The id of this check.
 pub const ID: &str = "config.saved";
 const SUBJECT: &str = "saved config";
 const APPLY: &str = "nodeboot apply, with the node's input";
 
-/// What stands in the way. `error` is that of loading the config, or of reading one off the machine.
+/// What stands in the way on this machine. `error` is that of loading the config, or of reading one off the machine.
+pub fn report_on(root: &Root, error: Option<&CommandError>) -> Report {
+    if !facts::is_kubeadms(root) {
+        return report(saved::exists(root), error);
+    }
+    let Some(CommandError::Error(error)) = error else { return Report::new(ID, Err(NotRun::DoesNotApply)) };
+    let fault = Finding::fault(Layer::Credentials, "kubeadm's files", &error.cause);
+    Report::new(ID, Ok(vec![fault.fix(error.remedy.as_deref().unwrap_or("put them back from a backup"))]))
+}
+
+/// The same on a node that is ours, or is to be adopted.
 pub fn report(is_saved: bool, error: Option<&CommandError>) -> Report {
     let finding = match error {
         None if is_saved => return Report::new(ID, Ok(Vec::new())),

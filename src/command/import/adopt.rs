@@ -93,6 +93,7 @@ fn require_adoptable(errors: &[Problem]) -> Result<(), CommandError> {
 /// Saves the config, and brings the files into nodeboot's form. What runs goes on running.
 pub async fn adopt(session: &mut Session, is_preview: bool) -> Result<Record, CommandError> {
     let root = session.root.clone();
+    load::kubeadm::refuse(&root)?;
     let mut loaded = if !saved::exists(&root) {
         discover(&root, &session.system).await?
     } else if Record::load(&root)?.is_some_and(|run| run.outcome == Outcome::Succeeded) {

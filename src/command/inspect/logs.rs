@@ -18,13 +18,17 @@ use crate::command::certs::list;
 use crate::command::load::Loaded;
 use crate::command::session::require_root;
 use crate::command::{doctor, saved};
+use crate::compat::kubeadm::paths::KUBEADM_FLAGS;
+use crate::compat::kubeadm::pod::{CONTROL_PLANE, ETCD, Pod};
 use crate::component::control_plane::pods;
 use crate::error::exit::ExitCode;
 use crate::error::{Result, ResultExt};
 use crate::facts;
 use crate::resource::artifact::manifest as image;
 use crate::secret::Redactor;
+use crate::secret::{REDACTED, Sensitivity};
 use crate::spec::paths;
+use crate::spec::{Pairs, sensitivity};
 use crate::sys::blocking;
 use crate::sys::process::Command;
 use crate::sys::root::Root;
@@ -122,8 +126,9 @@ fn start_commands(system: &System) -> JoinSet<Member> {
 /// The machine's files that go into the archive.
 fn files(root: &Root) -> Vec<PathBuf> {
     let mut files = Vec::from(FILES.map(PathBuf::from));
+    files.push(KUBEADM_FLAGS.into());
     files.extend(root.list(paths::MANIFESTS));
-    for pod in pods::control_plane().into_iter().chain(["kube-addon-manager", "kube-proxy"]) {
+    for pod in pods::control_plane().into_iter().chain(["etcd", "kube-addon-manager", "kube-proxy"]) {
         files.extend(pods::logs(root, pod).into_iter().rev().take(LOGS_PER_POD).map(|(_, log)| log));
     }
     // A file that its owner keeps from other users may hold a secret that we do not know.
@@ -135,7 +140,9 @@ fn files(root: &Root) -> Vec<PathBuf> {
 
 /// The kubelet's environment file with only its flags and labels. An earlier release left it open to all users.
 fn without_variables(text: &str) -> String {
-    let is_ours = |line: &&str| line.starts_with("KUBELET_CONFIG=") || line.starts_with("KUBELET_NODE_LABELS=");
+    let is_ours = |line: &&str| {
+        ["KUBELET_CONFIG=", "KUBELET_NODE_LABELS=", "KUBELET_EXTRA_ARGS="].iter().any(|name| line.starts_with(name))
+    };
     text.split_inclusive('\n').filter(is_ours).collect()
 }
 
@@ -183,7 +190,22 @@ pub fn file_members(root: &Root) -> Vec<Member> {
         }
         members.push(Member { name: format!("files{}", path.display()), text });
     }
+    if facts::is_kubeadms(root) {
+        members.extend(CONTROL_PLANE.into_iter().chain([ETCD]).filter_map(|name| pod_member(root, name)));
+    }
     members
+}
+
+/// The image and flags of one of kubeadm's pods. Its manifest is closed to other users, and may hold their secrets.
+fn pod_member(root: &Root, name: &str) -> Option<Member> {
+    let pod = Pod::read(root, name)?;
+    let mut text = format!("{}\n", pod.image);
+    for (flag, value) in pod.flags.iter() {
+        let alone = Pairs::from_iter([(flag.as_str(), value.as_str())]);
+        let is_public = sensitivity::of_flags(&alone, &Redactor::default()) == Sensitivity::Public;
+        text += &format!("--{flag}={}\n", if is_public { value } else { REDACTED });
+    }
+    Some(Member { name: format!("pod-{name}.txt"), text })
 }
 
 /// An archive whose file has been made, and is still empty.

@@ -95,11 +95,7 @@ impl Loaded {
 
     /// The paths that are the node's own: those that its plan looks after, or kubeadm's.
     pub fn own_paths(&self, root: &Root) -> BTreeSet<PathBuf> {
-        if self.node.has(Capability::OwnConfig) {
-            self.plan.paths()
-        } else {
-            kubeadm::node::own_paths(root, &self.node)
-        }
+        if self.node.has(Capability::OwnConfig) { self.plan.paths() } else { kubeadm::own_paths(root, &self.node) }
     }
 
     /// A second plan of the same steps, for a plan can be run only once.

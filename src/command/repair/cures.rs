@@ -1,24 +1,18 @@
 //! The cures that `doctor`'s findings call for, and how they are applied.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
-
-use async_trait::async_trait;
 
 use crate::command::certs::renew;
 use crate::command::load::Loaded;
 use crate::command::session::Session;
 use crate::command::{CommandError, saved};
-use crate::component::check::{Cure, Finding, Treatment};
+use crate::component::check::{Cure, Finding, Treating};
 use crate::component::etcd::access;
 use crate::component::pki::renewal::Due;
-use crate::engine::context::Context;
 use crate::engine::options::RunOptions;
-use crate::engine::plan::{Draft, Plan};
+use crate::engine::plan::Plan;
 use crate::engine::record::{Record, StepOutcome, StepRecord};
-use crate::engine::resource::{ChangeKind, Resource, Status};
-use crate::engine::step::StepName;
 use crate::error::Result;
 use crate::error::exit::ExitCode;
 use crate::order::phase::Phase;
@@ -26,35 +20,6 @@ use crate::spec::node::Node;
 
 const DEFRAGMENT_TIMEOUT: Duration = Duration::from_secs(600);
 const RECLAIM_SUMMARY: &str = "compact and defragment";
-
-/// A treatment, with the subject of the finding that calls for it.
-#[derive(Clone, Debug)]
-struct Treating {
-    subject: String,
-    treatment: Arc<dyn Treatment>,
-}
-
-impl Treating {
-    fn summary(&self) -> String {
-        let summary = self.treatment.summary();
-        if self.treatment.ends_pods() { format!("{summary}; this ends running pods") } else { summary }
-    }
-
-    fn is_same(&self, other: &Self) -> bool {
-        self.subject == other.subject && self.summary() == other.summary()
-    }
-}
-
-#[async_trait]
-impl Resource for Treating {
-    async fn check(&self, _: &Context) -> Result<Status> {
-        Ok(Status::differs(ChangeKind::Other, self.summary()))
-    }
-
-    async fn apply(&self, cx: &Context) -> Result<()> {
-        self.treatment.apply(cx).await
-    }
-}
 
 /// Cures, each once.
 #[derive(Debug, Default)]
@@ -145,16 +110,7 @@ impl Cures {
 
     /// The treatments, one after the other.
     pub fn plan(&self) -> Result<Plan> {
-        let mut draft = Draft::default();
-        let mut previous = None;
-        for treating in &self.treatments {
-            let name = StepName::task_for("cure", &treating.subject, &treating.subject);
-            let step = draft.add(Phase::Preflight, name, treating.clone()).point();
-            if let Some(earlier) = previous.replace(step) {
-                draft.order(earlier, step);
-            }
-        }
-        draft.finish()
+        Treating::plan(&self.treatments)
     }
 }
 
@@ -174,8 +130,11 @@ async fn reclaim_etcd_space(session: &mut Session, node: &Node) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use async_trait::async_trait;
+
     use super::*;
-    use crate::component::check::{Layer, SetAside};
+    use crate::component::check::{Layer, SetAside, Treatment};
+    use crate::engine::context::Context;
 
     #[derive(Debug)]
     struct Drastic;

@@ -16,6 +16,7 @@ use crate::command::doctor::{self, Diagnosis, checks, drift, saved_config};
 use crate::command::load::Loaded;
 use crate::command::saved;
 use crate::component::check::{Check, Cure, Finding, Layer, Needs, NotRun, Outcome, REPAIR_WHEN_UP};
+use crate::component::pki::inventory;
 use crate::component::{os, startup};
 use crate::engine::Unobserved;
 use crate::engine::options::RunOptions;
@@ -23,7 +24,6 @@ use crate::engine::record::{Record, StepOutcome, StepRecord};
 use crate::engine::resource::ChangeKind;
 use crate::engine::step::StepId;
 use crate::error::Result;
-use crate::spec::paths;
 use crate::sys::root::Root;
 use crate::sys::tree;
 
@@ -72,7 +72,7 @@ pub async fn examine(rescue: &Rescue) -> Result<Examination> {
     let root = &rescue.root;
     let loaded = rescue.load();
     let mut reports = vec![match &loaded {
-        Some(loaded) => saved_config::report(true, loaded.as_ref().err()),
+        Some(loaded) => saved_config::report_on(root, loaded.as_ref().err()),
         None => {
             let warning =
                 Finding::warning(Layer::Files, "saved config", "there is none, so no file can be compared with it");
@@ -150,7 +150,9 @@ fn cures_on_tree(root: &Root, finding: &Finding, follows: bool) -> bool {
         // What stands in for a damaged ledger must name the VM, which only its firmware can.
         Some(Cure::FollowConfig) => follows && finding.check != StoredState.id(),
         Some(Cure::Treat(_)) => true,
-        Some(Cure::RenewCertificates) => follows && root.exists(paths::key("ca")),
+        Some(Cure::RenewCertificates) => {
+            follows && inventory::pki_files(root).iter().any(|path| path.ends_with("ca.key"))
+        }
         _ => false,
     }
 }

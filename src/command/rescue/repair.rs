@@ -75,7 +75,7 @@ async fn renew(rescue: &Rescue, session: &mut Session, options: &RunOptions) -> 
     let Ok(loaded) = followed(rescue) else { return Ok(Vec::new()) };
     let renewer = Renewer {
         root: rescue.root.clone(),
-        planned_paths: loaded.plan.paths(),
+        planned_paths: loaded.own_paths(&rescue.root),
         spec: loaded.node.spec,
         due: Due { within: Some(Duration::ZERO), includes_cas: false },
         given_keys: Vec::new(),

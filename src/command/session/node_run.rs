@@ -6,6 +6,7 @@ use crate::component::change::leftovers::made::Made;
 use crate::component::change::leftovers::steps::phase_of;
 use crate::engine::options::{Direction, RunOptions};
 use crate::engine::record::Record;
+use crate::error::ErrorKind;
 use crate::error::Result;
 use crate::facts::REBOOT_MARKER;
 use crate::facts::Running;
@@ -56,6 +57,12 @@ impl Session {
         self.run_whole(loaded.plan, &loaded.secrets, options, record).await;
 
         record.reboot_pending = is_ours && self.root.exists(REBOOT_MARKER) && !loaded.node.spec.packages.never_reboot;
+        // The steps' own remedies end in `nodeboot apply`.
+        if !is_ours
+            && let Some(failure) = record.failure.as_mut().filter(|failure| failure.kind != ErrorKind::Interrupted)
+        {
+            failure.remedy = "`nodeboot doctor` names the cause. Once that is mended, run `nodeboot repair`.".into();
+        }
         if is_ours && !is_preview && record.failure.is_none() {
             let settle = move |root: &Root| {
                 Made::settle(root, &claims, &paths, |claim| is_undo || selection.includes(phase_of(claim)))

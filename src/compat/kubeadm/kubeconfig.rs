@@ -49,6 +49,11 @@ impl Kubeconfig {
         KeyPair::matching(chain.as_bytes(), self.pem(root, &self.user, "client-key")?.as_bytes())
     }
 
+    /// Whether the user logs in by something other than a certificate, which is the operator's own doing.
+    pub fn has_other_login(&self) -> bool {
+        ["token", "tokenFile", "exec", "auth-provider"].iter().any(|field| !self.user[field].is_null())
+    }
+
     /// The text of a field that stands inline, or in a file that it names.
     fn pem(&self, root: &Root, entry: &Value, field: &str) -> Option<String> {
         match entry[format!("{field}-data")].as_str() {

@@ -2,6 +2,8 @@
 //!
 //! kubeadm stays the owner of their files. Only certificates and kubeconfigs are ever written, and as kubeadm would.
 
+pub mod checks;
+pub mod credentials;
 mod kubeconfig;
 mod kubelet;
 pub mod node;
@@ -10,3 +12,23 @@ pub mod pod;
 pub mod steps;
 #[cfg(test)]
 pub mod testing;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use crate::component::kubelet::unit::KUBELET;
+use crate::spec::node::Node;
+use crate::spec::paths::{KUBELET_CONFIG, manifest};
+use crate::sys::root::Root;
+use crate::sys::systemd::files::UnitFiles;
+
+/// The files that are the node's own, as those of its plan are on a node of ours.
+pub fn own_paths(root: &Root, node: &Node) -> BTreeSet<PathBuf> {
+    let mut own = credentials::paths(root, node);
+    own.extend([node::kubelet_kubeconfig(&node.spec), paths::KUBEADM_FLAGS.into(), KUBELET_CONFIG.into()]);
+    own.extend(UnitFiles::find(root, KUBELET, &[]).drop_ins.into_iter().filter(|path| path.ends_with(paths::DROP_IN)));
+    if node.is_master() {
+        own.extend(pod::CONTROL_PLANE.into_iter().chain(node.etcd_member().map(|_| pod::ETCD)).map(manifest));
+    }
+    own
+}

@@ -1,19 +1,19 @@
 //! The [`Node`] that kubeadm's files amount to. It is read as well as a damaged node allows.
 
-use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use super::kubeconfig::Kubeconfig;
 use super::kubelet::{self, CommandLine};
-use super::paths::{DROP_IN, KUBEADM_FLAGS, KUBELET_KUBECONFIG, PKI, SUPER_ADMIN_KUBECONFIG, pki};
+use super::paths::{KUBELET_KUBECONFIG, SUPER_ADMIN_KUBECONFIG, pki};
 use super::pod::{CONTROL_PLANE, CONTROLLER_MANAGER, ETCD, Pod};
+use crate::component::check::{CheckContext, NotRun};
 use crate::component::control_plane::pods::API_SERVER;
 use crate::component::kubelet::login::OWN_PAIRS;
-use crate::component::kubelet::unit::KUBELET;
+use crate::component::network::cni::setup::config_in_use;
 use crate::component::pki::inventory;
 use crate::error::{Error, Result};
-use crate::facts::Facts;
+use crate::facts::{self, Facts};
 use crate::secret::Secret;
 use crate::spec::node::{EtcdLocation, Node, NodeRole};
 use crate::spec::{
@@ -22,7 +22,6 @@ use crate::spec::{
 };
 use crate::sys::disk::fstab::{self, Entry};
 use crate::sys::root::Root;
-use crate::sys::systemd::files::UnitFiles;
 use crate::x509::{Certificate, KeyPair};
 
 const API_PORT: &str = "6443";
@@ -63,6 +62,9 @@ pub fn read(root: &Root, facts: &Facts, version: Option<Version>) -> Result<Node
         && let Some(name) = registered_name(root, &node.spec)
     {
         node.name = name;
+    }
+    if config_in_use(root, &node).is_some_and(|config| config.bridge().is_some() && !config.ranges().is_empty()) {
+        node.spec.network.plugin = NetworkPlugin::Kubenet;
     }
     if let NodeRole::Master(master) = &mut node.role
         && let EtcdLocation::Local(member) = &mut master.etcd
@@ -205,16 +207,12 @@ fn mount_point_above(root: &Root, path: &Path) -> Option<PathBuf> {
     above.max_by_key(|point| point.components().count())
 }
 
-/// The files that are the node's own, as those of its plan are on a node of ours.
-pub fn own_paths(root: &Root, node: &Node) -> BTreeSet<PathBuf> {
-    let mut own = BTreeSet::from([kubelet_kubeconfig(&node.spec), KUBEADM_FLAGS.into(), paths::KUBELET_CONFIG.into()]);
-    own.extend(UnitFiles::find(root, KUBELET, &[]).drop_ins.into_iter().filter(|path| path.ends_with(DROP_IN)));
-    own.insert(ca_path(&node.spec));
-    if node.is_master() {
-        own.extend(CONTROL_PLANE.into_iter().chain(node.etcd_member().map(|_| ETCD)).map(paths::manifest));
-        own.extend(root.files_below(PKI.as_ref()));
+/// The node that a check is given, if it is one of kubeadm's.
+pub(super) fn of(cx: &CheckContext) -> std::result::Result<&Node, NotRun> {
+    if !facts::is_kubeadms(&cx.root) {
+        return Err(NotRun::DoesNotApply);
     }
-    own
+    cx.node()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 pub use crate::facts::{KUBEADM_FLAGS, KUBEADM_KUBELET_KUBECONFIG as KUBELET_KUBECONFIG};
-pub use crate::spec::paths::KUBEADM_PKI as PKI;
+use crate::spec::paths::KUBEADM_PKI;
 
 /// The kubeconfig that only the first master has, and that operators are told to move away.
 pub const SUPER_ADMIN_KUBECONFIG: &str = "/etc/kubernetes/super-admin.conf";
@@ -14,5 +14,5 @@ pub const DROP_IN: &str = "10-kubeadm.conf";
 
 /// A file in the directory of certificates, such as `etcd/ca.crt`.
 pub fn pki(name: &str) -> PathBuf {
-    Path::new(PKI).join(name)
+    Path::new(KUBEADM_PKI).join(name)
 }

@@ -40,7 +40,7 @@ impl TestCluster {
     /// The worker `node-0`.
     pub fn worker(&self) -> TestNode {
         let mut machine = TestNode::unknown();
-        machine.write("/usr/bin/kubelet", "");
+        machine.write("/usr/bin/kubelet", "#!/bin/sh\n");
         machine.write("/usr/lib/systemd/system/kubelet.service", "[Service]\nExecStart=/usr/bin/kubelet");
         machine.write("/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf", DROP_IN);
         machine.write(KUBEADM_FLAGS, "KUBELET_KUBEADM_ARGS=\"\"");
@@ -95,6 +95,12 @@ impl TestCluster {
             "listen-client-urls=https://127.0.0.1:2379",
             "initial-advertise-peer-urls=https://192.0.2.5:2380",
             "initial-cluster=node-0=https://192.0.2.5:2380",
+            "trusted-ca-file=/etc/kubernetes/pki/etcd/ca.crt",
+            "cert-file=/etc/kubernetes/pki/etcd/server.crt",
+            "key-file=/etc/kubernetes/pki/etcd/server.key",
+            "peer-trusted-ca-file=/etc/kubernetes/pki/etcd/ca.crt",
+            "peer-cert-file=/etc/kubernetes/pki/etcd/peer.crt",
+            "peer-key-file=/etc/kubernetes/pki/etcd/peer.key",
         ];
         machine.write_pod("etcd", "3.5.16-0", &etcd);
         machine.read_kubeadm_node();
@@ -113,7 +119,7 @@ impl TestNode {
         facts.network.hostname = "a-later-name".into();
         facts.network.address = Some([192, 0, 2, 9].into());
         let node = node::read(&self.cx.root, &facts, None).unwrap();
-        self.cx.planned_paths = node::own_paths(&self.cx.root, &node);
+        self.cx.planned_paths = super::own_paths(&self.cx.root, &node);
         self.cx.node.insert(node)
     }
 

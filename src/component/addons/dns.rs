@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::component::check::{Check, CheckContext, Finding, Layer, NotRun, Outcome, ask};
 use crate::component::control_plane::access;
 use crate::component::control_plane::client::Server;
+use crate::component::kubelet::advice;
 use crate::error::Result;
 use crate::spec::node::Node;
 use crate::spec::{Addon, Capability};
@@ -89,6 +90,9 @@ async fn masters_advice(node: &Node, server: &Server) -> String {
                 node.spec.network.dns_replicas.unwrap_or(2)
             )
         }
+        Ok(None) if !node.has(Capability::OwnConfig) => {
+            "kubeadm init phase addon coredns --config FILE, with the cluster's config".into()
+        }
         _ => LOOK.into(),
     }
 }
@@ -145,7 +149,9 @@ impl Check for ClusterDns {
 
 /// The command that has the kubelet give pods this DNS server.
 pub fn readdress(node: &Node, address: IpAddr) -> String {
-    if node.spec.kubelet.flags.contains_key("cluster-dns") {
+    if !node.has(Capability::OwnConfig) {
+        advice::set_field("clusterDNS", format!("[{address}]"))
+    } else if node.spec.kubelet.flags.contains_key("cluster-dns") {
         format!("nodeboot apply --set kubelet.flags.cluster-dns={address}")
     } else {
         format!("nodeboot apply --set 'kubelet.config.clusterDNS=[\"{address}\"]'")

@@ -100,10 +100,12 @@ impl Check for KubeProxyRuns {
 
         let problem = "has no pod on this node, so Services are out of date or do not work";
         let look = format!("kubectl -n kube-system describe daemonset {NAME}");
+        let by_hand =
+            format!("{look}; if there is none, kubeadm init phase addon kube-proxy --config FILE on a master");
         let fix = if node.is_master() { look } else { format!("nodeboot doctor on a master, and then {look}") };
         // An agent is not told whether its cluster is meant to have one.
         Ok(vec![if has_run {
-            Finding::fault(Layer::Cluster, NAME, problem).symptom(fix)
+            Finding::fault(Layer::Cluster, NAME, problem).symptom(fix).or_by_hand(by_hand)
         } else {
             Finding::warning(Layer::Cluster, NAME, problem).fix(fix)
         }])

@@ -53,6 +53,12 @@ impl Observation {
     pub fn symptom(self, fix: impl Into<String>) -> Finding {
         self.fix(fix).unless_caused()
     }
+
+    /// The finding about a program that will not stay up with the files that it has. `command` shows its log.
+    pub fn see_log(self, command: &str) -> Finding {
+        let advice = "if that names a setting, nodeboot rollback, or nodeboot apply --set with a right one";
+        self.symptom(format!("{command}; {advice}")).or_by_hand(format!("{command}, and mend what that names"))
+    }
 }
 
 /// One thing that is wrong with a node. Its texts are for people, and no decision is made from them.
@@ -68,6 +74,9 @@ pub struct Finding {
     pub evidence: Option<String>,
     /// What the operator should run or do.
     pub fix: String,
+    /// The same on a node whose files are another tool's, if `fix` would not do there.
+    #[serde(skip)]
+    pub fix_by_hand: Option<String>,
     #[serde(skip)]
     pub cure: Option<Cure>,
     /// The path, unit or program that it is about, by its name on the machine. A fault stands for any drift of that.
@@ -92,6 +101,7 @@ impl Finding {
             problem: problem.into(),
             evidence: None,
             fix: String::new(),
+            fix_by_hand: None,
             cure: None,
             about: None,
             is_symptom: false,
@@ -112,6 +122,11 @@ impl Finding {
     /// The same finding and advice, with something for `repair` to try.
     pub fn tries(self, cure: Cure) -> Self {
         Self { cure: Some(cure), ..self }
+    }
+
+    /// The same finding, with the advice for a node that has no config to `nodeboot apply`.
+    pub fn or_by_hand(self, fix: impl Into<String>) -> Self {
+        Self { fix_by_hand: Some(fix.into()), ..self }
     }
 
     /// The same finding, whose advice holds only if no earlier fault explains it.

@@ -11,6 +11,7 @@ mod interface;
 pub mod preflight;
 mod set_aside;
 mod shared;
+mod treating;
 mod tree;
 pub mod unit;
 
@@ -19,4 +20,5 @@ pub use self::cure::{Cure, Treatment};
 pub use self::finding::{Finding, Layer, Observation, REPAIR, Severity};
 pub use self::interface::{Check, FOLLOW_UP, Needs, Outcome, TIMEOUT, ask};
 pub use self::set_aside::SetAside;
+pub use self::treating::Treating;
 pub use self::tree::{REPAIR_WHEN_UP, Tree};

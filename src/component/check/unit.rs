@@ -71,7 +71,7 @@ impl UnitTrouble {
             Self::NotInstalled | Self::Masked | Self::Stopped => fault.cure(restart),
             Self::Failed | Self::InTransition(_) | Self::Unresponsive(_) => fault.cure(restart).unless_caused(),
             // systemd has tried restarts already.
-            Self::KeepsExiting => fault.symptom(read_the_log(&format!("journalctl -u {unit}"))).tries(restart),
+            Self::KeepsExiting => fault.see_log(&format!("journalctl -u {unit}")).tries(restart),
         };
         let mut evidence = None;
         if matches!(self, Self::Failed | Self::KeepsExiting) {
@@ -80,11 +80,6 @@ impl UnitTrouble {
         }
         finding.about(unit).evidence(evidence)
     }
-}
-
-/// The advice for a program that will not stay up with the files that its config asks for. `command` shows its log.
-pub fn read_the_log(command: &str) -> String {
-    format!("{command}; if that names a setting, nodeboot rollback, or nodeboot apply --set with a right one")
 }
 
 impl fmt::Display for UnitTrouble {

@@ -31,7 +31,9 @@ impl Check for ApiServer {
             Ok(server) => server,
             Err(error) => {
                 let fault = Finding::fault(Layer::ControlPlane, "this node's certificate", error.cause);
-                return Ok(vec![fault.symptom("nodeboot apply, with the node's input")]);
+                return Ok(vec![
+                    fault.symptom("nodeboot apply, with the node's input").or_by_hand("nodeboot certs renew"),
+                ]);
             }
         };
         let (health, time, unresolved) = tokio::join!(

@@ -6,7 +6,6 @@ use async_trait::async_trait;
 
 use super::pods::PodProcess;
 use super::{access, lease, pods};
-use crate::component::check::unit::read_the_log;
 use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, NotRun, Outcome, ask};
 use crate::component::kubelet::unit::KUBELET;
 use crate::component::pod::endpoint;
@@ -42,8 +41,8 @@ fn last_words(cx: &CheckContext, name: &str) -> Option<String> {
     pods::logs(&cx.root, name).last().and_then(|(_, log)| fatal_line(&cx.root.tail(log), name))
 }
 
-fn see_its_log(name: &str) -> String {
-    read_the_log(&format!("tail /var/log/containers/{name}-*.log"))
+fn log_command(name: &str) -> String {
+    format!("tail /var/log/containers/{name}-*.log")
 }
 
 async fn pod_fault(cx: &CheckContext, name: &'static str) -> Option<Finding> {
@@ -53,10 +52,13 @@ async fn pod_fault(cx: &CheckContext, name: &'static str) -> Option<Finding> {
     let fault = |problem: &str| Finding::fault(Layer::ControlPlane, name, problem);
     let Some(process) = PodProcess::find(&cx.root, name) else {
         let evidence = last_words(cx, name);
-        let advice =
-            if evidence.is_some() { see_its_log(name) } else { format!("journalctl -u kubelet --grep {name}") };
+        let fault = fault("does not run");
+        let finding = match evidence {
+            Some(_) => fault.see_log(&log_command(name)),
+            None => fault.symptom(format!("journalctl -u kubelet --grep {name}")),
+        };
         // The kubelet waits up to five minutes between tries, and forgets that when it restarts.
-        return Some(fault("does not run").symptom(advice).evidence(evidence).tries(Cure::Restart(KUBELET)));
+        return Some(finding.evidence(evidence).tries(Cure::Restart(KUBELET)));
     };
     let node = cx.node.as_ref()?;
     // A manifest that cannot be read shows as drift.
@@ -70,7 +72,7 @@ async fn pod_fault(cx: &CheckContext, name: &'static str) -> Option<Finding> {
     let fault = fault(&format!("runs, but {error}"));
     Some(match pods::process_stat(&cx.root, process.pid)?.state {
         'T' => fault.cure(Cure::Restart(name)),
-        _ => fault.symptom(see_its_log(name)).evidence(last_words(cx, name)),
+        _ => fault.see_log(&log_command(name)).evidence(last_words(cx, name)),
     })
 }
 
@@ -111,7 +113,7 @@ impl Check for Leaders {
                 return Err(NotRun::Unable(format!("{name} has not taken its lease yet")));
             }
             let fault = Finding::fault(Layer::ControlPlane, name, "runs, but no master renews its lease");
-            findings.push(fault.symptom(see_its_log(name)).evidence(last_words(cx, name)).tries(Cure::Restart(name)));
+            findings.push(fault.see_log(&log_command(name)).evidence(last_words(cx, name)).tries(Cure::Restart(name)));
         }
         Ok(findings)
     }

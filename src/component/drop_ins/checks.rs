@@ -39,6 +39,9 @@ impl Check for ForeignSettings {
 
     async fn run(&self, cx: &CheckContext) -> Outcome {
         let node = cx.node()?;
+        if !node.has(Capability::OwnConfig) {
+            return Err(NotRun::DoesNotApply);
+        }
         let mut findings = Vec::new();
         for (name, _) in services(node) {
             for (file, problem) in conflicts(cx, node, &EffectiveUnit::read(cx, node, name)) {
@@ -92,7 +95,7 @@ impl Check for FailingSettings {
         for ((name, layer), state) in services.into_iter().zip(states) {
             let unit = EffectiveUnit::read(cx, node, name);
             // One of those is cause enough.
-            if conflicts(cx, node, &unit).is_empty() {
+            if !node.has(Capability::OwnConfig) || conflicts(cx, node, &unit).is_empty() {
                 findings.extend(suspects(cx, node, &unit, &state, layer).await);
             }
         }
@@ -106,7 +109,8 @@ async fn suspects(cx: &CheckContext, node: &Node, unit: &EffectiveUnit, state: &
     let mut causes = BTreeMap::new();
     if !foreign.is_empty() && (is_failing || !state.is_active()) {
         let last_start = LastStart::of(&cx.system, name).await;
-        for setting in &foreign {
+        // Where the command is the operator's to choose, that it fails is no fault of the file which has it.
+        for setting in foreign.iter().filter(|setting| node.has(Capability::OwnConfig) || setting.key != "ExecStart") {
             let is_starved = state.is_failing() && effect(cx, node, unit, setting) == Effect::Tight;
             let starved = is_starved.then(|| format!("its {}={} is too little", setting.key, setting.value));
             if let Some(how) = starved.or(last_start.blames(unit, setting)).or(missing_unit(cx, node, setting).await) {
@@ -118,9 +122,8 @@ async fn suspects(cx: &CheckContext, node: &Node, unit: &EffectiveUnit, state: &
         return causes.into_iter().map(|(file, problem)| fault(file, name, problem)).collect();
     }
     let mut findings = BTreeMap::new();
-    for Setting { file, key, .. } in
-        foreign.iter().filter(|setting| is_failing && effect(cx, node, unit, setting) == Effect::Unknown)
-    {
+    let is_suspect = |setting| matches!(effect(cx, node, unit, setting), Effect::Unknown | Effect::Conflict(_));
+    for Setting { file, key, .. } in foreign.iter().filter(|setting| is_failing && is_suspect(setting)) {
         let problem = format!("is not the config's, and its {key} may be why {name} does not run");
         let advice = format!("move it away, then systemctl daemon-reload; journalctl -u {name} may name another cause");
         findings.entry(file).or_insert(Finding::fault(layer, file.display(), problem).symptom(advice));

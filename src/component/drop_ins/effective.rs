@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::component::check::CheckContext;
 use crate::component::etcd::joining::drop_in;
+use crate::spec::Capability;
 use crate::spec::node::Node;
 use crate::sys::systemd::files::{UnitFiles, settings};
 
@@ -52,7 +53,7 @@ impl EffectiveUnit {
         for file in whole.first().into_iter().chain(&drop_ins) {
             let author = if cx.planned_paths.contains(file) || is_made_by_config(node, file) {
                 Author::Config
-            } else if shadow.is_none() && Some(file) == whole.first() {
+            } else if (shadow.is_none() || !node.has(Capability::OwnConfig)) && Some(file) == whole.first() {
                 Author::Vendor
             } else {
                 Author::Other

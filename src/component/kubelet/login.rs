@@ -1,7 +1,7 @@
 //! The certificate and kubeconfig that a kubelet makes for itself when it joins.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use async_trait::async_trait;
@@ -14,8 +14,10 @@ use crate::secret::Secret;
 use crate::spec::Spec;
 use crate::spec::kubeconfig;
 use crate::spec::kubeconfig::Endpoint;
+use crate::spec::node::Node;
 use crate::spec::paths::{BOOTSTRAP_KUBECONFIG, KUBELET_KUBECONFIG, KUBELET_OWN_PAIR};
 use crate::sys::root::Root;
+use crate::x509::KeyPair;
 use crate::x509::{Certificate, KeyError};
 
 /// The directory in which the kubelet keeps each certificate that it has been given, beside a link to the last.
@@ -28,6 +30,15 @@ pub fn makes_own_login(spec: &Spec) -> bool {
         && is_ours("bootstrap-kubeconfig", BOOTSTRAP_KUBECONFIG)
         && is_ours("kubeconfig", KUBELET_KUBECONFIG)
         && spec.kubelet.flags.value("cert-dir").is_none_or(|directory| Path::new(directory) == Path::new(OWN_PAIRS))
+}
+
+/// The newest certificate of this node that the kubelet has kept beside its link, and that still holds.
+pub fn earlier_pair(root: &Root, node: &Node) -> Option<PathBuf> {
+    root.list(OWN_PAIRS).into_iter().rfind(|path| {
+        let is_dated = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("kubelet-client-2"));
+        let pair = root.text(path).filter(|_| is_dated).and_then(|text| KeyPair::in_bundle(&text));
+        pair.is_some_and(|pair| pair.cert.node_name() == Some(&node.name) && pair.cert.is_issued_by(&node.ca))
+    })
 }
 
 /// Why the kubelet cannot use the certificate that it has asked for.

@@ -1,5 +1,6 @@
 //! The kubelet.
 
+pub mod advice;
 pub mod binaries;
 mod checkpoint;
 pub mod checks;

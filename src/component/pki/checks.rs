@@ -12,6 +12,8 @@ use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, Needs, 
 use crate::component::etcd;
 use crate::component::kubelet::login::makes_own_login;
 use crate::component::kubelet::unit::KUBELET;
+use crate::spec::Capability;
+use crate::spec::node::Node;
 use crate::spec::paths;
 use crate::sys::blocking;
 
@@ -36,7 +38,8 @@ fn judge_dates(cx: &CheckContext, installed: &InstalledCertificate) -> Option<Fi
     }
     let end = format_rfc3339_seconds(certificate.not_after);
     // The check of the kubelet's login knows whether it can get another.
-    if installed.is_kubelets_own() && cx.node.as_ref().is_some_and(|node| makes_own_login(&node.spec)) {
+    let has_such_check = |node: &Node| makes_own_login(&node.spec) || !node.has(Capability::OwnConfig);
+    if installed.is_kubelets_own() && cx.node.as_ref().is_some_and(has_such_check) {
         return None;
     }
     if certificate.has_expired() {

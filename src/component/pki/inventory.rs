@@ -7,6 +7,9 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
+use crate::component::control_plane::pods::API_SERVER;
+use crate::facts;
+use crate::spec::manifest;
 use crate::spec::{Spec, gce, paths, yaml};
 use crate::sys::root::Root;
 use crate::x509::Certificate;
@@ -44,9 +47,23 @@ impl InstalledCertificate {
     }
 }
 
+/// The files in the node's directory of certificates and keys.
+pub fn pki_files(root: &Root) -> Vec<PathBuf> {
+    if !facts::is_kubeadms(root) {
+        return root.list(paths::CERTS);
+    }
+    // kubeadm's `certificatesDir` shows only in the manifests.
+    let api_server = root.text(paths::manifest(API_SERVER)).and_then(|text| manifest::container_in(&text));
+    let ca =
+        api_server.and_then(|container| manifest::flags_of(&container).remove("client-ca-file")).map(PathBuf::from);
+    let directory = ca.as_deref().filter(|ca| ca.ends_with("ca.crt")).and_then(Path::parent);
+    let directory = directory.unwrap_or(paths::KUBEADM_PKI.as_ref());
+    [root.list(directory), root.list(directory.join("etcd"))].concat()
+}
+
 /// The files that may hold certificates, keys or tokens.
 pub fn credential_files(root: &Root) -> Vec<PathBuf> {
-    let mut files = root.list(paths::CERTS);
+    let mut files = pki_files(root);
     files.extend(root.list(gce::KEPT));
     for path in root.list("/etc/kubernetes") {
         if path.extension().is_some_and(|kind| kind == "conf" || kind == "csv") {

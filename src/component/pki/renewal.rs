@@ -12,6 +12,7 @@ use super::inventory;
 use super::inventory::InstalledCertificate;
 use crate::error::Result;
 use crate::secret::Secret;
+use crate::spec::Capability;
 use crate::spec::{Spec, paths};
 use crate::sys::root::{Attributes, Root};
 use crate::sys::store::{backups, state};
@@ -89,8 +90,10 @@ impl Renewer {
         }
 
         // First, so that a repair after a crash here finishes the renewal.
-        replacements.apply_to_document(&mut saved);
-        state::save(&self.root, state::CONFIG, &saved)?;
+        if self.spec.has(Capability::OwnConfig) {
+            replacements.apply_to_document(&mut saved);
+            state::save(&self.root, state::CONFIG, &saved)?;
+        }
         for one in &installed {
             if replacements.of(&one.certificate).is_some() && self.rewrite_file(one, &replacements)? {
                 outcome.renewed.insert(one.path.clone());
@@ -118,7 +121,7 @@ impl Renewer {
 
     /// Each installed certificate whose key is at hand, with that key.
     fn signers<'a>(&self, installed: &'a [InstalledCertificate], saved: &Value) -> Vec<(&'a Certificate, Secret)> {
-        let texts = self.root.list(paths::CERTS).into_iter().map(|path| inventory::text(&self.root, &path));
+        let texts = inventory::pki_files(&self.root).into_iter().map(|path| inventory::text(&self.root, &path));
         let mut keys: Vec<_> = texts.filter(|text| text.contains("PRIVATE KEY")).map(Secret::new).collect();
         keys.extend(["caKey", "etcdCaKey"].iter().filter_map(|field| saved["pki"][field].as_str()).map(Secret::new));
         keys.extend_from_slice(&self.given_keys);

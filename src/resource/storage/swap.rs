@@ -17,7 +17,8 @@ const GUEST_AGENT_CONFIG: &str = "/etc/waagent.conf";
 /// Swap that is off and stays off, as the kubelet needs it.
 pub struct SwapOff;
 
-fn is_on(root: &Root) -> bool {
+/// Whether the machine has any swap now.
+pub fn is_on(root: &Root) -> bool {
     root.text("/proc/swaps").is_some_and(|table| table.lines().count() > 1)
 }
 

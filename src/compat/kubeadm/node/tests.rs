@@ -1,3 +1,4 @@
+use super::super::paths::KUBEADM_FLAGS;
 use super::super::testing::TestCluster;
 use super::*;
 

@@ -10,6 +10,7 @@ use tokio::net::{TcpSocket, lookup_host};
 use crate::builder::locations::url;
 use crate::component::check::{Check, CheckContext, Finding, Layer, NotRun, Outcome, ask};
 use crate::component::control_plane::access;
+use crate::component::kubelet::advice;
 use crate::facts;
 use crate::spec::node::Node;
 
@@ -70,7 +71,8 @@ async fn lost_address(node: &Node, lost: IpAddr) -> Finding {
     }
     match server_socket(node).await.and_then(|server| facts::source_towards(server.ip())) {
         Some(present) if !present.is_loopback() => {
-            fault.fix(format!("{}, or give the machine its address again", readdress(node, present)))
+            let or_back = |readdress: String| format!("{readdress}, or give the machine its address again");
+            fault.fix(or_back(readdress(node, present))).or_by_hand(or_back(advice::set_flag("node-ip", present)))
         }
         _ => fault.fix("give the machine that address again"),
     }
@@ -87,7 +89,11 @@ async fn unreachable_address(node: &Node, registered: IpAddr) -> Option<Finding>
         return None;
     }
     let problem = format!("is the one that the node has registered, but the API server reaches only {usual}");
-    Some(Finding::fault(Layer::Kubelet, format!("address {registered}"), problem).fix(readdress(node, usual)))
+    Some(
+        Finding::fault(Layer::Kubelet, format!("address {registered}"), problem)
+            .fix(readdress(node, usual))
+            .or_by_hand(advice::set_flag("node-ip", usual)),
+    )
 }
 
 #[async_trait]

@@ -26,10 +26,9 @@ impl Check for HostName {
         }
         let name = &node.name;
         let problem = format!("is {now}, so the kubelet no longer starts as node {name}");
-        let fix = format!(
-            "hostnamectl set-hostname {name}; systemctl restart kubelet. To be node {now} instead, nodeboot apply"
-        );
-        Ok(vec![Finding::fault(Layer::Machine, "host name", problem).fix(fix)])
+        let go_back = format!("hostnamectl set-hostname {name}; systemctl restart kubelet");
+        let fix = format!("{go_back}. To be node {now} instead, nodeboot apply");
+        Ok(vec![Finding::fault(Layer::Machine, "host name", problem).fix(fix).or_by_hand(go_back)])
     }
 }
 

@@ -9,7 +9,7 @@ use reqwest::{Method, StatusCode};
 use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, Needs, NotRun, Observation, Outcome};
 use crate::component::check::{SetAside, Treatment, ask};
 use crate::component::control_plane::client::Server;
-use crate::component::kubelet::login::{self, OWN_PAIRS, PairTrouble};
+use crate::component::kubelet::login::{self, PairTrouble, earlier_pair};
 use crate::component::kubelet::unit::KUBELET;
 use crate::engine::context::Context;
 use crate::error::Result;
@@ -76,15 +76,6 @@ fn kubeconfig_problem(root: &Root) -> Option<&'static str> {
     };
     let is_whole = kubeconfig::endpoint_in(&text).is_some() && document["current-context"].is_string();
     (!is_whole || !has("client-certificate") || !has("client-key")).then_some("is torn, or names no certificate")
-}
-
-/// The newest certificate of this node that the kubelet has kept beside its link, and that still holds.
-fn earlier_pair(root: &Root, node: &Node) -> Option<PathBuf> {
-    root.list(OWN_PAIRS).into_iter().rfind(|path| {
-        let is_dated = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("kubelet-client-2"));
-        let pair = root.text(path).filter(|_| is_dated).and_then(|text| KeyPair::in_bundle(&text));
-        pair.is_some_and(|pair| pair.cert.node_name() == Some(&node.name) && pair.cert.is_issued_by(&node.ca))
-    })
 }
 
 fn client(node: &Node, login: HttpConfig) -> Result<Server> {
@@ -163,7 +154,11 @@ impl Check for Admitted {
             } else {
                 "on a master, see to the API server's authorization-mode and to the roles that the reason names"
             };
-            Finding::fault(Layer::Kubelet, "the kubelet's login", format!("is refused: {answer}")).symptom(advice)
+            Finding::fault(Layer::Kubelet, "the kubelet's login", format!("is refused: {answer}"))
+                .symptom(advice)
+                .or_by_hand(
+                    "nodeboot doctor on a master, and see that this node has that cluster's CA and its own name",
+                )
         };
         Ok(vec![finding.evidence(reason)])
     }

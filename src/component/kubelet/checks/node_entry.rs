@@ -53,7 +53,8 @@ impl Check for NodeEntry {
             Ok(object) => object,
             Err(error) if is_refusal => {
                 let advice = "nodeboot doctor, on the masters; or nodeboot apply, with this cluster's credentials";
-                return Ok(vec![fault(&format!("is turned away by the API server: {error}")).symptom(advice)]);
+                let finding = fault(&format!("is turned away by the API server: {error}")).symptom(advice);
+                return Ok(vec![finding.or_by_hand("nodeboot doctor, on the masters")]);
             }
             Err(error) => return Err(error.into()),
         };

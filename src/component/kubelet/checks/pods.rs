@@ -235,15 +235,14 @@ impl Survey<'_> {
                 RuntimeName::Containerd => "ctr -n k8s.io images import FILE",
                 RuntimeName::Docker => "docker load -i FILE",
             };
-            let fix = format!(
-                "let the node reach its registry, or {load}; if the name is wrong, nodeboot apply with the right one"
-            );
+            let fix = format!("let the node reach its registry, or {load}; if the name is wrong");
             let fault = Finding::fault(
                 Layer::Kubelet,
                 format!("image {image}"),
                 format!("is missing, and cannot be pulled for {pod}"),
             );
-            findings.push(fault.fix(fix).evidence(evidence));
+            let finding = fault.fix(format!("{fix}, nodeboot apply with the right one"));
+            findings.push(finding.or_by_hand(format!("{fix}, mend it in the pod's manifest")).evidence(evidence));
         }
         findings
     }

@@ -9,6 +9,7 @@ use crate::component::kubelet::unit::KUBELET;
 use crate::error::{Result, ResultExt};
 use crate::fetch::http::{self, HttpConfig};
 use crate::spec::node::Node;
+use crate::spec::paths::KUBELET_DEFAULTS;
 
 /// Finds a proxy that stands between the kubelet and an API server which the node itself can reach.
 ///
@@ -69,8 +70,12 @@ impl ProxySettings {
         let problem = format!("has the proxy {proxy} in its environment, and reaches no API server through it");
         let mut exceptions = self.exceptions.clone();
         exceptions.extend(server.host_str().map(Into::into));
-        let fix = format!("nodeboot apply --set 'kubelet.environment.NO_PROXY={}'", exceptions.join(","));
-        Ok(vec![Finding::fault(Layer::Kubelet, KUBELET, problem).fix(fix).evidence(Some(error.cause))])
+        let variable = format!("NO_PROXY={}", exceptions.join(","));
+        let fix = format!("nodeboot apply --set 'kubelet.environment.{variable}'");
+        let by_hand = format!("add the line {variable} to {KUBELET_DEFAULTS}, then systemctl restart kubelet");
+        Ok(vec![
+            Finding::fault(Layer::Kubelet, KUBELET, problem).fix(fix).or_by_hand(by_hand).evidence(Some(error.cause)),
+        ])
     }
 }
 

@@ -13,6 +13,7 @@ use super::address::internal_addresses;
 use crate::component::check::{Check, CheckContext, Finding, Layer, NotRun, Outcome, ask};
 use crate::component::control_plane::access;
 use crate::component::control_plane::client::{Reply, Server};
+use crate::component::kubelet::advice;
 use crate::error::{ErrorKind, Result};
 use crate::facts;
 use crate::fetch::http::HttpConfig;
@@ -113,7 +114,9 @@ impl Check for Reachable {
         Ok(vec![match listens_on {
             Some(other) if !other.is_unspecified() && other != kubelet.ip() => {
                 let setting = if node.spec.kubelet.flags.contains_key("address") { "flags" } else { "config" };
-                fault.fix(format!("nodeboot apply --set kubelet.{setting}.address=0.0.0.0"))
+                fault
+                    .fix(format!("nodeboot apply --set kubelet.{setting}.address=0.0.0.0"))
+                    .or_by_hand(advice::set_flag("address", "0.0.0.0"))
             }
             _ => fault.symptom(format!("open port {} in this node's firewall", kubelet.port())),
         }])

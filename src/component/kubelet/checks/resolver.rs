@@ -6,6 +6,7 @@ use std::path::Path;
 use async_trait::async_trait;
 
 use crate::component::check::{Check, CheckContext, Finding, Layer, NotRun, Outcome};
+use crate::component::kubelet::advice;
 use crate::component::os::warnings::name_servers;
 use crate::sys::root::Root;
 
@@ -35,7 +36,8 @@ impl Check for PodResolver {
         }
         let problem = "names no DNS server that pods can reach, so cluster DNS on this node knows no outside name";
         let fix = "name one there, or nodeboot apply --set kubelet.config.resolvConf=FILE";
-        Ok(vec![Finding::warning(Layer::Machine, file.display(), problem).fix(fix)])
+        let by_hand = format!("name one there, or {}", advice::set_field("resolvConf", "FILE"));
+        Ok(vec![Finding::warning(Layer::Machine, file.display(), problem).fix(fix).or_by_hand(by_hand)])
     }
 }
 

@@ -8,6 +8,8 @@ use super::listing::Firewall;
 use super::packet::{Hook, Hosts, Packet};
 use super::table::Obstacle;
 use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, NotRun, Outcome, Treatment};
+use crate::component::network::cni::config::Config;
+use crate::component::network::cni::setup::config_in_use;
 use crate::component::network::cni::steps::{BRIDGES, has_bridge};
 use crate::engine::context::Context;
 use crate::error::Result;
@@ -40,7 +42,9 @@ struct Flow {
 
 async fn examine(cx: &CheckContext, links: &Links) -> Outcome {
     let node = cx.node()?;
-    let flows = flows(node, links).ok_or_else(|| NotRun::Unable("the node's address is not known".into()))?;
+    let config = config_in_use(&cx.root, node).filter(|_| node.spec.network.is_bridged());
+    let flows = flows(node, config.as_ref().and_then(Config::bridge), links)
+        .ok_or_else(|| NotRun::Unable("the node's address is not known".into()))?;
     let firewall = Firewall::read(cx, flows.iter().map(|flow| &flow.packet)).await?;
     let mut obstacles = Vec::new();
     let mut findings = Vec::new();
@@ -53,11 +57,13 @@ async fn examine(cx: &CheckContext, links: &Links) -> Outcome {
     Ok(findings)
 }
 
-fn flows(node: &Node, links: &Links) -> Option<Vec<Flow>> {
+/// `own_bridge` is the one that the CNI config names.
+fn flows(node: &Node, own_bridge: Option<&str>, links: &Links) -> Option<Vec<Flow>> {
     let address = node.address?;
     let uplink = links.with_address(address).map(|(name, _)| name.clone());
     let cluster = if has_bridge(node) { node.spec.network.pods().0 } else { Vec::new() };
-    let bridges = links.0.iter().filter(|(name, _)| BRIDGES.contains(&name.as_str()));
+    let bridges =
+        links.0.iter().filter(|(name, _)| BRIDGES.contains(&name.as_str()) || Some(name.as_str()) == own_bridge);
     let mut local: Vec<_> = bridges.map(|(name, subnet)| (Some(name.clone()), Some(subnet.trunc()))).collect();
     if local.is_empty() {
         local.extend(cluster.iter().map(|range| (None, Some(*range))));

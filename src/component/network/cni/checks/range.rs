@@ -13,6 +13,7 @@ use crate::component::network::cni::config::{Config, Range};
 use crate::component::network::cni::cures::{MoveToRanges, lies_outside};
 use crate::component::network::cni::setup::{self, RENDERED, Setup};
 use crate::component::runtime::client::RuntimeAccess;
+use crate::spec::Capability;
 use crate::spec::Cidrs;
 use crate::spec::node::Node;
 
@@ -58,6 +59,11 @@ impl OwnNetwork {
             }
             return Ok(Self { config, ranges });
         };
+        if !node.has(Capability::OwnConfig) && setup.template.is_none() {
+            // An add-on's network is its own affair. A plain bridge is judged by the config that is in use.
+            let config = setup::config_in_use(&cx.root, node).filter(|_| node.spec.network.is_bridged());
+            return config.map(|config| Self { ranges: config.ranges(), config }).ok_or(NotRun::DoesNotApply);
+        }
         if setup.template.is_none() && !cx.planned_paths.iter().any(|path| path.starts_with(&setup.directory)) {
             return Err(NotRun::DoesNotApply);
         }
