@@ -58,7 +58,7 @@ pub const ALL: &[&dyn Check] = &[
     &kubelet::checks::login::Admitted,
     &control_plane::pod_checks::StaticPods,
     &etcd::outage::UnfinishedOutage,
-    &etcd::checks::EtcdStorage,
+    &etcd::storage_check::EtcdStorage,
     &etcd::checks::EtcdService,
     &etcd::checks::EtcdCluster,
     &etcd::membership::EtcdMembers,

@@ -2,12 +2,13 @@
 
 use serde::Serialize;
 
-use super::outage::local_member;
+use super::target::{self, Target};
 use crate::command::session::{Session, require_root};
 use crate::command::{CommandError, Confirm};
-use crate::component::etcd::client::{Member, MemberStatus, hexadecimal};
+use crate::component::etcd::client::{Endpoint, Member, MemberStatus, hexadecimal};
 use crate::component::etcd::leaving::RollCall;
 use crate::component::etcd::member::LocalMember;
+use crate::component::etcd::runner::Runner;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result};
 use crate::order::phase::Phase;
@@ -59,15 +60,29 @@ fn state(member: &Member, status: Option<&MemberStatus>) -> State {
     }
 }
 
-async fn roll_call(session: &mut Session, own: &LocalMember, peers: &[Url]) -> Result<RollCall> {
-    let roll = session.run_with_deadline("members", async |_| RollCall::take(own, peers).await).await;
-    roll.map_err(|error| error.or_code(ExitCode::EtcdRunning))
+async fn roll_call(session: &mut Session, own: &LocalMember, given: &[Url]) -> Result<RollCall, CommandError> {
+    let peers = target::with_other_masters(session, own, given, None).await?;
+    let roll = session.run_with_deadline("members", async |_| RollCall::take(own, &peers).await).await;
+    Ok(roll.map_err(|error| error.or_code(ExitCode::EtcdRunning))?)
+}
+
+async fn external_roll_call(session: &mut Session, mut servers: Vec<Endpoint>, given: &[Url]) -> Result<RollCall> {
+    if let Some(first) = servers.first().cloned() {
+        servers.extend(given.iter().map(|url| first.at(url.expose().as_str())));
+    }
+    let roll = session.run_with_deadline("members", async |_| RollCall::take_at(servers).await).await;
+    roll.map_err(|error| {
+        error.or_code(ExitCode::EtcdRunning).remedy("Look at the servers of the API server's --etcd-servers.")
+    })
 }
 
 /// Lists the members. `peers` are client URLs of members that the config may not list.
 pub async fn list(session: &mut Session, peers: &[Url]) -> Result<Members, CommandError> {
     require_root()?;
-    let RollCall { has_quorum, members, .. } = roll_call(session, &local_member()?, peers).await?;
+    let RollCall { has_quorum, members, .. } = match target::find()? {
+        Target::Local(own) => roll_call(session, &own, peers).await?,
+        Target::External(servers) => external_roll_call(session, servers, peers).await?,
+    };
     let cluster_id = members.iter().find_map(|(_, status)| Some(hexadecimal(&status.as_ref()?.cluster_id)));
     let listed = |(member, status): (Member, Option<MemberStatus>)| Listed {
         id: member.id(),
@@ -87,8 +102,13 @@ pub async fn remove(
     peers: &[Url],
     confirm: Confirm<'_>,
 ) -> Result<Members, CommandError> {
-    let roll = roll_call(session, &local_member()?, peers).await?;
-    let leaver = find_gone(&roll, name)?;
+    let own = target::local_member()?;
+    let roll = roll_call(session, &own, peers).await?;
+    let reset = match own.runner {
+        Runner::Unit(_) => "nodeboot reset",
+        Runner::Pod(_) => "kubeadm reset",
+    };
+    let leaver = find_gone(&roll, name, reset)?;
     roll.require_quorum_without(leaver)?;
     confirm(&format!("{} leaves etcd's cluster. Its data can never run in it again.", leaver.title()))?;
     let removed = session.run_with_deadline("membership", async |reporter| roll.remove(leaver, reporter).await).await;
@@ -97,7 +117,8 @@ pub async fn remove(
     list(session, peers).await
 }
 
-fn find_gone<'a>(roll: &'a RollCall, name: &str) -> Result<&'a Member> {
+/// `reset` is the command with which a master that is still there leaves.
+fn find_gone<'a>(roll: &'a RollCall, name: &str, reset: &str) -> Result<&'a Member> {
     let is_meant = |member: &Member| {
         member.title().eq_ignore_ascii_case(name)
             || member.id() == name
@@ -111,7 +132,7 @@ fn find_gone<'a>(roll: &'a RollCall, name: &str) -> Result<&'a Member> {
     };
     if status.is_some() && !member.is_learner {
         let error = Error::input(format!("{} is not gone: it answers", member.title()));
-        return Err(error.remedy("Run `nodeboot reset` on that master, which has it leave."));
+        return Err(error.remedy(format!("Run `{reset}` on that master, which has it leave.")));
     }
     Ok(member)
 }
@@ -125,10 +146,11 @@ mod tests {
     fn only_a_member_that_does_not_answer_is_removed_and_one_with_no_name_goes_by_its_url() {
         let members =
             vec![(entry("m0", 0), Some(MemberStatus::default())), (entry("m1", 1), None), (entry("", 2), None)];
-        let roll = RollCall { source: testing::local_member(1).access.endpoint, has_quorum: true, members };
-        assert!(find_gone(&roll, "M1").is_ok() && find_gone(&roll, "https://192.0.2.2:2380").is_ok());
-        assert_eq!(find_gone(&roll, "m0").unwrap_err().cause, "m0 is not gone: it answers");
-        assert_eq!(find_gone(&roll, "").unwrap_err().remedy.unwrap(), "It has m0, m1, https://192.0.2.2:2380.");
+        let roll = RollCall { source: testing::local_member(1).endpoint, has_quorum: true, members };
+        let find = |name| find_gone(&roll, name, "reset");
+        assert!(find("M1").is_ok() && find("https://192.0.2.2:2380").is_ok());
+        assert_eq!(find("m0").unwrap_err().cause, "m0 is not gone: it answers");
+        assert_eq!(find("").unwrap_err().remedy.unwrap(), "It has m0, m1, https://192.0.2.2:2380.");
         let states = roll.members.iter().map(|(member, status)| state(member, status.as_ref()));
         assert_eq!(Vec::from_iter(states), [State::Follower, State::Silent, State::Unstarted]);
     }

@@ -7,3 +7,4 @@ pub mod restore;
 pub mod resume;
 pub mod scheduled;
 pub mod snapshot;
+mod target;

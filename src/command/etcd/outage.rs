@@ -9,18 +9,21 @@ use serde::Serialize;
 
 use crate::command::load::Loaded;
 use crate::command::session::Session;
-use crate::command::{CommandError, load, saved};
+use crate::command::{CommandError, saved};
 use crate::component::etcd::member::LocalMember;
 use crate::component::etcd::outage::{Outage, Source, Work};
-use crate::component::etcd::unit;
-use crate::component::etcd::unit::ETCD;
+use crate::component::etcd::runner::Runner;
+use crate::component::etcd::static_pod::tools;
+use crate::component::kubelet::unit::KUBELET;
 use crate::engine::options::RunOptions;
 use crate::engine::record::Record;
 use crate::error::Result;
+use crate::error::exit::ExitCode;
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
 use crate::resource::storage::mount::mounted_at;
 use crate::secret::Url;
+use crate::spec::WaitFor;
 use crate::sys::root::Root;
 
 /// The phases that give a member all that it needs in order to start.
@@ -34,12 +37,6 @@ pub struct Rejoined {
     #[serde(flatten)]
     pub run: Record,
     pub old_data: Option<PathBuf>,
-}
-
-/// This master's member, as the saved config has it.
-pub fn local_member() -> Result<LocalMember, CommandError> {
-    let Loaded { node, facts, .. } = load::saved_node(None)?;
-    Ok(LocalMember::of(&node, &facts)?)
 }
 
 /// The work of giving `member` the data from `source`, before any of it is done.
@@ -63,8 +60,17 @@ pub async fn begin(
     work: &mut Work,
     prepare: impl AsyncFnOnce(&mut Session) -> Result<()>,
 ) -> Result<(), CommandError> {
-    run_until(session, Barrier::Fetched, &[Phase::Artifacts]).await?;
-    let was_running = session.system.systemd.show(ETCD).await?.is_active();
+    let (root, system) = (session.root.clone(), session.system.clone());
+    match &member.runner {
+        Runner::Unit(_) => run_until(session, Barrier::Fetched, &[Phase::Artifacts]).await?,
+        Runner::Pod(pod) => {
+            // What would keep the node from being brought back is refused now.
+            saved::load(&root, None)?;
+            let fetched = session.run_with_deadline("image", async |_| tools::fetch(pod, &root, &system).await).await;
+            fetched.map_err(|error| error.or_code(ExitCode::EtcdConfig))?;
+        }
+    }
+    let was_running = member.runner.is_running(&root, &system).await?;
     note(&session.root, Some(work))?;
     let prepared = match stop(session, member, work).await {
         Ok(()) => prepare(session).await.map_err(CommandError::from),
@@ -74,7 +80,9 @@ pub async fn begin(
         // If the note stays, the next run finds that the member has run since, and gives the work up too.
         let _ = note(&session.root, None);
         if was_running {
-            unit::start_again(&session.system).await?;
+            member.runner.start_again(&root, &system).await?;
+        } else if let Runner::Pod(_) = member.runner {
+            system.systemd.start(KUBELET).await?;
         }
         return prepared;
     }
@@ -85,12 +93,14 @@ pub async fn begin(
 
 /// Stops the member, and gives it its disk, be it a new one, and its files.
 async fn stop(session: &mut Session, member: &LocalMember, work: &mut Work) -> Result<(), CommandError> {
-    let system = session.system.clone();
-    session.run_with_deadline("etcd", async |_| unit::stop(&system).await).await?;
+    let (root, system) = (session.root.clone(), session.system.clone());
+    session.run_with_deadline("etcd", async |_| member.runner.stop(&root, &system, &member.config).await).await?;
     work.stopped = Some(SystemTime::now());
     note(&session.root, Some(work))?;
-    run_until(session, Barrier::Written, &PREREQUISITES).await?;
-    Ok(member.prepare_data_directory(&session.root)?)
+    if let Runner::Unit(_) = member.runner {
+        run_until(session, Barrier::Written, &PREREQUISITES).await?;
+    }
+    Ok(member.runner.prepare_data_directory(&root, &member.config)?)
 }
 
 /// Whether the member's data can be seen, for it is on the OS disk or its own disk is mounted.
@@ -119,7 +129,9 @@ pub fn move_data_aside(session: &Session, member: &LocalMember, work: &Work) -> 
 }
 
 /// Brings the node back, with the restarts that the note says are owed.
-pub async fn end(session: &mut Session, old_data: PathBuf) -> Result<Rejoined, CommandError> {
-    let run = saved::follow(session, RunOptions::default(), None).await?;
+pub async fn end(session: &mut Session, member: &LocalMember, old_data: PathBuf) -> Result<Rejoined, CommandError> {
+    // Whether a node of kubeadm's is Ready is up to a network add-on, which it may never have had.
+    let wait = matches!(member.runner, Runner::Pod(_)).then_some(WaitFor::Registered);
+    let run = saved::follow(session, RunOptions::default(), wait).await?;
     Ok(Rejoined { run, old_data: Some(old_data).filter(|path| session.root.exists(path)) })
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::statvfs::statvfs;
 
-use super::outage;
 use super::outage::Rejoined;
+use super::{outage, target};
 use crate::command::load::{self, Inputs, Loaded, Purpose};
 use crate::command::session::Session;
 use crate::command::{CommandError, Confirm};
@@ -15,15 +15,14 @@ use crate::component::etcd::integrity::{self, Verified};
 use crate::component::etcd::joining::drop_in;
 use crate::component::etcd::member::LocalMember;
 use crate::component::etcd::outage::{Outage, Source, Work};
-use crate::component::etcd::unit;
-use crate::component::etcd::upgrade::{data_version, require_fit};
+use crate::component::etcd::runner::Runner;
+use crate::component::etcd::upgrade::data_version;
 use crate::engine::options::RunOptions;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, ErrorKind, Result, ResultExt};
 use crate::facts;
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
-use crate::resource::command::program_version;
 use crate::retry::reporter::Reporter;
 use crate::secret::Url;
 use crate::sys::abandonable;
@@ -43,6 +42,11 @@ pub struct Request<'a> {
 
 /// Makes `config` the saved one of a blank machine, once it has passed the checks of a first run. Nothing is started.
 pub async fn save_config(session: &mut Session, config: PathBuf) -> Result<(), CommandError> {
+    if facts::is_kubeadms(&session.root) {
+        return Err(Error::input("kubeadm has built this node")
+            .remedy("Leave --config out; kubeadm's files are used.")
+            .into());
+    }
     if facts::has_served(&session.root) {
         return Err(Error::input("this machine is a node already")
             .remedy("Leave --config out; the saved config is used.")
@@ -62,21 +66,22 @@ pub async fn restore(
     request: Request<'_>,
     confirm: Confirm<'_>,
 ) -> Result<Rejoined, CommandError> {
-    let member = outage::local_member()?;
+    let member = target::replaceable_member(&session.root)?;
     let path = request.snapshot.canonicalize().with_context(|| request.snapshot.display());
     let path = path.map_err(|error| error.code(ExitCode::Input).remedy("Check the snapshot's path."))?;
     let snapshot = usable_snapshot(session, &member, &path, request.is_copy).await?;
-    let spec = load::saved_node(None)?.node.spec;
+    let spec = load::installed_node(None)?.node.spec;
     let root = session.root.clone();
     session.run_with_deadline("snapshot", async |_| require_readable_snapshot(&root, &spec, &path).await).await?;
-    session.run_with_deadline("peers", async |_| member.require_no_quorum_elsewhere(request.peers).await).await?;
+    let peers = target::with_other_masters(session, &member, request.peers, Some(&path)).await?;
+    session.run_with_deadline("peers", async |_| member.require_no_quorum_elsewhere(&peers).await).await?;
     confirm(&format!(
         "The cluster goes back to {}, with this master as its only member. Later changes are lost.",
         path.display()
     ))?;
 
     let source = Source::Snapshot { path: path.clone(), digest: snapshot.digest };
-    let mut work = outage::plan(&member, source, request.peers);
+    let mut work = outage::plan(&member, source, &peers);
     let mut old_data = work.old_data.clone();
     if let Some(earlier) = Outage::load(&session.root)?.and_then(|outage| outage.work)
         && session.root.exists(&earlier.old_data)
@@ -89,7 +94,7 @@ pub async fn restore(
     }
     unpack(session, &member, &mut work, &path, snapshot.length).await?;
     swap(session, &member, &work).await?;
-    outage::end(session, old_data).await
+    outage::end(session, &member, old_data).await
 }
 
 /// Checks that the file at `path` is whole, and that the installed etcd can start on it.
@@ -106,9 +111,8 @@ pub(super) async fn usable_snapshot(
     if cluster_version(path).is_none() {
         return Err(integrity::not_a_snapshot(path));
     }
-    if let Some(installed) = program_version(&session.system, member.access.directory.join("etcd")).await {
-        require_fit(&installed, data_version(&session.root, path).as_ref()).map_err(refused)?;
-    }
+    let version = data_version(&session.root, path);
+    member.runner.require_fit(&session.root, &session.system, version.as_ref()).await.map_err(refused)?;
     Ok(verified)
 }
 
@@ -120,7 +124,7 @@ pub(super) async fn unpack(
     snapshot: &Path,
     length: u64,
 ) -> Result<(), CommandError> {
-    let system = session.system.clone();
+    let (root, system) = (session.root.clone(), session.system.clone());
     let staged = member.staging_directory();
     // What an earlier restore has unpacked is about to go, so no run may count on it.
     if let Some(mut earlier) = Outage::load(&session.root)?.and_then(|outage| outage.work)
@@ -135,7 +139,7 @@ pub(super) async fn unpack(
     let run_tool = async |_: &Reporter| {
         // Again, for the disk may have been mounted only now.
         make_room(member, length)?;
-        member.access.restore(&system, snapshot, &staged, &member.sole_member_flags()).await?;
+        member.runner.unpack(&root, &system, snapshot, &staged, &member.sole_member_flags()).await?;
         system.run(&Command::new("sync").arg("--file-system").arg(&staged).slow()).await
     };
     let prepare = async |session: &mut Session| {
@@ -176,13 +180,18 @@ pub(super) async fn swap(session: &mut Session, member: &LocalMember, work: &Wor
     let staged = member.staging_directory();
     if session.root.exists(staged.join("member")) {
         // Something may have started it since the work was cut short.
-        unit::stop(&session.system).await?;
+        member.runner.stop(&session.root, &session.system, &member.config).await?;
         drop_in::remove(&session.root, &session.system).await?;
         outage::move_data_aside(session, member, work)?;
         member.take_data_from(&session.root, &staged)?;
         if let Source::Snapshot { path, .. } = &work.source {
             session.did(Phase::Etcd, "data", format!("restore from {}", path.display()));
         }
+    }
+    if let Runner::Pod(pod) = &member.runner
+        && member.has_data(&session.root)
+    {
+        pod.start_again(&session.root, &session.system).await?;
     }
     outage::note(&session.root, None)
 }

@@ -5,12 +5,12 @@
 
 use std::path::Path;
 
-use super::{outage, replace, restore};
+use super::{outage, replace, restore, target};
 use crate::command::CommandError;
 use crate::command::session::Session;
 use crate::component::etcd::member::LocalMember;
 use crate::component::etcd::outage::{Outage, Source, Work};
-use crate::component::etcd::unit::ETCD;
+use crate::component::etcd::runner::Runner;
 use crate::error::{Error, Result};
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
@@ -34,7 +34,14 @@ pub async fn finish(session: &mut Session) -> Result<(), CommandError> {
     if has_old_data_in_place(&session.root, &member, &work) {
         warn_or_stop(session, error, &format!("`{command}` is given up, and etcd keeps the data that it had"))?;
         let _ = std::fs::remove_dir_all(member.staging_directory());
-        return Ok(outage::note(&session.root, None)?);
+        outage::note(&session.root, None)?;
+        // The caller's run starts a unit, but knows nothing of a manifest that is moved aside.
+        if let Runner::Pod(pod) = &member.runner
+            && let Err(error) = pod.start_again(&session.root, &session.system).await
+        {
+            return warn_or_stop(session, error.into(), "etcd cannot be started yet");
+        }
+        return Ok(());
     }
     warn_or_stop(session, error, &format!("`{command}` cannot be finished yet"))
 }
@@ -50,7 +57,7 @@ fn warn_or_stop(session: &Session, error: CommandError, consequence: &str) -> Re
 
 /// The member, with its disk mounted. Only that shows how far the work had come.
 async fn member_with_disk(session: &mut Session) -> Result<LocalMember, CommandError> {
-    let member = outage::local_member()?;
+    let member = target::replaceable_member(&session.root)?;
     if !outage::is_disk_mounted(&session.root, &member)? {
         outage::run_until(session, Barrier::Written, &[Phase::Accounts, Phase::Disks]).await?;
     }
@@ -58,7 +65,7 @@ async fn member_with_disk(session: &mut Session) -> Result<LocalMember, CommandE
 }
 
 async fn go_on(session: &mut Session, member: &LocalMember, work: &mut Work) -> Result<(), CommandError> {
-    let is_running = session.system.systemd.show(ETCD).await?.is_active();
+    let is_running = member.runner.is_running(&session.root, &session.system).await?;
     if has_old_data_in_place(&session.root, member, work)
         && (is_running || has_written_since_stop(&session.root, member, work))
     {

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use crate::command::CommandError;
 use crate::command::load;
 use crate::command::session::{Session, require_root};
-use crate::component::etcd::etcdctl::Access;
 use crate::component::etcd::integrity;
 use crate::component::etcd::member::LocalMember;
 use crate::component::os::hook_script::Hook;
@@ -36,9 +35,9 @@ const QUORUM: Backoff = Backoff::STEADY.timeout(std::time::Duration::from_secs(6
 pub async fn snapshot(session: &mut Session) -> Result<(), CommandError> {
     require_root()?;
     let (node, facts) = load::saved_node_alone(&session.root)?;
-    let access = LocalMember::of(&node, &facts)?.access;
+    let member = LocalMember::of(&node, &facts)?;
     let secrets = document::redactor(&node.spec);
-    let result = round(session, &node, &access, &secrets).await;
+    let result = round(session, &node, &member, &secrets).await;
     let failure = result.as_ref().err().map(|error| secrets.scrub(&with_evidence(error)));
     session.keep_note("this snapshot", move |root| Attempt::note(root, attempt::SNAPSHOT, failure)).await;
     Ok(result.map_err(|error| error.or_code(ExitCode::EtcdRunning))?)
@@ -48,11 +47,11 @@ fn with_evidence(error: &Error) -> String {
     error.evidence.as_ref().map_or(error.cause.clone(), |line| format!("{}: {line}", error.cause))
 }
 
-async fn round(session: &mut Session, node: &Node, access: &Access, secrets: &Redactor) -> Result<()> {
+async fn round(session: &mut Session, node: &Node, member: &LocalMember, secrets: &Redactor) -> Result<()> {
     let settings = &node.spec.timers.snapshots;
     let (root, system) = (session.root.clone(), session.system.clone());
     let path =
-        session.run_with_deadline("snapshot", async |reporter| take(&root, &system, access, reporter).await).await?;
+        session.run_with_deadline("snapshot", async |reporter| take(&root, &system, member, reporter).await).await?;
     snapshots::prune(&root, &path, settings.count())?;
     session.did(Phase::Etcd, "snapshot", format!("save {}", path.display()));
     let Some(script) = &settings.hook else { return Ok(()) };
@@ -75,15 +74,15 @@ async fn round(session: &mut Session, node: &Node, access: &Access, secrets: &Re
 }
 
 /// Saves a snapshot that is known to be whole, and returns its path.
-async fn take(root: &Root, system: &System, access: &Access, reporter: &Reporter) -> Result<PathBuf> {
-    let client = access.endpoint.connect()?;
+async fn take(root: &Root, system: &System, member: &LocalMember, reporter: &Reporter) -> Result<PathBuf> {
+    let client = member.endpoint.connect()?;
     // A member that is cut off would give old data.
     reporter.retry(QUORUM, || client.require_quorum()).await?;
     root.remove(&workplace())?;
     snapshots::make_room(root, client.status().await?.size)?;
     let path = snapshots::next_path();
     let unverified = workplace().join("snapshot");
-    access.save_snapshot(system, root, &unverified).await?;
+    member.save_snapshot(root, system, &unverified).await?;
     let file = root.join(&unverified);
     let verified =
         abandonable(move || integrity::verify(&file, false)).await.and_then(|_| root.rename(&unverified, &path));

@@ -5,16 +5,19 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::outage::local_member;
+use super::target::{self, Target};
 use crate::command::CommandError;
 use crate::command::session::{Session, require_root};
+use crate::component::etcd::client::Endpoint;
+use crate::component::etcd::download;
 use crate::component::etcd::etcdctl::snapshot_path;
+use crate::component::etcd::member::with_quorum;
 use crate::component::timers::snapshots::{self, Held, Kind};
 use crate::error::exit::ExitCode;
 use crate::error::{Error, ResultExt};
 use crate::retry::reporter::Reporter;
 use crate::sys::root::Root;
-use crate::sys::store::backups;
+use crate::sys::store::{backups, state};
 
 /// A snapshot that has been saved.
 #[derive(Serialize)]
@@ -26,23 +29,44 @@ pub struct Snapshot {
 /// Saves the local member's data in a new file. It needs no quorum, unless the member has had none since it started.
 pub async fn snapshot(session: &mut Session, out: Option<PathBuf>) -> Result<Snapshot, CommandError> {
     require_root()?;
-    let access = local_member()?.access;
+    let target = target::find()?;
     let root = session.root.clone();
     let system = session.system.clone();
     let path = match out {
         Some(out) => std::path::absolute(out).with_context(|| "--out")?,
-        None => snapshot_path(&backups::name(SystemTime::now())),
+        None => {
+            state::prepare(&root)?;
+            snapshot_path(&backups::name(SystemTime::now()))
+        }
     };
     if root.exists(&path) {
         let error = Error::input(format!("{} is there already", path.display()));
         return Err(error.remedy("Give --out a new name.").into());
     }
-    let take = async |_: &Reporter| {
-        access.endpoint.connect()?.status().await?;
-        access.save_snapshot(&system, &root, &path).await
+    let take = async |_: &Reporter| match &target {
+        Target::Local(member) => {
+            member.endpoint.connect()?.status().await?;
+            member.save_snapshot(&root, &system, &path).await
+        }
+        Target::External(servers) => download::save_snapshot(&best_of(servers).await?, &root, &path).await,
     };
     session.run_with_deadline("snapshot", take).await.map_err(|error| error.code(ExitCode::EtcdRunning))?;
     Ok(Snapshot { bytes: root.metadata(&path)?.map_or(0, |file| file.len()), path })
+}
+
+/// A server that is part of a quorum, or else the first that answers.
+async fn best_of(servers: &[Endpoint]) -> Result<Endpoint, Error> {
+    if let Some(server) = with_quorum(servers).await.pop() {
+        return Ok(server.endpoint);
+    }
+    let mut failure = Error::new("the API server is given no etcd");
+    for server in servers {
+        match server.connect()?.status().await {
+            Ok(_) => return Ok(server.clone()),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
 }
 
 /// One snapshot, as it is listed.

@@ -4,6 +4,8 @@
 
 pub mod checks;
 pub mod credentials;
+#[cfg(test)]
+mod etcd_tests;
 mod kubeconfig;
 mod kubelet;
 pub mod node;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::component::control_plane::pods::API_SERVER;
+use crate::component::etcd::static_pod;
 use crate::component::pod::manifest::Manifest;
 use crate::spec::{Pairs, Version, manifest, paths, yaml};
 use crate::sys::root::Root;
@@ -30,7 +31,9 @@ pub struct Pod {
 impl Pod {
     /// The pod of this name, if its manifest is there and can be read.
     pub fn read(root: &Root, name: &str) -> Option<Self> {
-        Self::parse(&root.text(paths::manifest(name))?)
+        // etcd's is moved aside while its data is replaced.
+        let path = if name == ETCD { static_pod::manifest::original(root) } else { paths::manifest(name) };
+        Self::parse(&root.text(path)?)
     }
 
     /// The pod that the text of a manifest describes.

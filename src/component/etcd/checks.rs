@@ -1,24 +1,23 @@
-//! `doctor`'s checks of etcd: its disk and data, its service, and its quorum, alarms and size.
+//! `doctor`'s checks of etcd's service, and its quorum, alarms and size.
 
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 
+use super::access;
 use super::client::{Endpoint, Member, NO_SPACE};
+use super::static_pod::checks as pod_checks;
+use super::static_pod::control::EtcdPod;
+use super::static_pod::manifest;
 use super::unit::ETCD;
-use super::{access, wal};
 use crate::component::check::unit::UnitTrouble;
 use crate::component::check::{
     Check, CheckContext, Cure, FOLLOW_UP, Finding, Layer, NotRun, Observation, Outcome, ask, unit,
 };
 use crate::component::control_plane::pods::process_stat;
 use crate::error::{Error, Result};
-use crate::facts;
-use crate::resource::storage::mount::mounted_at;
 use crate::spec::node::EtcdMember;
-use crate::spec::paths;
-use crate::sys::abandonable;
-use crate::sys::bolt::pages;
+use crate::spec::{Capability, paths};
 
 /// How large etcd lets its database grow, unless a flag says otherwise.
 const DEFAULT_QUOTA: u64 = 2 << 30;
@@ -34,77 +33,17 @@ pub(super) fn own_endpoint(cx: &CheckContext) -> std::result::Result<Endpoint, N
     Ok(access::endpoint(node, node.master().ok_or(NotRun::DoesNotApply)?))
 }
 
+/// Its pod, if it is a static pod.
+pub(super) fn own_pod(cx: &CheckContext) -> Option<EtcdPod> {
+    EtcdPod::of(cx.node.as_ref()?)
+}
+
 /// The command that gives a member good data.
-fn new_data(member: &EtcdMember) -> &'static str {
+pub(super) fn new_data(cx: &CheckContext, member: &EtcdMember) -> &'static str {
+    if own_pod(cx).is_some() {
+        return pod_checks::NEW_DATA;
+    }
     if member.cluster_size > 1 { "nodeboot etcd replace-member" } else { "nodeboot etcd restore SNAPSHOT" }
-}
-
-/// Finds a member whose disk is not mounted, or whose data is gone or damaged.
-pub struct EtcdStorage;
-
-#[async_trait]
-impl Check for EtcdStorage {
-    fn id(&self) -> &'static str {
-        "etcd.storage"
-    }
-
-    async fn run(&self, cx: &CheckContext) -> Outcome {
-        let member = own_member(cx)?;
-        if let Some(mount) = &member.mount
-            && mounted_at(&cx.root, mount)?.is_none()
-        {
-            let mut fault = Finding::fault_at(Layer::Disks, mount, "is not mounted").cure(Cure::FollowConfig);
-            fault.is_left_to_do = !facts::is_provisioned(&cx.root);
-            return Ok(vec![fault]);
-        }
-        let unit = ask(cx.system.systemd.show(ETCD)).await;
-        if facts::is_provisioned(&cx.root)
-            && let Some(loss) = loss(cx, member)
-        {
-            let fix = match &unit {
-                // It goes on with the files that it has open, until it stops.
-                Ok(unit) if unit.is_active() && unit.restarts == 0 => {
-                    format!("nodeboot etcd snapshot --out SNAPSHOT while etcd still runs, then {}", new_data(member))
-                }
-                _ => new_data(member).into(),
-            };
-            return Ok(vec![loss.fix(fix)]);
-        }
-        if cx.root.list(member.log()).is_empty() {
-            return Ok(Vec::new());
-        }
-        // A member that is up has read all of it, and is writing to it.
-        let unit = unit?;
-        if unit.is_active() && (unit.restarts == 0 || unit.uptime() > Some(unit::SETTLED)) {
-            return Ok(Vec::new());
-        }
-        Ok(Vec::from_iter(damage(cx, member).await?))
-    }
-}
-
-/// The log or the database, if it is gone. Beside its log etcd keeps an empty `.tmp` file ready.
-fn loss(cx: &CheckContext, member: &EtcdMember) -> Option<Observation> {
-    let has_log = cx.root.list(member.log()).iter().any(|file| file.extension().is_some_and(|ending| ending == "wal"));
-    let problem = match (has_log, cx.root.exists(member.database())) {
-        (true, true) => return None,
-        (true, false) => "has lost etcd's database",
-        (false, true) => "has lost etcd's log",
-        (false, false) => "has lost etcd's data",
-    };
-    Some(Finding::fault_at(Layer::Disks, &member.data_directory, problem))
-}
-
-async fn damage(cx: &CheckContext, member: &EtcdMember) -> Result<Option<Finding>> {
-    let (root, log, database) = (cx.root.clone(), member.log(), member.database());
-    let read = move || {
-        if let Some((file, offset)) = wal::first_damage(&root, &log)? {
-            return Ok(Some((file, format!("is damaged at byte {offset}"))));
-        }
-        let damage = root.open(&database)?.and_then(|file| pages::damage(&file));
-        Ok(damage.map(|problem| (database, problem)))
-    };
-    let found = ask(abandonable(read)).await?;
-    Ok(found.map(|(path, problem)| Finding::fault_at(Layer::Disks, &path, problem).fix(new_data(member))))
 }
 
 /// Finds a member that does not run or does not answer.
@@ -120,7 +59,15 @@ impl Check for EtcdService {
         if cx.node.is_none() {
             return unit_alone(cx).await;
         }
+        if manifest::is_lost(&cx.root, cx.node()?) {
+            let fault =
+                Finding::fault_at(Layer::Files, &manifest::original(&cx.root), "is missing or describes no pod");
+            return Ok(vec![fault.fix(manifest::HOW_TO_REPLACE)]);
+        }
         let (member, endpoint) = (own_member(cx)?, own_endpoint(cx)?);
+        if let Some(pod) = own_pod(cx) {
+            return pod_checks::service(cx, &pod, member, &endpoint).await;
+        }
         let status = async { endpoint.connect()?.status().await.map(drop) };
         let Some(trouble) = UnitTrouble::find(&cx.system, ETCD, status).await else { return Ok(Vec::new()) };
         if waits_for_peers(cx, member, &trouble).await {
@@ -129,7 +76,7 @@ impl Check for EtcdService {
         let keeps_exiting = matches!(trouble, UnitTrouble::KeepsExiting);
         let mut fault = trouble.into_finding(&cx.system, Layer::Etcd, ETCD).await;
         if keeps_exiting {
-            fault.fix += &format!("; if it names the data or the member's id, {}", new_data(member));
+            fault.fix += &format!("; if it names the data or the member's id, {}", new_data(cx, member));
         }
         Ok(vec![fault])
     }
@@ -147,16 +94,28 @@ impl Check for EtcdCluster {
     async fn run(&self, cx: &CheckContext) -> Outcome {
         let endpoint = own_endpoint(cx)?;
         let own = cx.node()?.etcd_member();
+        if manifest::is_lost(&cx.root, cx.node()?) {
+            return Err(NotRun::Unable("its manifest is lost".into()));
+        }
         let quorum = ask(async { endpoint.connect()?.require_quorum().await });
         let (quorum, findings) = tokio::join!(quorum, ask(cluster_findings(&endpoint, own)));
         let Err(error) = quorum else { return Ok(findings?) };
         let Some(member) = own else {
             let fault = cluster_fault(format!("has no quorum: {error}"));
-            return Ok(vec![fault.fix("look at the etcd that cluster.externalEtcd names")]);
+            let has_config = cx.node()?.has(Capability::OwnConfig);
+            let setting = if has_config { "cluster.externalEtcd" } else { "the API server's --etcd-servers" };
+            return Ok(vec![fault.fix(format!("look at the etcd that {setting} names"))]);
         };
-        let (members, is_up) = tokio::join!(async { endpoint.connect_for(FOLLOW_UP)?.members().await }, is_up(cx));
+        let client = endpoint.connect_for(FOLLOW_UP)?;
+        let (members, status, is_up) = tokio::join!(client.members(), client.status(), is_up(cx));
+        if own_pod(cx).is_some() && status.is_ok_and(|status| status.is_learner) {
+            let fault = cluster_fault("is a learner: it has not finished joining, and serves no client");
+            return Ok(vec![fault.symptom("nodeboot etcd replace-member")]);
+        }
+        let has_peers =
+            if own_pod(cx).is_some() { pod_checks::has_peers(&cx.root, member) } else { member.cluster_size > 1 };
         // A member that is down is its unit's fault. One with peers serves no client until it has had a quorum.
-        if members.is_err() && !(member.cluster_size > 1 && is_up) {
+        if members.is_err() && !(has_peers && is_up) {
             return Err(error.into());
         }
         Ok(vec![lost_quorum(&members.unwrap_or_default(), &error)])
@@ -198,6 +157,9 @@ async fn waits_for_peers(cx: &CheckContext, member: &EtcdMember, trouble: &UnitT
 
 /// The kernel's letter for the state of its process, if it has one.
 async fn process_state(cx: &CheckContext) -> Option<char> {
+    if let Some(pod) = own_pod(cx) {
+        return Some(process_stat(&cx.root, pod_checks::process(cx, &pod)?.pid)?.state);
+    }
     let unit = tokio::time::timeout(FOLLOW_UP, cx.system.systemd.show(ETCD)).await.ok()?.ok()?;
     Some(process_stat(&cx.root, unit.main_pid?)?.state)
 }
@@ -243,46 +205,6 @@ mod tests {
 
     fn member_of(machine: &TestNode) -> EtcdMember {
         machine.cx.node.as_ref().and_then(|node| node.etcd_member()).unwrap().clone()
-    }
-
-    #[tokio::test]
-    async fn data_is_missed_only_on_a_node_that_was_in_service_and_the_fix_depends_on_peers() {
-        for (masters, fix) in [(1, "nodeboot etcd restore SNAPSHOT"), (3, "nodeboot etcd replace-member")] {
-            let machine = TestNode::master(masters, &Server::start());
-            assert!(machine.findings(EtcdStorage).await.is_empty());
-            machine.write(facts::PROVISIONED_MARKER, "");
-            machine.write(paths::BOOTSTRAP_KUBECONFIG, "");
-            assert_eq!(machine.findings(EtcdStorage).await[0].fix, fix);
-        }
-    }
-
-    #[tokio::test]
-    async fn files_that_are_deleted_under_a_running_member_call_for_a_snapshot_first() {
-        let machine = TestNode::master(1, &Server::start());
-        machine.fakes.systemd.add_running(ETCD);
-        machine.write(facts::PROVISIONED_MARKER, "");
-        machine.write(paths::BOOTSTRAP_KUBECONFIG, "");
-        machine.write("/var/lib/etcddisk/member/wal/0.tmp", "");
-        machine.write("/var/lib/etcddisk/member/snap/db", "");
-        let findings = machine.findings(EtcdStorage).await;
-        assert_eq!(told(&findings), ["/var/lib/etcddisk: has lost etcd's log"]);
-        assert!(findings[0].fix.starts_with("nodeboot etcd snapshot"));
-        machine.write("/var/lib/etcddisk/member/wal/0.wal", "");
-        assert!(machine.findings(EtcdStorage).await.is_empty());
-        std::fs::remove_file(machine.cx.root.join("/var/lib/etcddisk/member/snap/db")).unwrap();
-        assert_eq!(told(&machine.findings(EtcdStorage).await), ["/var/lib/etcddisk: has lost etcd's database"]);
-    }
-
-    #[tokio::test]
-    async fn the_data_is_read_only_while_the_member_is_down_and_damage_names_the_command_for_new_data() {
-        let machine = TestNode::master(1, &Server::start());
-        machine.write("/var/lib/etcddisk/member/wal/0.wal", "");
-        machine.write("/var/lib/etcddisk/member/snap/db", [b'Z'; 16384]);
-        let findings = machine.findings(EtcdStorage).await;
-        assert_eq!(told(&findings), ["/var/lib/etcddisk/member/snap/db: is damaged: it has no sound meta page"]);
-        assert_eq!((findings[0].fix.as_str(), &findings[0].cure), ("nodeboot etcd restore SNAPSHOT", &None));
-        machine.fakes.systemd.add_running(ETCD);
-        assert!(machine.findings(EtcdStorage).await.is_empty());
     }
 
     #[tokio::test]

@@ -165,6 +165,11 @@ impl Endpoint {
 impl EtcdClient {
     /// Makes one call. Every failure is transient: a member answers with errors until it has a quorum.
     async fn call(&self, method: &str, request: &Value) -> Result<Value> {
+        http::json(self.post(method, request).await?).await.map_err(|error| self.failure(error))
+    }
+
+    /// The successful reply to a call, with its body yet to be read.
+    async fn post(&self, method: &str, request: &Value) -> Result<Response> {
         let post = |prefix: &str| {
             http::send(self.client.post(format!("{}/{prefix}/{method}", self.url)).body(request.to_string()))
         };
@@ -174,9 +179,25 @@ impl EtcdClient {
                 // 3.3 knows only the older prefix.
                 response = post("v3beta").await?;
             }
-            if response.status().is_success() { http::json(response).await } else { Err(refusal(response).await) }
+            if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
         };
-        call.await.map_err(|error| error.context(format!("etcd at {}", self.url)).transient())
+        call.await.map_err(|error| self.failure(error))
+    }
+
+    fn failure(&self, error: Error) -> Error {
+        error.context(format!("etcd at {}", self.url)).transient()
+    }
+
+    /// The reply in which the member sends its snapshot, a piece on each line.
+    pub async fn begin_snapshot(&self) -> Result<Response> {
+        self.post("maintenance/snapshot", &json!({})).await
+    }
+
+    /// Whether any key begins with `start`. It takes a quorum.
+    pub async fn has_key_that_starts_with(&self, start: &str) -> Result<bool> {
+        let end = [start.as_bytes(), &[u8::MAX]].concat();
+        let range = json!({"key": encode(start), "range_end": encode(end), "limit": 1, "keys_only": true});
+        Ok(!items(&self.call("kv/range", &range).await?["kvs"]).is_empty())
     }
 
     /// Fails unless the member is part of a quorum.
@@ -225,7 +246,7 @@ impl EtcdClient {
             let version = reply["etcdcluster"].as_str().and_then(Version::first_in);
             version.ok_or_else(|| Error::new("its members have not agreed on a version yet"))
         };
-        ask.await.map_err(|error| error.context(format!("etcd at {}", self.url)).transient())
+        ask.await.map_err(|error| self.failure(error))
     }
 
     /// The alarms that any member has raised.

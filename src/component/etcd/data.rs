@@ -30,11 +30,10 @@ pub fn cluster_version(database: &Path) -> Option<String> {
     String::from_utf8(Database::open(database)?.get(b"cluster", b"clusterVersion")?).ok()
 }
 
-/// The names of the members that the data lists. It is `None` if the file is missing or damaged.
-pub fn member_names(database: &Path) -> Option<Vec<String>> {
+/// The members that the data lists, each with its name and URLs. It is `None` if the file is missing or damaged.
+pub fn members(database: &Path) -> Option<Vec<Member>> {
     let entries = Database::open(database)?.bucket_at(&["members"])?;
-    let name = |entry: &Vec<u8>| Some(serde_json::from_slice::<Member>(entry).ok()?.name);
-    entries.values().map(name).collect()
+    entries.values().map(|entry| serde_json::from_slice(entry).ok()).collect()
 }
 
 /// What `add` gathers from the present value of every key. It is `None` if the file is missing or damaged.

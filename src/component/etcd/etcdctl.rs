@@ -1,5 +1,6 @@
 //! What only etcd's own tools can do: take a snapshot, and make a data directory of one.
 
+use std::ffi::OsString;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,9 @@ use crate::sys::process::Command;
 use crate::sys::root::{Attributes, Root};
 use crate::sys::store::state;
 use crate::sys::system::System;
+
+/// The variable without which `etcdctl` before 3.4 speaks the old API.
+pub(super) const API_VERSION: (&str, &str) = ("ETCDCTL_API", "3");
 
 /// A member's endpoint, with what etcd's own tools need in order to reach it.
 #[derive(Clone)]
@@ -30,14 +34,15 @@ pub fn snapshot_path(name: &str) -> PathBuf {
     state::path(&format!("snapshots/v1/{name}.db"))
 }
 
-fn private_directory_in(parent: &Path) -> std::io::Result<TempDir> {
+/// A temporary directory that only root may enter.
+pub(super) fn private_directory_in(parent: &Path) -> std::io::Result<TempDir> {
     std::fs::create_dir_all(parent)?;
     tempfile::Builder::new().prefix(".nodeboot").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
 }
 
 impl Access {
     fn tool(&self, name: &str) -> Command {
-        Command::new(self.directory.join(name)).env("ETCDCTL_API", "3").slow()
+        Command::new(self.directory.join(name)).env(API_VERSION.0, API_VERSION.1).slow()
     }
 
     /// Saves the member's data at `path`. The file appears whole or not at all, and only root may read it.
@@ -58,18 +63,8 @@ impl Access {
     /// Makes `directory`, the data of a cluster with these flags. From 3.6 only `etcdutl` can.
     pub async fn restore(&self, system: &System, snapshot: &Path, directory: &Path, flags: &Pairs) -> Result<()> {
         let tool = if self.directory.join("etcdutl").exists() { "etcdutl" } else { "etcdctl" };
-        let restore = self.tool(tool).args(["snapshot", "restore"]);
-        let help = system.run(&restore.clone().arg("--help")).await;
-        let mut command = restore.arg(snapshot).arg("--data-dir").arg(directory);
-        // With revisions beyond any that was handed out, every watcher in the cluster has to list afresh.
-        if help.is_ok_and(|help| help.contains("--bump-revision")) {
-            command = command.args(["--bump-revision=1000000000", "--mark-compacted"]);
-        }
-        command = command.args(flags.as_flags());
-        // A snapshot ends in its SHA-256. A copy of a database is whole pages, and has none.
-        if snapshot.metadata().is_ok_and(|file| file.len() % 512 == 0) {
-            command = command.arg("--skip-hash-check");
-        }
+        let help = system.run(&self.tool(tool).args(["snapshot", "restore", "--help"])).await.unwrap_or_default();
+        let command = self.tool(tool).args(restore_arguments(&help, snapshot, directory, flags));
         let mut output = system.output(&command).await?;
         if output.success() {
             return Ok(());
@@ -79,8 +74,24 @@ impl Access {
     }
 }
 
+/// The arguments with which a tool that prints this `help` makes `directory`, the data of a cluster with these flags.
+pub(super) fn restore_arguments(help: &str, snapshot: &Path, directory: &Path, flags: &Pairs) -> Vec<OsString> {
+    let mut arguments =
+        vec!["snapshot".into(), "restore".into(), snapshot.into(), "--data-dir".into(), directory.into()];
+    // With revisions beyond any that was handed out, every watcher in the cluster has to list afresh.
+    if help.contains("--bump-revision") {
+        arguments.extend(["--bump-revision=1000000000".into(), "--mark-compacted".into()]);
+    }
+    arguments.extend(flags.as_flags().map(OsString::from));
+    // A snapshot ends in its SHA-256. A copy of a database is whole pages, and has none.
+    if snapshot.metadata().is_ok_and(|file| file.len() % 512 == 0) {
+        arguments.push("--skip-hash-check".into());
+    }
+    arguments
+}
+
 /// What a Go program has printed, without the stack that follows the cause of a panic.
-fn without_go_stack(text: &str) -> String {
+pub(super) fn without_go_stack(text: &str) -> String {
     let is_cause = |line: &str| line.starts_with("panic: ") || line.starts_with("fatal error: ");
     let mut kept = Vec::new();
     let mut lines = text.lines().take_while(|line| !line.starts_with("goroutine ")).peekable();

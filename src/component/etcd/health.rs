@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::client::Endpoint;
-use crate::component::proof::watchdog::Watchdog;
+use super::runner::MemberWatchdog;
 use crate::engine::context::Context;
 use crate::error::Result;
 use crate::resource::wait::Probe;
@@ -11,13 +11,13 @@ use crate::resource::wait::Probe;
 /// A probe that passes once etcd answers a linearizable read, which takes a quorum.
 pub struct EtcdAnswers {
     pub endpoint: Endpoint,
-    pub watchdog: Watchdog,
+    pub watchdog: MemberWatchdog,
 }
 
 #[async_trait]
 impl Probe for EtcdAnswers {
     async fn look(&self, cx: &Context) -> Result<()> {
         let answer = self.endpoint.connect()?.require_quorum().await;
-        self.watchdog.screen(&cx.system, answer).await
+        self.watchdog.screen(&cx.root, &cx.system, answer).await
     }
 }

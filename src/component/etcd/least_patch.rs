@@ -82,7 +82,7 @@ fn require_all(wanted: &Version, least: &Version, releases: &[(String, Option<Ve
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::component::etcd::testing::{database, local_member};
+    use crate::component::etcd::testing::{access, database};
     use crate::engine::fixture::Fixture;
     use crate::facts::PROVISIONED_MARKER;
     use crate::spec::paths;
@@ -116,8 +116,7 @@ mod tests {
             machine.write(paths::key("kubeletserver"), "");
             machine.write("/db", database(data, &[]));
             machine.programs.prints("/bin/etcd --version", installed);
-            let probe =
-                PatchIsRecent { wanted: version("3.6.5"), database: "/db".into(), access: local_member(1).access };
+            let probe = PatchIsRecent { wanted: version("3.6.5"), database: "/db".into(), access: access() };
             probe.look(&machine.cx).await.is_ok()
         };
         assert!(!look("3.5.0", "3.5.24").await);

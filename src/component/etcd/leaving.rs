@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::client::{Endpoint, Member, MemberStatus};
-use super::member::{LocalMember, PEER_TIMEOUT, members_known_to, with_quorum};
+use super::member::{LocalMember, PEER_TIMEOUT, QuorumPeer, members_known_to, with_quorum};
 use crate::error::{Error, Result};
 use crate::retry::backoff::Backoff;
 use crate::retry::reporter::Reporter;
@@ -24,13 +24,22 @@ pub struct RollCall {
 impl RollCall {
     /// Asks this master's own member, or else the others. One with a quorum is preferred.
     pub async fn take(own: &LocalMember, given: &[Url]) -> Result<Self> {
-        let mut endpoints = vec![own.access.endpoint.clone()];
+        let mut endpoints = vec![own.endpoint.clone()];
         let mut healthy = with_quorum(&endpoints).await;
         if healthy.is_empty() {
             let peers = own.peers(given).await;
-            healthy = with_quorum(&peers).await;
+            healthy = own.in_service(&peers).await;
             endpoints.extend(peers);
         }
+        Self::ask(healthy, endpoints).await
+    }
+
+    /// Asks the members of an etcd that runs elsewhere.
+    pub async fn take_at(endpoints: Vec<Endpoint>) -> Result<Self> {
+        Self::ask(with_quorum(&endpoints).await, endpoints).await
+    }
+
+    async fn ask(healthy: Vec<QuorumPeer>, endpoints: Vec<Endpoint>) -> Result<Self> {
         let healthy = healthy.into_iter().map(|peer| (peer.endpoint, true));
         for (source, has_quorum) in healthy.chain(endpoints.into_iter().map(|endpoint| (endpoint, false))) {
             let mut members = members_known_to(&source).await?;
@@ -111,7 +120,7 @@ mod tests {
             member.is_learner = state == 'l';
             members.push((member, (state != '-').then(MemberStatus::default)));
         }
-        let roll = RollCall { source: local_member(1).access.endpoint, has_quorum: true, members };
+        let roll = RollCall { source: local_member(1).endpoint, has_quorum: true, members };
         roll.require_quorum_without(&entry("m0", 0)).is_ok()
     }
 

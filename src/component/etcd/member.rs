@@ -6,18 +6,20 @@ use std::time::{Duration, SystemTime};
 
 use tokio::task::JoinSet;
 
-use super::access::HAS_HAD_DATA_TEXT;
 use super::client::{Endpoint, Member, hexadecimal};
 use super::etcdctl::Access;
-use super::{access, data};
+use super::runner::Runner;
+use super::static_pod::blank;
+use super::static_pod::control::EtcdPod;
+use super::{access, data, download};
 use crate::error::{Error, Result};
 use crate::facts::Facts;
 use crate::secret::Url;
 use crate::spec::node::{EtcdMember, Node};
 use crate::spec::{Pairs, paths};
-use crate::sys::accounts;
-use crate::sys::root::{Attributes, Root};
+use crate::sys::root::Root;
 use crate::sys::store::backups;
+use crate::sys::system::System;
 
 /// How long another member may take to answer.
 pub const PEER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -28,7 +30,8 @@ const STAGING: &str = ".restoring";
 #[derive(Clone)]
 pub struct LocalMember {
     pub config: EtcdMember,
-    pub access: Access,
+    pub endpoint: Endpoint,
+    pub runner: Runner,
 }
 
 /// Another member that is part of a quorum.
@@ -69,7 +72,23 @@ impl LocalMember {
         let (Some(master), Some(member)) = (node.master(), node.etcd_member()) else {
             return Err(Error::input("this node runs no etcd member").remedy("Run this on a master."));
         };
-        Ok(Self { config: member.clone(), access: access::with_tools(node, master, facts) })
+        let Some(pod) = EtcdPod::of(node) else {
+            return Ok(Self::in_unit(member.clone(), access::with_tools(node, master, facts)));
+        };
+        Ok(Self { config: member.clone(), endpoint: access::endpoint(node, master), runner: Runner::Pod(pod) })
+    }
+
+    /// A member that systemd runs.
+    pub fn in_unit(config: EtcdMember, access: Access) -> Self {
+        Self { config, endpoint: access.endpoint.clone(), runner: Runner::Unit(access) }
+    }
+
+    /// Saves its data at `path`. The file appears whole or not at all, and only root may read it.
+    pub async fn save_snapshot(&self, root: &Root, system: &System, path: &Path) -> Result<()> {
+        match &self.runner {
+            Runner::Unit(access) => access.save_snapshot(system, root, path).await,
+            Runner::Pod(_) => download::save_snapshot(&self.endpoint, root, path).await,
+        }
     }
 
     /// Whether an entry of the cluster's list stands for this member. One that has never started has no name.
@@ -84,21 +103,25 @@ impl LocalMember {
 
     /// Whether its data lists no other member, and so has a quorum whenever it runs.
     pub fn has_data_of_its_own(&self, root: &Root) -> bool {
-        let names = data::member_names(&root.join(self.config.database()));
-        self.has_data(root) && names.is_some_and(|names| names == [self.config.name.as_str()])
+        let members = data::members(&root.join(self.config.database())).unwrap_or_default();
+        self.has_data(root) && matches!(&members[..], [only] if only.name == self.config.name)
+    }
+
+    /// Whether its data is that of a cluster which it has founded by accident.
+    pub fn has_blank_data(&self, root: &Root) -> bool {
+        matches!(self.runner, Runner::Pod(_)) && blank::is_blank_database(&root.join(self.config.database()))
     }
 
     /// Whether its data lists another member, as it does once others have joined that the config does not name.
     pub fn knows_others(&self, root: &Root) -> bool {
-        let names = data::member_names(&root.join(self.config.database())).unwrap_or_default();
-        names.len() > 1
+        data::members(&root.join(self.config.database())).unwrap_or_default().len() > 1
     }
 
     /// The endpoints of the other members: those given, and those that the config or the local member lists.
     pub async fn peers(&self, given: &[Url]) -> Vec<Endpoint> {
         // Credentials that cannot be used show when the peers are asked.
-        let listed = members_known_to(&self.access.endpoint).await.unwrap_or_default();
-        self.client_urls_of_peers(given, &listed).iter().map(|url| self.access.endpoint.at(url)).collect()
+        let listed = members_known_to(&self.endpoint).await.unwrap_or_default();
+        self.client_urls_of_peers(given, &listed).iter().map(|url| self.endpoint.at(url)).collect()
     }
 
     fn client_urls_of_peers(&self, given: &[Url], listed: &[Member]) -> BTreeSet<String> {
@@ -115,18 +138,35 @@ impl LocalMember {
         urls
     }
 
+    /// Those of `peers` that are part of a quorum, but for any that has founded a blank cluster by accident.
+    pub async fn in_service(&self, peers: &[Endpoint]) -> Vec<QuorumPeer> {
+        let mut found = Vec::new();
+        for peer in with_quorum(peers).await {
+            if !self.is_blank(&peer.endpoint).await {
+                found.push(peer);
+            }
+        }
+        found
+    }
+
+    async fn is_blank(&self, endpoint: &Endpoint) -> bool {
+        let (Runner::Pod(pod), Ok(client)) = (&self.runner, endpoint.connect_for(PEER_TIMEOUT)) else { return false };
+        blank::is_blank(&client, &pod.key_prefix).await.unwrap_or(false)
+    }
+
     /// A member to join through, once it is sure that the cluster keeps its quorum without this master, and that this
     /// master's data is not a cluster of its own.
     pub async fn healthy_peer(&self, root: &Root, given: &[Url]) -> Result<Endpoint> {
         let peers = self.peers(given).await;
-        let mut healthy = with_quorum(&peers).await;
+        let mut healthy = self.in_service(&peers).await;
         let Some(peer) = healthy.pop() else { return self.peer_that_awaits_us(peers).await };
         if healthy.iter().any(|other| other.cluster_id != peer.cluster_id) {
             let error = Error::new("the other masters are not of one cluster");
-            return Err(error.remedy("Stop etcd on those with the old data."));
+            return Err(error.remedy(format!("Stop etcd on those with the old data: {}.", self.runner.how_to_stop())));
         }
         self.require_no_cluster_of_its_own(root, &peer).await?;
         let mut others = peer.endpoint.connect()?.members().await?;
+        self.require_quorum_without_it(&others)?;
         others.retain(|member| !self.is_own(member));
         let answers = peer.endpoint.ask_each(&others, PEER_TIMEOUT).await;
         // etcd adds no member while another is down, and by then this one would be gone.
@@ -137,10 +177,23 @@ impl LocalMember {
         Ok(peer.endpoint)
     }
 
+    /// The member is stopped before it is taken out, and one voter of two cannot take the other out.
+    fn require_quorum_without_it(&self, members: &[Member]) -> Result<()> {
+        let voters: Vec<_> = members.iter().filter(|member| !member.is_learner).collect();
+        if voters.len() > 2 || !voters.iter().any(|member| self.is_own(member)) {
+            return Ok(());
+        }
+        Err(Error::input("the cluster has only two members, so it has no quorum without this one").remedy(format!(
+            "Nothing was changed. Add a third master first. Or take a snapshot on the other, stop etcd here ({}), run \
+             `nodeboot etcd restore` there, and then run this again.",
+            self.runner.how_to_stop()
+        )))
+    }
+
     async fn require_no_cluster_of_its_own(&self, root: &Root, peer: &QuorumPeer) -> Result<()> {
-        let is_apart = match with_quorum(std::slice::from_ref(&self.access.endpoint)).await.pop() {
-            Some(own) => own.cluster_id != peer.cluster_id,
-            None => self.has_data_of_its_own(root),
+        let is_apart = match with_quorum(std::slice::from_ref(&self.endpoint)).await.pop() {
+            Some(own) => own.cluster_id != peer.cluster_id && !self.is_blank(&own.endpoint).await,
+            None => self.has_data_of_its_own(root) && !self.has_blank_data(root),
         };
         if !is_apart {
             return Ok(());
@@ -151,8 +204,9 @@ impl LocalMember {
             hexadecimal(&peer.cluster_id)
         );
         Err(Error::input(cause).remedy(format!(
-            "Nothing was changed. Decide which cluster stays. On each master of the other, stop etcd and move {} \
+            "Nothing was changed. Decide which cluster stays. On each master of the other, stop etcd ({}) and move {} \
              aside; then run this command on each of them.",
+            self.runner.how_to_stop(),
             self.data().display()
         )))
     }
@@ -190,19 +244,14 @@ impl LocalMember {
             let cause = format!("only {known} of the {others} other masters are known, and they may have a quorum");
             return Err(Error::input(cause).remedy("Name each with --peer URL."));
         }
-        if let Some(peer) = with_quorum(&peers).await.pop() {
+        if let Some(peer) = self.in_service(&peers).await.pop() {
             let cause = format!("etcd at {} has a quorum, so this would make a second cluster", peer.endpoint.url);
-            let remedy = "Use `nodeboot etcd replace-member`, or stop etcd on the other masters first.";
+            let stop = self.runner.how_to_stop();
+            let remedy =
+                format!("Use `nodeboot etcd replace-member`, or stop etcd on the other masters first: {stop}.");
             return Err(Error::input(cause).remedy(remedy));
         }
         Ok(())
-    }
-
-    /// Makes the data directory, and bars a start that we do not make ourselves from founding a cluster in it.
-    pub fn prepare_data_directory(&self, root: &Root) -> Result<()> {
-        root.write(paths::ETCD_HAS_HAD_DATA.as_ref(), Attributes::mode(0o644), HAS_HAD_DATA_TEXT.as_bytes())?;
-        let owner = Some(accounts::ids(root, "etcd", None)?);
-        root.make_directory(&self.config.data_directory, Attributes { mode: 0o700, owner })
     }
 
     /// The directory of the data that the member runs on.
@@ -280,6 +329,17 @@ mod tests {
         member.config.cluster_size = 3;
         let error = member.require_no_quorum_elsewhere(&[]).await.unwrap_err();
         assert!(error.cause.starts_with("only 0 of the 2 other masters"), "{error}");
+    }
+
+    #[test]
+    fn one_voter_of_two_is_not_replaced_but_a_learner_or_a_stranger_is() {
+        let member = first_of(2, &Server::start());
+        let verdict = |members: &[Member]| member.require_quorum_without_it(members).is_ok();
+        assert!(!verdict(&[entry("m0", 1), entry("m1", 2)]));
+        assert!(verdict(&[entry("m0", 1), entry("m1", 2), entry("m2", 3)]) && verdict(&[entry("m1", 2)]));
+        let mut learner = entry("m0", 1);
+        learner.is_learner = true;
+        assert!(verdict(&[learner, entry("m1", 2)]));
     }
 
     #[test]

@@ -2,9 +2,10 @@
 
 use async_trait::async_trait;
 
-use super::checks::{own_endpoint, own_member};
+use super::checks::{own_endpoint, own_member, own_pod};
 use super::client::{Member, MemberStatus};
 use super::member::client_url_beside;
+use super::runner::stopping_a_pod;
 use crate::component::check::{Check, CheckContext, Finding, Layer, Outcome, TIMEOUT};
 use crate::spec::node::EtcdMember;
 
@@ -36,6 +37,9 @@ impl Check for EtcdMembers {
         for (index, (member, status)) in members.into_iter().zip(answers).enumerate() {
             others.push(Other { member, is_listed: index < listed, status });
         }
+        if own_pod(cx).is_some() {
+            return Ok(judge_for_pod(&status.cluster_id, &others));
+        }
         Ok(judge(own, &status.cluster_id, &others))
     }
 }
@@ -65,9 +69,7 @@ fn judge(own: &EtcdMember, cluster_id: &str, others: &[Other]) -> Vec<Finding> {
         let is_configured =
             own.initial_cluster.iter().any(|peer| peer.name == member.name || member.peer_urls.contains(&peer.url));
         if status.as_ref().is_some_and(|status| status.cluster_id != cluster_id) {
-            let fault =
-                Finding::fault(Layer::Etcd, &subject, "is in another cluster, so the masters hold different data");
-            findings.push(fault.fix("on each master whose data is to go, stop etcd and move its member directory aside; then nodeboot etcd replace-member on each"));
+            findings.push(split(&subject, "stop etcd"));
         } else if !is_listed {
             let warning = warning("is in the config, but not in the cluster");
             findings.push(warning.fix("nodeboot apply, on that master; or nodeboot config update --remove-master"));
@@ -84,6 +86,31 @@ fn judge(own: &EtcdMember, cluster_id: &str, others: &[Other]) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// A static pod's manifest lists the masters of the day on which it was written, so no difference from it counts.
+fn judge_for_pod(cluster_id: &str, others: &[Other]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for Other { member, is_listed, status } in others {
+        let subject = format!("etcd member {}", member.title());
+        if status.as_ref().is_some_and(|status| status.cluster_id != cluster_id) {
+            findings.push(split(&subject, &stopping_a_pod()));
+        } else if *is_listed && status.is_none() {
+            let fix = format!(
+                "nodeboot doctor, on that master; if it is gone, nodeboot etcd remove-member {}",
+                member.title()
+            );
+            findings.push(Finding::warning(Layer::Etcd, &subject, "does not answer").fix(fix));
+        }
+    }
+    findings
+}
+
+fn split(subject: &str, stop: &str) -> Finding {
+    Finding::fault(Layer::Etcd, subject, "is in another cluster, so the masters hold different data").fix(format!(
+        "on each master whose data is to go, {stop} and move its member directory aside; then nodeboot etcd \
+         replace-member on each"
+    ))
 }
 
 #[cfg(test)]

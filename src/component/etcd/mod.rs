@@ -5,6 +5,7 @@ pub mod binaries;
 pub mod checks;
 pub mod client;
 pub mod data;
+pub mod download;
 pub mod etcdctl;
 pub mod guards;
 pub mod health;
@@ -15,7 +16,10 @@ pub mod leaving;
 pub mod member;
 pub mod membership;
 pub mod outage;
+pub mod runner;
+pub mod static_pod;
 pub mod steps;
+pub mod storage_check;
 #[cfg(test)]
 pub mod testing;
 pub mod unit;

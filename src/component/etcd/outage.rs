@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use super::static_pod::checks::held_manifest;
 use super::unit::ETCD_MONITOR;
 use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, Outcome};
 use crate::component::control_plane::pods;
@@ -107,7 +108,13 @@ impl Check for UnfinishedOutage {
     }
 
     async fn run(&self, cx: &CheckContext) -> Outcome {
-        let Some(outage) = Outage::load(&cx.root)? else { return Ok(Vec::new()) };
+        let outage = Outage::load(&cx.root)?;
+        if outage.as_ref().is_none_or(|outage| outage.work.is_none())
+            && let Some(finding) = held_manifest(cx)
+        {
+            return Ok(vec![finding]);
+        }
+        let Some(outage) = outage else { return Ok(Vec::new()) };
         let problem = match outage.work {
             Some(work) => format!("`{}` has not finished", work.source.command()),
             None => "a restore or replacement has not finished: the control plane and the kubelet must restart".into(),

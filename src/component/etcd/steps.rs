@@ -48,13 +48,12 @@ pub fn add(plan: &mut Builder<'_>, node: &Node) -> Result<()> {
         .between(Barrier::Mounted, Barrier::Configured)
         .after(Barrier::Packaged)
         .code(ExitCode::EtcdConfig);
-    let local = LocalMember { config: member.clone(), access: access::with_tools(node, master, plan.facts) };
-    guards::add(plan, member, &local.access);
-    let admitted = admission::add(plan, node, &local);
+    let access = access::with_tools(node, master, plan.facts);
+    guards::add(plan, member, &access);
+    let admitted = admission::add(plan, node, &LocalMember::in_unit(member.clone(), access.clone()));
 
     // Only now is a new VM's disk there to read, and the binary there to ask.
-    let upgrade =
-        Upgrade { binary: binary.clone(), database: member.database(), log: member.log(), access: local.access };
+    let upgrade = Upgrade { binary: binary.clone(), database: member.database(), log: member.log(), access };
     plan.add(Phase::Etcd, StepName::task("etcd-upgrade", "snapshot before an upgrade"), upgrade)
         .between(Barrier::Written, Barrier::Configured)
         .after(Barrier::Mounted)

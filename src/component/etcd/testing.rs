@@ -13,6 +13,20 @@ use crate::sys::bolt::testing::{file_of, inline_bucket, leaf, meta};
 
 /// The database of this version after these writes. An empty value deletes its key.
 pub fn database(version: &str, writes: &[(&str, &[u8])]) -> Vec<u8> {
+    whole_database(version, None, writes)
+}
+
+/// The database of 3.5 that lists these members, each at the peer URL of its index, after these writes.
+pub fn database_of(members: &[&str], writes: &[(&str, &[u8])]) -> Vec<u8> {
+    let stored =
+        |(index, name)| serde_json::json!({"id": index, "name": name, "peerURLs": [peer_url(index)]}).to_string();
+    let stored: Vec<_> = members.iter().enumerate().map(stored).collect();
+    let entries: Vec<_> =
+        members.iter().zip(&stored).map(|(name, entry)| (name.as_bytes(), entry.as_bytes())).collect();
+    whole_database("3.5.0", Some(&inline_bucket(&entries)), writes)
+}
+
+fn whole_database(version: &str, members: Option<&[u8]>, writes: &[(&str, &[u8])]) -> Vec<u8> {
     let mut records = Vec::new();
     for (index, (key, value)) in writes.iter().enumerate() {
         let mark: &[u8] = if value.is_empty() { b"t" } else { b"" };
@@ -21,7 +35,10 @@ pub fn database(version: &str, writes: &[(&str, &[u8])]) -> Vec<u8> {
     }
     let records: Vec<_> = records.iter().map(|(revision, record)| (&revision[..], &record[..])).collect();
     let cluster = inline_bucket(&[(b"clusterVersion", version.as_bytes())]);
-    file_of(&[meta(2, 1), meta(2, 0), leaf(&[(b"cluster", &cluster), (b"key", &inline_bucket(&records))])])
+    let keys = inline_bucket(&records);
+    let mut buckets: Vec<(&[u8], &[u8])> = vec![(b"cluster", &cluster), (b"key", &keys)];
+    buckets.extend(members.map(|members| (&b"members"[..], members)));
+    file_of(&[meta(2, 1), meta(2, 0), leaf(&buckets)])
 }
 
 fn peer_url(index: usize) -> String {
@@ -51,10 +68,15 @@ pub fn member(masters: usize) -> EtcdMember {
     }
 }
 
-/// The same, with an endpoint that leads nowhere.
-pub fn local_member(masters: usize) -> LocalMember {
+/// Tools in `/bin`, and an endpoint that leads nowhere.
+pub fn access() -> Access {
     let endpoint = Endpoint { url: String::new(), tls: HttpConfig::default() };
-    LocalMember { config: member(masters), access: Access { endpoint, directory: "/bin".into(), tls_files: None } }
+    Access { endpoint, directory: "/bin".into(), tls_files: None }
+}
+
+/// The [`member`] of so many masters, with that [`access`].
+pub fn local_member(masters: usize) -> LocalMember {
+    LocalMember::in_unit(member(masters), access())
 }
 
 /// The cluster's entry for the master of this index. One with no name has never started.

@@ -11,6 +11,7 @@ use crate::component::control_plane::pod_proof::PodProof;
 use crate::component::control_plane::pods::API_SERVER;
 use crate::component::control_plane::{health, kube_proxy};
 use crate::component::etcd::health::EtcdAnswers;
+use crate::component::etcd::runner::MemberWatchdog;
 use crate::component::etcd::upgrade::PeerUrls;
 use crate::component::kubelet::health::KubeletHealthy;
 use crate::component::kubelet::registration::NodeRegistered;
@@ -149,8 +150,7 @@ fn prove_kubelet(plan: &mut Builder<'_>, node: &Node, is_last_probe: bool) -> Po
 /// Waits for a quorum, and then corrects the member's own entry in the cluster.
 fn prove_etcd(plan: &mut Builder<'_>, node: &Node, master: &Master, member: &EtcdMember) -> Point {
     let endpoint = etcd::access::endpoint(node, master);
-    let watchdog = if node.has(Capability::EtcdUnit) { etcd::steps::watchdog() } else { Watchdog::kubelet() };
-    let probe = EtcdAnswers { endpoint: endpoint.clone(), watchdog };
+    let probe = EtcdAnswers { endpoint: endpoint.clone(), watchdog: MemberWatchdog::of(node) };
     let started = if node.has(Capability::EtcdUnit) { Barrier::EtcdStarted } else { Barrier::KubeletStarted };
     let proof = Proof::that("it answers a linearizable read", probe);
     let healthy = add_proof(plan, &[Phase::Etcd], StepName::task("etcd-health", "etcd health"), proof)

@@ -83,11 +83,12 @@ impl Config {
 
 /// Fails if a master of this spec could not decrypt what `snapshot` holds.
 pub async fn require_readable_snapshot(root: &Root, spec: &Spec, snapshot: &Path) -> Result<()> {
-    let read = Config::of(spec).require_readable(root, snapshot, &snapshot.display().to_string()).await;
+    let config = Config::of(spec);
+    let read = config.require_readable(root, snapshot, &snapshot.display().to_string()).await;
     read.map_err(|error| {
         error.remedy(format!(
             "Restore a snapshot of this cluster, or first give {} the providers that this one was taken with.",
-            paths::ENCRYPTION_CONFIG
+            config.path.as_deref().unwrap_or(paths::ENCRYPTION_CONFIG.as_ref()).display()
         ))
     })
 }

@@ -87,7 +87,7 @@ struct Admission {
 impl Admission {
     async fn ask_the_others(&self, cx: &Context) -> Result<Verdict> {
         let own = &self.member.config;
-        let tls = HttpConfig { identity: Some(self.identity.clone()), ..self.member.access.endpoint.tls.clone() };
+        let tls = HttpConfig { identity: Some(self.identity.clone()), ..self.member.endpoint.tls.clone() };
         let client = tls.direct_client(PEER_TIMEOUT)?;
         let beacon = Beacon::open(self.peer_address()?, &self.identity, &survey::list_digest(own)).await?;
         let ask = || async { survey::decide(own, &survey::ask_all(&client, own).await) };

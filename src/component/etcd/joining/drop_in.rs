@@ -20,16 +20,20 @@ pub const PATH: &str = "/etc/systemd/system/etcd.service.d/nodeboot-join.conf";
 /// The file in the state directory that has its flags.
 const FLAGS: &str = "etcd-join";
 
-/// The flags with which `own` joins `members`, whether or not they list it yet.
-fn flags(own: &EtcdMember, members: &[Member]) -> Pairs {
+/// The flags that have `own` join `members`, whether or not they list it yet.
+pub fn cluster_flags(own: &EtcdMember, members: &[Member]) -> Pairs {
     let mut entries = Vec::new();
     for member in members.iter().filter(|member| member.peer_urls != own.peer_urls) {
         entries.extend(member.peer_urls.iter().map(|url| format!("{}={url}", member.name)));
     }
     entries.extend(own.peer_urls.iter().map(|url| format!("{}={url}", own.name)));
+    Pairs::from_iter([("initial-cluster", entries.join(",")), ("initial-cluster-state", "existing".into())])
+}
+
+/// All of its flags meanwhile.
+fn flags(own: &EtcdMember, members: &[Member]) -> Pairs {
     let mut flags = own.flags.clone();
-    flags.insert("initial-cluster".into(), entries.join(","));
-    flags.insert("initial-cluster-state".into(), "existing".into());
+    flags.extend(cluster_flags(own, members).0);
     flags
 }
 

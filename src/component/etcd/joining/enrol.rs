@@ -4,19 +4,15 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::{drop_in, trial};
-use crate::component::etcd::access::HAS_HAD_DATA_TEXT;
 use crate::component::etcd::client::{Endpoint, EtcdClient, Member};
 use crate::component::etcd::member::{LocalMember, PEER_TIMEOUT, members_known_to, with_quorum};
+use crate::component::etcd::runner::{MemberWatchdog, Runner};
 use crate::component::etcd::unit::ETCD;
-use crate::component::etcd::upgrade::require_fit;
-use crate::component::proof::watchdog::Watchdog;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result};
-use crate::resource::command::program_version;
 use crate::retry::backoff::Backoff;
 use crate::retry::reporter::Reporter;
-use crate::spec::paths;
-use crate::sys::root::{Attributes, Root};
+use crate::sys::root::Root;
 use crate::sys::system::System;
 
 /// How long no other master may add itself after this one has set out to. From then on the list of members holds them up.
@@ -33,7 +29,7 @@ pub struct Enrolment<'a> {
     pub replaces_namesake: bool,
     has_passed_trial: OnceLock<()>,
     /// Set once etcd has been started as a member.
-    watchdog: OnceLock<Watchdog>,
+    watchdog: OnceLock<MemberWatchdog>,
 }
 
 /// What a master with no data does next.
@@ -47,6 +43,12 @@ enum Next<'a> {
 
 fn not_yet(reason: impl Into<String>) -> Error {
     Error::new(reason).transient()
+}
+
+/// The refusal to add a static pod's member as a voter at once, which would stop the cluster if it could not start.
+pub fn no_learners() -> Error {
+    Error::input("this cluster's etcd is older than 3.4 and has no learners, so its pod cannot join safely")
+        .remedy("Run `kubeadm reset` and `kubeadm join --control-plane` on this master instead.")
 }
 
 impl<'a> Enrolment<'a> {
@@ -66,8 +68,7 @@ impl<'a> Enrolment<'a> {
     /// Goes on until the member has its vote and is part of a quorum.
     pub async fn complete(&self, reporter: &Reporter) -> Result<()> {
         reporter.retry(Backoff::POLL, || self.advance()).await.map_err(|error| error.or_code(ExitCode::EtcdConfig))?;
-        self.root.write(paths::ETCD_HAS_HAD_DATA.as_ref(), Attributes::mode(0o644), HAS_HAD_DATA_TEXT.as_bytes())?;
-        drop_in::remove(self.root, self.system).await
+        self.member.runner.end_joining(self.root, self.system).await
     }
 
     async fn advance(&self) -> Result<()> {
@@ -91,7 +92,10 @@ impl<'a> Enrolment<'a> {
                 self.add(&client, &members).await?;
                 Err(not_yet("this master has been added"))
             }
-            Next::Start => self.start(&members).await?.screen(self.system, Err(not_yet("etcd is starting"))).await,
+            Next::Start => {
+                let watchdog = self.start(&members).await?;
+                watchdog.screen(self.root, self.system, Err(not_yet("etcd is starting"))).await
+            }
         }
     }
 
@@ -134,19 +138,21 @@ impl<'a> Enrolment<'a> {
     async fn add(&self, peer: &EtcdClient, members: &[Member]) -> Result<()> {
         let own = &self.member.config;
         let version = peer.cluster_version().await?;
-        if let Some(installed) = program_version(self.system, self.member.access.directory.join("etcd")).await {
-            require_fit(&installed, Some(&version))?;
-        }
+        let runner = &self.member.runner;
+        runner.require_fit(self.root, self.system, Some(&version)).await?;
         let has_learners = version.is_at_least(3, 4);
         if !has_learners && self.has_passed_trial.get().is_none() {
-            trial::run(self.root, self.system, self.member).await?;
+            let Runner::Unit(access) = runner else { return Err(no_learners()) };
+            trial::run(self.root, self.system, own, access).await?;
             self.has_passed_trial.get_or_init(|| ());
         }
         let turn = peer.take_turn("join", &own.name, TURN).await?;
         if peer.members().await?.len() != members.len() {
             return Err(not_yet("the list of members is changing"));
         }
-        drop_in::write(self.root, self.system, own, members).await?;
+        if let Runner::Unit(_) = runner {
+            drop_in::write(self.root, self.system, own, members).await?;
+        }
         if has_learners {
             peer.add_learner(&own.peer_urls).await?;
             return peer.end_turn(&turn).await;
@@ -157,14 +163,13 @@ impl<'a> Enrolment<'a> {
     }
 
     /// Starts etcd as one of `members`, unless it runs, and returns the watch on it.
-    async fn start(&self, members: &[Member]) -> Result<&Watchdog> {
-        if self.watchdog.get().is_none() {
-            drop_in::write(self.root, self.system, &self.member.config, members).await?;
-            if !self.system.systemd.show(ETCD).await?.is_active() {
-                self.system.systemd.restart(ETCD).await?;
-            }
+    async fn start(&self, members: &[Member]) -> Result<&MemberWatchdog> {
+        if let Some(watchdog) = self.watchdog.get() {
+            return Ok(watchdog);
         }
-        Ok(self.watchdog.get_or_init(|| Watchdog::new(ETCD, ExitCode::EtcdStart)))
+        let LocalMember { config, runner, .. } = self.member;
+        let watchdog = runner.start_joining(self.root, self.system, config, members).await?;
+        Ok(self.watchdog.get_or_init(|| watchdog))
     }
 
     /// Has a member that has data get its vote.
@@ -172,8 +177,12 @@ impl<'a> Enrolment<'a> {
         // Its data has the list of members by now.
         let watchdog = self.start(&[]).await?;
         let vote = async {
-            let own = self.member.access.endpoint.connect_for(PEER_TIMEOUT)?;
-            if own.status().await?.is_learner {
+            let own = self.member.endpoint.connect_for(PEER_TIMEOUT)?;
+            let status = own.status().await?;
+            if self.member.runner.restart_as_usual(self.root, self.system).await? {
+                return Err(not_yet("etcd is starting with its usual flags"));
+            }
+            if status.is_learner {
                 let (peer, members) = self.ask_for_members().await?;
                 if let Some(learner) = members.iter().find(|entry| entry.is_learner && self.member.is_own(entry)) {
                     peer.connect()?.promote(learner).await?;
@@ -181,7 +190,7 @@ impl<'a> Enrolment<'a> {
             }
             own.require_quorum().await
         };
-        watchdog.screen(self.system, vote.await).await
+        watchdog.screen(self.root, self.system, vote.await).await
     }
 }
 

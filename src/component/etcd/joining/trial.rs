@@ -5,12 +5,13 @@
 use std::net::TcpListener;
 use std::time::Duration;
 
-use crate::component::etcd::member::LocalMember;
+use crate::component::etcd::etcdctl::Access;
 use crate::component::etcd::unit::ETCD;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result, ResultExt};
 use crate::retry::backoff::Backoff;
 use crate::retry::reporter::Reporter;
+use crate::spec::node::EtcdMember;
 use crate::sys::accounts;
 use crate::sys::process::Command;
 use crate::sys::root::{Attributes, Root};
@@ -21,18 +22,18 @@ use crate::sys::systemd::fatal_line;
 const DIRECTORY: &str = ".trial";
 
 /// Fails unless etcd starts with these flags, keys and this disk, and answers.
-pub async fn run(root: &Root, system: &System, member: &LocalMember) -> Result<()> {
-    let directory = member.config.data_directory.join(DIRECTORY);
+pub async fn run(root: &Root, system: &System, member: &EtcdMember, access: &Access) -> Result<()> {
+    let directory = member.data_directory.join(DIRECTORY);
     root.remove(&directory)?;
     let owner = accounts::ids(root, "etcd", None)?;
     root.make_directory(&directory, Attributes { mode: 0o700, owner: Some(owner) })?;
 
     let [peer_url, client_url] = free_urls()?;
-    let mut flags = member.config.flags.clone();
+    let mut flags = member.flags.clone();
     flags.retain(|name, _| !["wal-dir", "listen-metrics-urls"].contains(&name.as_str()));
     for (name, value) in [
         ("data-dir", directory.display().to_string()),
-        ("initial-cluster", format!("{}={peer_url}", member.config.name)),
+        ("initial-cluster", format!("{}={peer_url}", member.name)),
         ("initial-cluster-state", "new".into()),
         ("initial-advertise-peer-urls", peer_url.clone()),
         ("listen-peer-urls", peer_url),
@@ -44,10 +45,10 @@ pub async fn run(root: &Root, system: &System, member: &LocalMember) -> Result<(
     let etcd = Command::new("setpriv")
         .args(["--reuid", &owner.uid.to_string(), "--regid", &owner.gid.to_string(), "--init-groups"])
         .args(["--pdeathsig", "KILL"])
-        .arg(member.access.directory.join("etcd"))
+        .arg(access.directory.join("etcd"))
         .args(flags.as_flags());
 
-    let client = member.access.endpoint.at(&client_url).connect()?;
+    let client = access.endpoint.at(&client_url).connect()?;
     let quiet = Reporter::new(|_| ());
     let result = tokio::select! {
         ended = system.output(&etcd) => {

@@ -2,6 +2,7 @@
 
 mod grpc;
 mod messages;
+pub mod one_off;
 pub mod sandboxes;
 #[cfg(test)]
 mod tests;
