@@ -1,6 +1,7 @@
 //! Scripts that the input brings.
 
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::File;
+use std::path::PathBuf;
 
 use async_trait::async_trait;
 
@@ -12,7 +13,7 @@ use crate::facts;
 use crate::fetch::digest::Algorithm;
 use crate::spec::Pairs;
 use crate::sys::process::Command;
-use crate::sys::root::Attributes;
+use crate::sys::root::{Attributes, Root};
 use crate::sys::store::state;
 
 /// What `runcmd` leaves in the state directory if it is cut short.
@@ -21,11 +22,23 @@ pub const COMMANDS_MARK: &str = "commands.running";
 /// Runs a script that starts with `#!`, and returns its exit status. It and its output may hold secrets, so both stay
 /// in the state directory, named after `stem`.
 pub async fn run_script(cx: &Context, stem: &str, text: &str, environment: &Pairs) -> Result<Option<i32>> {
+    let log = state::path(&format!("{stem}.log"));
+    cx.write(|| cx.root.write(&log, Attributes::mode(0o600), b"")).await?;
+    let output = File::options().append(true).open(cx.root.join(&log));
+    let output = output.with_context(|| format!("cannot write {}", log.display()))?;
+    run_script_with_log(cx, stem, text, environment, output).await
+}
+
+/// Like [`run_script`], with its output in a file that the caller has opened.
+pub async fn run_script_with_log(
+    cx: &Context,
+    stem: &str,
+    text: &str,
+    environment: &Pairs,
+    output: File,
+) -> Result<Option<i32>> {
     let script = state::path(&format!("{stem}.sh"));
     cx.write(|| cx.root.write(&script, Attributes::mode(0o700), text.as_bytes())).await?;
-    let log = state::path(&format!("{stem}.log"));
-    let output = std::fs::File::options().create(true).write(true).truncate(true).mode(0o600).open(cx.root.join(&log));
-    let output = output.with_context(|| format!("cannot write {}", log.display()))?;
 
     // By its interpreter, for /var may be mounted noexec.
     let mut command = interpreter(text).arg(&script).slow();
@@ -46,23 +59,50 @@ fn interpreter(script: &str) -> Command {
     }
 }
 
-/// Like [`run_script`], for a script that is to run once. If the machine went down under it, it is taken to have done
-/// that itself, and to be finished. Run again, it would reboot for ever.
+/// The file which shows that a script that is to run once has begun. If the machine went down under the script, that is
+/// taken to be its own doing, and it counts as finished. Run again, it would reboot for ever.
+pub struct RunningMark(PathBuf);
+
+impl RunningMark {
+    fn path(stem: &str) -> PathBuf {
+        state::path(&format!("{stem}.running"))
+    }
+
+    /// Marks a script as running. It is `None`, with a warning, if an earlier boot ended under this script.
+    pub async fn place(cx: &Context, stem: &str, text: &str, environment: &Pairs) -> Result<Option<Self>> {
+        let mark = Self::path(stem);
+        // Where boots cannot be told apart, each counts as this one.
+        let boot = facts::boot_id(&cx.root).unwrap_or_default();
+        let identity = format!("{} {} {text}", facts::instance_id(&cx.root), environment.joined());
+        let script_id = Algorithm::Sha256.of(identity.as_bytes()).hex;
+        if cx.root.text(&mark).is_some_and(|found| found.starts_with(&script_id) && !found.ends_with(&boot)) {
+            cx.reporter.warn("this had not ended when the machine restarted, so it is not run again");
+            return Ok(None);
+        }
+        cx.write(|| cx.root.write(&mark, Attributes::mode(0o600), format!("{script_id} {boot}").as_bytes())).await?;
+        Ok(Some(Self(mark)))
+    }
+
+    /// Removes the mark of a script that has ended, unless a shutdown may be what ended it. Returns whether it did.
+    pub async fn lift(self, cx: &Context, has_succeeded: bool) -> Result<bool> {
+        let has_ended = has_succeeded || !cx.system.systemd.is_stopping().await;
+        if has_ended {
+            cx.root.remove(&self.0)?;
+        }
+        Ok(has_ended)
+    }
+
+    /// Removes the mark that an earlier boot may have left.
+    pub fn remove(root: &Root, stem: &str) -> Result<()> {
+        root.remove(&Self::path(stem))
+    }
+}
+
+/// Like [`run_script`], under a [`RunningMark`].
 pub async fn run_script_once(cx: &Context, stem: &str, text: &str, environment: &Pairs) -> Result<Option<i32>> {
-    let mark = state::path(&format!("{stem}.running"));
-    // Where boots cannot be told apart, each counts as this one.
-    let boot = facts::boot_id(&cx.root).unwrap_or_default();
-    let identity = format!("{} {} {text}", facts::instance_id(&cx.root), environment.joined());
-    let script_id = Algorithm::Sha256.of(identity.as_bytes()).hex;
-    if cx.root.text(&mark).is_some_and(|found| found.starts_with(&script_id) && !found.ends_with(&boot)) {
-        cx.reporter.warn("this had not ended when the machine restarted, so it is not run again");
-        return Ok(Some(0));
-    }
-    cx.write(|| cx.root.write(&mark, Attributes::mode(0o600), format!("{script_id} {boot}").as_bytes())).await?;
+    let Some(running) = RunningMark::place(cx, stem, text, environment).await? else { return Ok(Some(0)) };
     let code = run_script(cx, stem, text, environment).await;
-    if matches!(code, Ok(Some(0))) || !cx.system.systemd.is_stopping().await {
-        cx.root.remove(&mark)?;
-    }
+    running.lift(cx, matches!(code, Ok(Some(0)))).await?;
     code
 }
 

@@ -40,6 +40,13 @@ impl Output {
         self
     }
 
+    /// Asserts that the text is in standard output, where a command's result is.
+    #[track_caller]
+    pub fn prints(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "expected {text:?} from {self}");
+        self
+    }
+
     /// What the run blames, if its deadline ended it.
     pub fn deadline_report(&self) -> Option<&str> {
         let (_, report) = self.stderr.rsplit_once("the deadline of ")?;

@@ -15,6 +15,7 @@ use self::init::{Init, Update, minor_or_version};
 use self::input::{Bake, Input, RunArgs};
 use self::joining::{Join, Token};
 use self::maintenance::Maintenance;
+use crate::command::boot::FailedScripts;
 use crate::error::Error;
 use crate::fetch::digest::Digest;
 use crate::secret::Url;
@@ -109,6 +110,9 @@ pub enum Command {
         /// In place of http://169.254.169.254
         #[arg(long, value_name = "URL")]
         imds: Option<Url>,
+        /// What to do with scripts of the user data that have failed [default: run them again, unless they ran kubeadm]
+        #[arg(long, value_name = "ACTION", value_enum, conflicts_with = "stage")]
+        failed_scripts: Option<FailedScripts>,
         /// Give up after this long
         #[arg(long, value_name = "DURATION", default_value = DEFAULT_DEADLINE)]
         deadline: Span,

@@ -92,9 +92,10 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, CommandError
                 command::fetch::Request { mirrors, digest, out, deadline: deadline.0, stall_timeout: stall_timeout.0 };
             fetch(request, printer).await?;
         }
-        Command::Boot { stage, seed, wire_server, imds, deadline } => {
+        Command::Boot { stage, seed, wire_server, imds, deadline, failed_scripts } => {
             let platform = PlatformOptions { seed, wire_server, imds };
-            return boot(&command::boot::Request { stage, platform, deadline: deadline.0 }, printer).await;
+            return boot(&command::boot::Request { stage, platform, deadline: deadline.0, failed_scripts }, printer)
+                .await;
         }
         Command::Status { wait, timings } => {
             let status =

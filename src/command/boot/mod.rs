@@ -6,6 +6,7 @@ mod cloud_init_files;
 mod node;
 pub mod record;
 mod stage;
+mod unfinished;
 mod user_data;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use self::record::BootRecord;
 use self::stage::StageRun;
+pub use self::unfinished::FailedScripts;
 use super::CommandError;
 use super::session::require_root;
 use crate::cloud::boot::{BootContext, PlatformOptions, Waiter};
@@ -33,6 +35,8 @@ pub struct Request {
     pub stage: Option<Stage>,
     pub platform: PlatformOptions,
     pub deadline: Duration,
+    /// What to do with scripts that have failed, if not the usual.
+    pub failed_scripts: Option<FailedScripts>,
 }
 
 /// How `boot` ended.
@@ -67,7 +71,9 @@ pub async fn run(request: &Request, observer: Arc<dyn Observer>) -> Result<Boote
         // A full disk must not keep the root file system from being grown.
         let first_save = save(&root, &record);
         let context = BootContext { root: root.clone(), stage, options: request.platform.clone() };
-        let mut outcome = StageRun::new(context, &system, &mut waiter, &mut record).run(request.deadline).await;
+        let mut outcome = StageRun::new(context, &system, &mut waiter, &mut record)
+            .run(request.deadline, request.failed_scripts)
+            .await;
         outcome.warnings.append(&mut state_warnings);
         if let Err(error) = first_save {
             outcome.warnings.push(error.cause);

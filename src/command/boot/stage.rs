@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::record::{BootRecord, Platform, StageOutcome};
+use super::unfinished::{self, FailedScripts};
 use super::user_data::UserData;
 use super::{node, user_data};
 use crate::cloud::CLOUDS;
@@ -40,7 +41,7 @@ impl<'a> StageRun<'a> {
     /// Runs the stage to its end, whatever fails, unless a signal or the deadline stops it.
     ///
     /// A node's config in the user data gets `node_deadline` for itself.
-    pub async fn run(mut self, node_deadline: Duration) -> StageOutcome {
+    pub async fn run(mut self, node_deadline: Duration, failed_scripts: Option<FailedScripts>) -> StageOutcome {
         let stage = self.context.stage;
         if stage == Stage::Network {
             // This stage decides anew what the platform is told.
@@ -85,6 +86,9 @@ impl<'a> StageRun<'a> {
         }
         if stage == Stage::Network && can_provision {
             self.note_lockout(&instance, &machine);
+            if let Err(error) = unfinished::prepare(&self.context.root, &instance.id, &machine, failed_scripts) {
+                self.outcome.errors.push(error.cause);
+            }
         }
 
         let context = self.context.clone();

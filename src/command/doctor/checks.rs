@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::own_state;
 use super::report::Report;
 use crate::compat::kubeadm;
+use super::{boot_scripts, own_state};
 use crate::component::check::{Check, CheckContext, NotRun};
 use crate::component::network::{cni, firewall, ports};
 use crate::component::proof::probe;
@@ -22,6 +22,7 @@ pub const PROBE_LIMIT: Duration = Duration::from_secs(60);
 /// Every check that changes nothing. Findings of one severity and layer are shown in this order.
 pub const ALL: &[&dyn Check] = &[
     &own_state::StoredState,
+    &boot_scripts::BootScripts,
     &os::file_systems::DiskSpace,
     &os::file_systems::PodVolumes,
     &os::loopback::Loopback,

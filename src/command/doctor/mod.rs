@@ -1,5 +1,6 @@
 //! `doctor`: what is wrong with this node, causes first. Unless it is asked to probe, it changes nothing.
 
+mod boot_scripts;
 pub mod checks;
 mod diagnosis;
 pub mod drift;

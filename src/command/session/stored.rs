@@ -20,6 +20,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::facts::Running;
 use crate::facts::is_provisioned;
 use crate::resource::artifact::Receipt;
+use crate::resource::first_boot::script::outcome::Outcomes;
 use crate::sys::root::Root;
 use crate::sys::store::ledger::Ledger;
 use crate::sys::store::state;
@@ -63,6 +64,7 @@ fn check(root: &Root, name: &str) -> Result<()> {
     match name {
         Record::FILE => read_as::<Record>(root, name),
         BootRecord::FILE => read_as::<BootRecord>(root, name),
+        Outcomes::FILE => read_as::<Outcomes>(root, name),
         Ledger::FILE => read_as::<Ledger>(root, name),
         Outage::FILE => read_as::<Outage>(root, name),
         Running::FILE => read_as::<Running>(root, name),

@@ -1,8 +1,7 @@
 //! aks-engine's custom data as `nodeboot boot` runs it, before the extension's command comes.
 
 use super::scripts::is_generators_command;
-use crate::input::cloud_config::first_boot::RUNCMD;
-use crate::spec::machine::{Machine, Runs};
+use crate::spec::machine::{Machine, Runs, Script};
 use crate::spec::paths;
 
 /// Leaves of `runcmd` only what the operator put there, if this is aks-engine's custom data.
@@ -13,7 +12,7 @@ pub fn adapt(machine: &mut Machine) {
     if !machine.files.iter().any(|file| file.spec.path == paths::script("provision.sh")) {
         return;
     }
-    let Some(index) = machine.scripts.iter().position(|script| script.name == RUNCMD) else { return };
+    let Some(index) = machine.scripts.iter().position(Script::is_runcmd) else { return };
     let script = &mut machine.scripts[index];
     script.text = script.text.split_inclusive('\n').filter(|line| !is_generators_command(line.trim_end())).collect();
     script.runs = Runs::Once;

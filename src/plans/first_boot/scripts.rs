@@ -5,22 +5,14 @@ use crate::engine::step::StepName;
 use crate::order::phase::Phase;
 use crate::resource::first_boot::BootScript;
 use crate::resource::once::OnceKey;
-use crate::spec::Pairs;
 use crate::spec::machine::{Machine, Runs, Stage};
-use crate::sys::cloud_init::WITHIN_BOOT;
 
 /// Adds the scripts of `stage`, one after another.
 pub fn add(plan: &mut BootBuilder<'_>, machine: &Machine, stage: Stage) {
-    let environment = Pairs::from_iter([("INSTANCE_ID", plan.instance_id()), (WITHIN_BOOT, "1")]);
     let phase = if stage == Stage::Final { Phase::Finish } else { Phase::Preflight };
     for script in machine.scripts.iter().filter(|script| script.stage == stage) {
         let name = StepName::task_for("script", &script.name, &script.name);
-        let resource = BootScript {
-            name: script.name.clone(),
-            text: script.text.clone(),
-            environment: environment.clone(),
-            runs: script.runs,
-        };
+        let resource = BootScript::new(script, machine, plan.instance_id());
         plan.next_turn();
         if script.runs == Runs::AtEveryBoot {
             plan.every_boot(phase, name, resource);

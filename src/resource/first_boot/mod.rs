@@ -3,7 +3,7 @@
 mod host_keys;
 mod hostname;
 mod remote_file;
-mod script;
+pub mod script;
 
 pub use self::host_keys::HostKeys;
 pub use self::hostname::Hostname;

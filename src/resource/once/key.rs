@@ -24,6 +24,8 @@ pub enum OnceKey<'a> {
     OwnFile(&'a Path, FileTopic),
     /// Running the script of this name.
     Script(&'a str),
+    /// Beginning a `kubeadm init` or `kubeadm join` in the script of this name, whatever came of it.
+    Kubeadm(&'a str),
     Partitions(&'a DiskAddress),
     /// Making the file system that has this place in the user data's list, counted from 1.
     Filesystem(usize, &'a Volume),
@@ -112,6 +114,7 @@ impl fmt::Display for OnceKey<'_> {
             Self::UserFile(path) => write!(f, "{}", path.display()),
             Self::OwnFile(path, topic) => write!(f, "{} ({})", path.display(), topic.stored_name()),
             Self::Script(name) => f.write_str(name),
+            Self::Kubeadm(script) => write!(f, "kubeadm in {script}"),
             Self::Partitions(disk) => write!(f, "partitions of {}", stored_disk(disk)),
             Self::Filesystem(place, Volume { disk, partition }) => {
                 write!(f, "file system {place}, on {}", stored_disk(disk))?;

@@ -57,17 +57,12 @@ mod tests {
     use super::*;
     use crate::engine::fixture::Fixture;
     use crate::resource::first_boot::BootScript;
-    use crate::spec::Pairs;
-    use crate::spec::machine::Runs;
+    use crate::spec::machine::{Machine, Runs, Script, Stage};
 
     fn script_on(instance_id: &str) -> Once<BootScript> {
-        let script = BootScript {
-            name: "a".into(),
-            text: "#!/bin/sh".into(),
-            environment: Pairs::default(),
-            runs: Runs::UntilSuccess,
-        };
-        Once::new(instance_id, OnceKey::Script("a"), script)
+        let script =
+            Script { name: "a".into(), text: "#!/bin/sh".into(), stage: Stage::Final, runs: Runs::UntilSuccess };
+        Once::new(instance_id, OnceKey::Script("a"), BootScript::new(&script, &Machine::default(), instance_id))
     }
 
     #[tokio::test]

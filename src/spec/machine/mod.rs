@@ -122,6 +122,7 @@ pub struct Ntp {
 }
 
 /// A script of the user data, and when it runs.
+#[derive(Clone)]
 pub struct Script {
     /// Unique, and fit to be a file's name.
     pub name: String,
@@ -129,6 +130,16 @@ pub struct Script {
     pub text: String,
     pub stage: Stage,
     pub runs: Runs,
+}
+
+impl Script {
+    /// The key of cloud-config's last commands, and the name of the script that they make.
+    pub const RUNCMD: &str = "runcmd";
+
+    /// Whether it is made of those commands.
+    pub fn is_runcmd(&self) -> bool {
+        self.name == Self::RUNCMD
+    }
 }
 
 /// How often a script runs on one instance.

@@ -102,6 +102,16 @@ impl Ledger {
         })
     }
 
+    /// Has the work called `name` be done again.
+    pub fn remove(root: &Root, name: &str) -> Result<()> {
+        if !Self::has(root, name)? {
+            return Ok(());
+        }
+        Self::edit(root, |ledger| {
+            ledger.done.remove(name);
+        })
+    }
+
     /// Notes that a run has gone through all of the node's work, so that whatever is not listed from now on is new.
     pub fn mark_complete(root: &Root) -> Result<()> {
         if !Self::load(root)?.is_incomplete {

@@ -2,6 +2,8 @@
 
 mod azure;
 mod cloud_init;
+mod cluster_api;
+mod formats;
 mod provisioning;
 mod rewritten;
 mod stand_in;

@@ -23,9 +23,6 @@ use super::{NOT_A_MAP, PLACE, write_files};
 use crate::spec::Problems;
 use crate::spec::machine::{Machine, MachineFile, Runs, Script, Stage};
 
-/// The key of the last commands, and the name of the script that they make.
-pub const RUNCMD: &str = "runcmd";
-
 /// Reads the cloud-config parts of user data. A later part's key replaces an earlier one's.
 pub fn read(parts: &[String], problems: &mut Problems) -> Machine {
     let mut keys = Map::new();
@@ -56,7 +53,7 @@ pub fn read(parts: &[String], problems: &mut Problems) -> Machine {
     mounts::read(&document, &mut boot, problems);
     space::read(&document, &mut boot, problems);
     software::read(&document, &mut boot, problems);
-    let commands = [("bootcmd", Stage::Network, Runs::AtEveryBoot), (RUNCMD, Stage::Final, Runs::UntilSuccess)];
+    let commands = [("bootcmd", Stage::Network, Runs::AtEveryBoot), (Script::RUNCMD, Stage::Final, Runs::UntilSuccess)];
     for (key, stage, runs) in commands {
         if let Some(text) = script(&document, key, problems) {
             boot.scripts.push(Script { name: key.into(), text, stage, runs });
