@@ -152,8 +152,8 @@ pub enum Rendered {
         mode: u32,
         owner: String,
     },
-    /// Its content comes from a step that runs only on the node.
-    LeftOut,
+    /// The content of this file is known only on the node.
+    LeftOut(PathBuf),
 }
 
 /// A value that one step makes and later ones use. It is empty in a preview unless the machine has it already.

@@ -35,6 +35,7 @@ pub struct Installed {
     pub has_cloud_init: bool,
     /// The image asks that no partition be grown.
     pub has_growroot_disabled: bool,
+    pub has_locales: bool,
     pub has_chrony: bool,
     pub has_timesyncd: bool,
     /// systemd-resolved is installed, whether or not it runs.
@@ -63,6 +64,7 @@ impl Installed {
             runs_docker: root.exists("/run/docker.pid"),
             has_cloud_init: cloud_init::is_present(root),
             has_growroot_disabled: root.exists("/etc/growroot-disabled"),
+            has_locales: root.exists("/usr/sbin/locale-gen"),
             has_chrony: root.exists("/usr/sbin/chronyd"),
             has_timesyncd: root.exists("/lib/systemd/systemd-timesyncd"),
             has_resolved: root.exists("/lib/systemd/systemd-resolved"),

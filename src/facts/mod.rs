@@ -17,8 +17,8 @@ pub use self::history::{
 };
 pub use self::installed::{ACR_PROVIDER, IMAGE_MANIFEST, IMAGE_MARKER, Installed, MONITOR_SCRIPT, WAAGENT_BUNDLE};
 pub use self::network::{
-    CLOUD_INIT_NETPLAN, NETPLAN_ETH0, Network, NetworkManager, RESOLVED_UPSTREAM, addresses, default_interface,
-    hostname, primary_address, source_towards,
+    CLOUD_INIT_NETPLAN, Network, NetworkManager, RESOLVED_UPSTREAM, addresses, default_interface, hostname,
+    netplan_file, primary_address, source_towards,
 };
 pub use self::os::{Os, boot_id};
 pub use self::primary_nic::{Coverage, OWN_DHCP};

@@ -7,8 +7,10 @@ use crate::sys::root::Root;
 
 /// cloud-init's netplan file. It matches the MAC of the VM on which it was written.
 pub const CLOUD_INIT_NETPLAN: &str = "/etc/netplan/50-cloud-init.yaml";
-/// The name of the `.network` file that netplan makes of its settings for `eth0`.
-pub const NETPLAN_ETH0: &str = "10-netplan-eth0.network";
+/// The name of the `.network` file that netplan makes of its settings for an interface.
+pub fn netplan_file(interface: &str) -> String {
+    format!("10-netplan-{interface}.network")
+}
 /// systemd-resolved's list of the upstream DNS servers.
 pub const RESOLVED_UPSTREAM: &str = "/run/systemd/resolve/resolv.conf";
 
@@ -28,7 +30,7 @@ pub struct Network {
 /// What sets up the machine's interfaces.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum NetworkManager {
-    /// Unless systemd-networkd has `eth0` from another file than [`NETPLAN_ETH0`].
+    /// Unless systemd-networkd has `eth0` from another file than its [`netplan_file`].
     Netplan,
     Ifupdown,
     /// With the name of the `.network` file that configures `eth0`.
@@ -56,7 +58,7 @@ impl Network {
 fn manager(root: &Root) -> NetworkManager {
     let networkd_file = networkd_file(root);
     // netplan would take settings for `eth0` as a second interface, and they could displace those in force.
-    let has_other_name = networkd_file.as_ref().is_some_and(|file| file != NETPLAN_ETH0);
+    let has_other_name = networkd_file.as_ref().is_some_and(|file| *file != netplan_file("eth0"));
     if !root.list("/etc/netplan").is_empty() && !has_other_name {
         NetworkManager::Netplan
     } else if let Some(file) = networkd_file {

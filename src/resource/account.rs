@@ -6,7 +6,7 @@ use crate::engine::context::{Context, Exclusive};
 use crate::engine::resource::{ChangeKind, Resource, Status};
 use crate::error::Result;
 use crate::retry::backoff::Backoff;
-use crate::spec::machine::User;
+use crate::spec::machine::{Password, User};
 use crate::sys::accounts;
 use crate::sys::process::Command;
 use crate::sys::root::Root;
@@ -133,11 +133,7 @@ impl UserAccount {
         if let Some(password) = &user.password
             && (is_new || !password.is_for_new_user_only)
         {
-            let mut chpasswd = Command::new("chpasswd").stdin(format!("{}:{}\n", user.name, password.text.expose()));
-            if password.is_hashed {
-                chpasswd = chpasswd.arg("--encrypted");
-            }
-            cx.system.run(&chpasswd).await?;
+            cx.system.run(&chpasswd(&user.name, password)).await?;
         }
         if user.is_locked {
             cx.system.run(&Command::new("passwd").args(["--lock", &user.name])).await?;
@@ -200,6 +196,12 @@ impl Resource for GroupMembers {
     }
 }
 
+/// The command that sets a password, which it gets on standard input.
+pub fn chpasswd(user: &str, password: &Password) -> Command {
+    let command = Command::new("chpasswd").stdin(format!("{user}:{}\n", password.text.expose()));
+    if password.is_hashed { command.arg("--encrypted") } else { command }
+}
+
 fn join(user: &str, group: &str) -> Command {
     Command::new("usermod").args(["--append", "--groups", group, user])
 }
@@ -218,7 +220,6 @@ mod tests {
     use super::*;
     use crate::engine::fixture::Fixture;
     use crate::secret::Secret;
-    use crate::spec::machine::Password;
 
     const PASSWD: &str = "ops:x:1000:1000::/home/ops:/bin/bash\n";
 

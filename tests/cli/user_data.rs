@@ -79,3 +79,62 @@ fn an_unknown_name_is_refused_with_its_line_unless_the_seed_gives_it() {
     scratch.run("render --custom-data data --meta-data meta-data --out out").exits(0);
     assert_eq!(scratch.read("out/etc/hostname"), "r1\n");
 }
+
+const EVERYTHING: &str = "#cloud-config
+users: [{name: ops, groups: docker, plain_text_passwd: first-sesame}]
+chpasswd: {list: ['root:second-sesame']}
+ssh_keys: {rsa_private: 'a PRIVATE KEY----- third-sesame'}
+write_files: [{path: /etc/token, permissions: '0600', content: fourth-sesame}]
+disk_setup: {/dev/disk/azure/scsi1/lun0: {table_type: gpt, layout: true}}
+fs_setup: [{device: /dev/disk/azure/scsi1/lun0, filesystem: ext4, label: etcd_disk}]
+mounts: [[LABEL=etcd_disk, /var/lib/etcddisk], [//files.example/share, /share, cifs, 'user=a,password=fifth-sesame']]
+swap: {size: 2G}
+packages: [jq]
+runcmd: [[kubeadm, join, --token, sixth-sesame], 'curl https://a:seventh-sesame@files.example', 'echo first-sesame']
+power_state: {mode: reboot}
+";
+
+#[test]
+fn plan_and_config_show_list_all_that_it_does_and_no_secret() {
+    let scratch = Scratch::new();
+    scratch.write("all.yaml", EVERYTHING);
+
+    for command in ["config show", "plan"] {
+        let text =
+            scratch.run(&format!("{command} --custom-data all.yaml")).exits(0).reveals_none_of(&["sesame".into()]);
+        for word in
+            ["ops", "docker", "/etc/token", "LUN 0", "/var/lib/etcddisk", "/swap.img", "jq", "kubeadm", "reboot"]
+        {
+            assert!(text.stdout.contains(word), "no {word} in\n{}", text.stdout);
+        }
+        let output = scratch.run(&format!("{command} --custom-data all.yaml --output json"));
+        let listing = &output.exits(0).reveals_none_of(&["sesame".into()]).json()["userData"];
+        assert_eq!(listing["users"][0]["groups"][0], "docker");
+        assert_eq!(listing["disks"]["filesystems"][0]["label"], "etcd_disk");
+        assert_eq!(listing["packages"]["install"][0], "jq");
+    }
+}
+
+#[test]
+fn render_lists_what_is_known_only_on_the_node() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "late.yaml",
+        "#cloud-config
+manage_etc_hosts: true
+write_files: [{path: /opt/tool, source: {uri: 'https://files.example/tool'}}]
+apt:
+  sources:
+    fixed: {source: 'deb https://apt.example stable main', keyid: 0123456789ABCDEF}
+    release: {source: 'deb https://apt.example ${RELEASE} main'}
+    mirror: {source: 'deb $MIRROR stable universe'}
+",
+    );
+
+    let rendering = scratch.run("render --custom-data late.yaml --out out --output json").exits(0).json();
+
+    let lists = ["mirror", "release"].map(|name| format!("/etc/apt/sources.list.d/{name}.list"));
+    let left_out = [&lists[0], &lists[1], "/etc/apt/trusted.gpg.d/fixed.gpg", "/etc/hosts", "/opt/tool"];
+    assert_eq!(rendering["leftOut"], serde_json::json!(left_out));
+    assert_eq!(scratch.read("out/etc/apt/sources.list.d/fixed.list"), "deb https://apt.example stable main\n");
+}

@@ -6,7 +6,7 @@ mod rescue;
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::args::joining::Token;
 use super::args::{Command, Config, Internal, parse_url};
@@ -57,9 +57,11 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, CommandError
         }
         Command::Plan(run) => {
             let (inputs, options) = run.split();
-            let record = command::apply::preview(inputs, options, printer.quiet_progress()).await?;
-            printer.result(&record, report::preview);
-            return Ok(printer.verdict(&record));
+            let preview = command::apply::preview(inputs, options, printer.quiet_progress()).await?;
+            let listing = preview.user_data.as_ref().map(listing_text).transpose()?;
+            let listing = listing.map(|text| format!("{}\n\n", text.trim_end())).unwrap_or_default();
+            printer.result(&preview, |preview| listing + &report::preview(&preview.record));
+            return Ok(printer.verdict(&preview.record));
         }
         Command::Apply(run) => {
             let (inputs, options) = run.split();
@@ -126,13 +128,7 @@ async fn validate(inputs: Inputs, printer: &Printer) -> Result<(), CommandError>
 
 async fn config(action: Config, printer: &Printer) -> Result<(), CommandError> {
     match action {
-        Config::Show(input) => {
-            let loaded = plan_for_blank_vm(input.into(), printer).await?.require_node()?;
-            let shown = loaded.shown();
-            let text = yaml::write(&shown)?;
-            printer.warnings(&loaded.warnings());
-            printer.result(&shown, |_| text);
-        }
+        Config::Show(input) => show(input.into(), printer).await?,
         Config::Init(request) => {
             let cluster = command::init::init(&request.into())?;
             printer.warnings(&cluster.warnings);
@@ -145,6 +141,35 @@ async fn config(action: Config, printer: &Printer) -> Result<(), CommandError> {
         }
         Config::Schema => print_whole(&format!("{:#}\n", schema::schema()))?,
     }
+    Ok(())
+}
+
+/// What user data asks for, as YAML.
+fn listing_text(listing: &Value) -> Result<String, Error> {
+    yaml::write_compact(&json!({"userData": listing}))
+}
+
+async fn show(inputs: Inputs, printer: &Printer) -> Result<(), CommandError> {
+    let planned = plan_for_blank_vm(inputs, printer).await?;
+    printer.warnings(&planned.warnings());
+    let (shown, text) = match &planned {
+        Planned::UserData { listing, .. } => (json!({"userData": listing}), listing_text(listing)?),
+        Planned::Node(loaded) => {
+            let shown = loaded.shown();
+            let mut text = yaml::write(&shown)?;
+            // The result must still be a config, so the rest of the user data can only be a comment.
+            if let Some(listing) = &loaded.user_data {
+                text.extend(listing_text(listing)?.lines().map(|line| format!("# {line}\n")));
+                if printer.is_json() {
+                    printer.warnings(&[
+                        "this is only the node's config; `plan` also lists the rest of the user data".into()
+                    ]);
+                }
+            }
+            (shown, text)
+        }
+    };
+    printer.result(&shown, |_| text);
     Ok(())
 }
 
@@ -192,7 +217,10 @@ async fn fetch(request: command::fetch::Request, printer: &Printer) -> Result<()
 
 /// The record also holds this boot's other stages, which do not decide the exit code.
 async fn boot(request: &command::boot::Request, printer: &Printer) -> Result<u8, CommandError> {
-    let Booted { record, was_signalled } = command::boot::run(request, printer.live_progress()).await?;
+    let Booted { record, was_signalled, message } = command::boot::run(request, printer.live_progress()).await?;
+    if let Some(message) = &message {
+        print_error(message);
+    }
     printer.result(&record, report::boot);
     if was_signalled {
         return Ok(ExitCode::Interrupted as u8);

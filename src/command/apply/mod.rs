@@ -7,6 +7,9 @@ mod sub_plan;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
+use serde_json::Value;
+
 pub use self::sub_plan::sub_plan;
 use super::change::pending::Pending;
 use super::change::{self, Terms};
@@ -24,7 +27,6 @@ use crate::facts::REBOOT_MARKER;
 use crate::order::phase::Phase;
 use crate::resource::storage::mount::mounted_at;
 use crate::retry::reporter::Reporter;
-use crate::secret::Redactor;
 use crate::spec::document;
 use crate::sys::system::System;
 
@@ -43,25 +45,38 @@ impl Options {
     }
 }
 
+/// What `plan` found.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    #[serde(flatten)]
+    pub record: Record,
+    /// All that the input asks of a first boot, if it is user data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_data: Option<Value>,
+}
+
 /// Checks each step of the input's plan, and changes nothing.
-pub async fn preview(inputs: Inputs, options: Options, observer: Arc<dyn Observer>) -> Result<Record, CommandError> {
+pub async fn preview(inputs: Inputs, options: Options, observer: Arc<dyn Observer>) -> Result<Preview, CommandError> {
     let mut session = Session::read_only(options.deadline, observer)?;
     let inputs = session.run_with_deadline("kube-env", async |reporter| inputs.gathered(reporter).await).await?;
     let run_options = options.terms.preview_options();
     let planned = load::load_from(&session.root, &inputs, options.terms.purpose())?;
     let warnings = planned.warnings();
-    match planned {
-        Planned::Node(loaded) => Ok(session.run_node(*loaded, run_options).await),
-        Planned::UserData { hostname, plan, .. } => {
+    let user_data = planned.listing().cloned();
+    let record = match planned {
+        Planned::Node(loaded) => session.run_node(*loaded, run_options).await,
+        Planned::UserData { hostname, plan, secrets, .. } => {
             for warning in &warnings {
                 session.observer.warned(warning);
             }
             let mut record = Record::begin(&hostname, warnings);
-            session.run(plan, &Redactor::default(), run_options, &mut record).await;
+            session.run(plan, &secrets, run_options, &mut record).await;
             record.reboot_pending = session.root.exists(REBOOT_MARKER);
-            Ok(record)
+            record
         }
-    }
+    };
+    Ok(Preview { record, user_data })
 }
 
 /// Makes this machine the node that the input describes.

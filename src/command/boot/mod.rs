@@ -3,6 +3,8 @@
 //! A failure ends nothing but its own step, for a VM that nobody can log in to cannot be fixed.
 
 mod cloud_init_files;
+mod earlier;
+mod ending;
 mod node;
 pub mod record;
 mod stage;
@@ -24,7 +26,7 @@ use crate::engine::deadline::Deadline;
 use crate::engine::lock::Lock;
 use crate::error::{Error, Result};
 use crate::retry::backoff::Backoff;
-use crate::spec::machine::Stage;
+use crate::spec::machine::{Ending, Stage};
 use crate::sys::cloud_init;
 use crate::sys::root::Root;
 use crate::sys::system::System;
@@ -45,6 +47,8 @@ pub struct Booted {
     pub record: BootRecord,
     /// A signal stopped it, so no later stage was begun.
     pub was_signalled: bool,
+    /// The user data's `final_message`, after the last stage.
+    pub message: Option<String>,
 }
 
 /// Runs the stages, until a signal comes.
@@ -66,6 +70,7 @@ pub async fn run(request: &Request, observer: Arc<dyn Observer>) -> Result<Boote
     };
     let mut record = BootRecord::default();
     let mut state_warnings = stored::set_damaged_aside(&root);
+    let mut ending = Ending::default();
     for stage in stages {
         record = BootRecord::begin(&root, stage);
         // A full disk must not keep the root file system from being grown.
@@ -78,6 +83,7 @@ pub async fn run(request: &Request, observer: Arc<dyn Observer>) -> Result<Boote
         if let Err(error) = first_save {
             outcome.warnings.push(error.cause);
         }
+        ending = std::mem::take(&mut outcome.ending);
         record.finish(stage, outcome);
         if let Err(error) = save(&root, &record) {
             waiter.observer.warned(&format!("this stage could not be recorded: {error}"));
@@ -86,7 +92,16 @@ pub async fn run(request: &Request, observer: Arc<dyn Observer>) -> Result<Boote
             break;
         }
     }
-    Ok(Booted { record, was_signalled: waiter.deadline.was_signalled() })
+    // A shutdown sends a signal too, which has stopped nothing.
+    let was_signalled = waiter.deadline.was_signalled();
+    if let Some(power) = ending.power.filter(|_| !was_signalled)
+        && let Err(error) = ending::change_power(&power, &record.instance_id, &root, &system).await
+    {
+        record.stages.entry(Stage::Final).or_default().errors.push(format!("power_state: {error}"));
+        save(&root, &record)?;
+    }
+    let message = ending.message.map(|template| ending::message(&template, &root, &record));
+    Ok(Booted { record, was_signalled, message })
 }
 
 fn save(root: &Root, record: &BootRecord) -> Result<()> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::cloud::Cloud;
 use crate::error::Result;
 use crate::facts;
-use crate::spec::machine::Stage;
+use crate::spec::machine::{Ending, Stage};
 use crate::sys::root::Root;
 use crate::sys::store::state;
 
@@ -67,6 +67,8 @@ pub struct StageRecord {
 pub struct StageOutcome {
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
+    /// What is to follow once this is on record. Only a last stage that was not cut short has any.
+    pub ending: Ending,
 }
 
 /// The time in seconds since 1970, or 0 if the clock is set before that.
@@ -157,7 +159,7 @@ mod tests {
         let mut record = BootRecord::begin(&machine.cx.root, stage);
         record.is_prepared |= stage == Stage::Network;
         let errors = errors.iter().map(ToString::to_string).collect();
-        record.finish(stage, StageOutcome { errors, warnings: Vec::new() });
+        record.finish(stage, StageOutcome { errors, ..StageOutcome::default() });
         record.save(&machine.cx.root).unwrap();
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::record::{BootRecord, Platform, StageOutcome};
 use super::unfinished::{self, FailedScripts};
 use super::user_data::UserData;
-use super::{node, user_data};
+use super::{earlier, node, user_data};
 use crate::cloud::CLOUDS;
 use crate::cloud::boot::{BootContext, Waiter};
 use crate::cloud::detect::{self, Detected};
@@ -73,7 +73,7 @@ impl<'a> StageRun<'a> {
         let read = user_data::read(&platform, &instance, &self.context, self.waiter, &mut problems).await;
         self.outcome.errors.extend(problems.errors.iter().map(ToString::to_string));
         self.outcome.warnings.extend(problems.warnings.iter().map(ToString::to_string));
-        let UserData { machine, is_whole } = match read {
+        let UserData { mut machine, is_whole } = match read {
             Ok(user_data) => user_data,
             Err(error) => {
                 self.fail(error.cause);
@@ -83,6 +83,9 @@ impl<'a> StageRun<'a> {
         if stage == Stage::Final && can_provision && !is_whole {
             self.outcome.errors.push("an `#include` is missing, so packages and scripts wait for the next boot".into());
             can_provision = false;
+        }
+        if can_provision {
+            machine = earlier::as_first_read(machine, &instance.id, &self.context.root, &mut self.outcome.warnings);
         }
         if stage == Stage::Network && can_provision {
             self.note_lockout(&instance, &machine);
@@ -112,6 +115,9 @@ impl<'a> StageRun<'a> {
             if let Err(error) = node::apply_once(&context.root, &instance.id, config, node_deadline, observer).await {
                 self.outcome.errors.push(format!("the node's config: {error}"));
             }
+        }
+        if can_provision && stage == Stage::Final {
+            self.outcome.ending = machine.ending;
         }
         self.outcome
     }
@@ -198,7 +204,11 @@ fn can_anyone_log_in(instance: &Instance, machine: &Machine) -> bool {
     // The password itself is known only at the first boot.
     let has_password = instance.password.is_some() || instance.allows_passwords == Some(true);
     let has_key = !instance.keys.is_empty() || !machine.default_user_keys.is_empty();
-    has_password || has_key || machine.users.iter().any(|user| !user.keys.is_empty() || user.password.is_some())
+    let sets_password = !machine.passwords.is_empty();
+    has_password
+        || has_key
+        || sets_password
+        || machine.users.iter().any(|user| !user.keys.is_empty() || user.password.is_some())
 }
 
 /// Lists every failed step as an error. Only an essential one makes provisioning count as failed.
@@ -212,12 +222,9 @@ fn note_failed_steps(steps: &[StepRecord], record: &mut BootRecord, outcome: &mu
     }
 }
 
-/// A redactor that knows the passwords of the users and of the platform's admin.
+/// A redactor that knows the user data's secrets, and the password of the platform's admin.
 fn passwords(machine: &Machine, instance: &Instance) -> Redactor {
-    let mut secrets = Redactor::default();
-    for password in machine.users.iter().filter_map(|user| user.password.as_ref()) {
-        secrets.learn(password.text.expose());
-    }
+    let mut secrets = machine.secrets();
     if let Some(password) = &instance.password {
         secrets.learn(password.expose());
     }

@@ -44,10 +44,7 @@ pub fn render(planned: &Planned, out: &Path) -> Result<Rendering> {
             Rendered::Written { path, mode, owner } => {
                 rendering.files.push(RenderedFile { path, mode: format!("{mode:04o}"), owner })
             }
-            Rendered::LeftOut => {
-                // Only a resource that has a path is ever left out.
-                rendering.left_out.push(step.resource.path().map(Path::to_owned).unwrap_or_default());
-            }
+            Rendered::LeftOut(path) => rendering.left_out.push(path),
         }
     }
     rendering.files.sort_by(|a, b| a.path.cmp(&b.path));

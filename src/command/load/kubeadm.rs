@@ -42,6 +42,7 @@ pub fn load(root: &Root, running: Option<Running>, wait: Option<WaitFor>) -> Res
     let node = Node { wait: wait.unwrap_or(node.wait), ..node };
     let secrets: Redactor = document::redactor(&node.spec);
     Ok(Loaded {
+        user_data: None,
         plan: plans::kubeadm::plan(root, &node, &facts, &secrets)?,
         given: node.spec.clone(),
         node,

@@ -39,6 +39,8 @@ pub struct Loaded {
     /// What earlier configs have put on the node.
     pub earlier: Earlier,
     pub plan: Plan,
+    /// What else the user data asks for, if the config is one of its parts.
+    pub user_data: Option<Value>,
 }
 
 /// What an input turned out to describe.
@@ -46,7 +48,7 @@ pub enum Planned {
     /// A master or an agent.
     Node(Box<Loaded>),
     /// User data that has no Kubernetes in it.
-    UserData { hostname: String, plan: Plan, problems: Problems },
+    UserData { hostname: String, plan: Plan, problems: Problems, listing: Value, secrets: Redactor },
 }
 
 impl Planned {
@@ -63,6 +65,14 @@ impl Planned {
         match self {
             Self::Node(loaded) => &loaded.problems,
             Self::UserData { problems, .. } => problems,
+        }
+    }
+
+    /// All that the input asks of a first boot, if it is user data.
+    pub fn listing(&self) -> Option<&Value> {
+        match self {
+            Self::Node(loaded) => loaded.user_data.as_ref(),
+            Self::UserData { listing, .. } => Some(listing),
         }
     }
 

@@ -11,6 +11,7 @@
 mod check;
 mod inputs;
 pub mod kubeadm;
+mod listing;
 mod loaded;
 mod merge;
 mod plan;
@@ -71,8 +72,9 @@ pub fn load(inputs: &Inputs, purpose: Purpose) -> Result<Loaded, CommandError> {
 pub fn load_from(root: &Root, inputs: &Inputs, purpose: Purpose) -> Result<Planned, CommandError> {
     let mut problems = Problems::default();
 
-    let base = match read::main_input(root, inputs, &mut problems)? {
-        MainInput::Node(document) => document,
+    let (base, user_data) = match read::main_input(root, inputs, &mut problems)? {
+        MainInput::Node(document) => (document, None),
+        MainInput::NodeInUserData(document, machine) => (document, listing::beside_node(&machine)),
         MainInput::UserData(machine) => return plan::user_data(root, inputs, purpose, &machine, problems),
         MainInput::Unreadable => return Err(refuse(problems, &Redactor::default())),
     };
@@ -135,6 +137,7 @@ pub fn load_from(root: &Root, inputs: &Inputs, purpose: Purpose) -> Result<Plann
         saved_claims,
         earlier,
         plan,
+        user_data,
     })))
 }
 

@@ -1,6 +1,7 @@
 //! The last stage: the steps that a checked input asks for.
 
 use super::inputs::Inputs;
+use super::listing::listing;
 use super::loaded::Planned;
 use super::purpose::Purpose;
 use crate::command::CommandError;
@@ -59,5 +60,11 @@ pub fn user_data(
     }
     let facts = if purpose.is_for_this_machine() { Facts::gather(root) } else { Facts::default() };
     let plan = plans::first_boot::plan_user_data(machine, &facts)?;
-    Ok(Planned::UserData { hostname: facts.network.hostname, plan, problems })
+    Ok(Planned::UserData {
+        hostname: facts.network.hostname,
+        plan,
+        problems,
+        listing: listing(machine),
+        secrets: machine.secrets(),
+    })
 }

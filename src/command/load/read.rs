@@ -18,6 +18,8 @@ use crate::{facts, input};
 pub enum MainInput {
     /// A node's spec as a document. It is null if only the settings can supply one.
     Node(Value),
+    /// A node's spec, and the user data that it is a part of.
+    NodeInUserData(Value, Box<Machine>),
     /// User data that has no Kubernetes in it.
     UserData(Box<Machine>),
     /// Nothing that settings could be laid over. The problems say why.
@@ -38,7 +40,7 @@ pub fn main_input(root: &Root, inputs: &Inputs, problems: &mut Problems) -> Resu
     if let Some(path) = &inputs.custom_data {
         let machine = user_data::read(inputs, path, problems);
         return Ok(match &machine.node {
-            Some(config) => MainInput::Node(from_custom_data(config.expose(), problems)),
+            Some(config) => MainInput::NodeInUserData(from_custom_data(config.expose(), problems), Box::new(machine)),
             None => MainInput::UserData(Box::new(machine)),
         });
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::builder::Builder;
 use crate::engine::step::StepName;
 use crate::error::exit::ExitCode;
-use crate::facts::{CLOUD_INIT_NETPLAN, NETPLAN_ETH0, NetworkManager, RESOLVED_UPSTREAM};
+use crate::facts::{CLOUD_INIT_NETPLAN, NetworkManager, RESOLVED_UPSTREAM, netplan_file};
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
 use crate::resource::command::{RunCommands, SkipIf};
@@ -58,7 +58,7 @@ fn strip_secondary_addresses(plan: &mut Builder<'_>, own: IpAddr) {
     // What netplan last generated shows an apply that a killed run still owes.
     let is_generated = SkipIf::when(|root| {
         let modified = |path: &str| root.join(path).metadata().and_then(|file| file.modified()).ok();
-        let generated = modified(&format!("/run/systemd/network/{NETPLAN_ETH0}"));
+        let generated = modified(&format!("/run/systemd/network/{}", netplan_file("eth0")));
         generated.is_none() || generated >= modified(CLOUD_INIT_NETPLAN)
     });
     let is_applied = SkipIf::All(vec![SkipIf::UnlessRewritten(CLOUD_INIT_NETPLAN.into()), is_generated]);

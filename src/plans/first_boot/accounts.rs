@@ -10,10 +10,10 @@ use crate::resource::account::{GroupAccount, GroupMembers, UserAccount};
 use crate::resource::authorized_keys::AuthorizedKeys;
 use crate::resource::entry::{Directory, Unowned};
 use crate::resource::file::{File, Wanted};
-use crate::resource::first_boot::HostKeys;
+use crate::resource::first_boot::{GivenHostKeys, HostKeys, SetPassword};
 use crate::resource::once::{FileTopic, OnceKey};
 use crate::spec::Owner;
-use crate::spec::machine::{Instance, Machine, Password, User};
+use crate::spec::machine::{Instance, Machine, NewPassword, Password, User};
 
 const SUDOERS: &str = "/etc/sudoers.d/90-cloud-init-users";
 
@@ -34,12 +34,36 @@ pub fn add(plan: &mut BootBuilder<'_>, machine: &Machine, instance: Option<&Inst
     add_sudo_rules(plan, &users);
     if instance.is_some() {
         let name = StepName::task("host-keys", "SSH host keys");
-        if let Some(step) = plan.once(Phase::Accounts, name, OnceKey::HostKeys, HostKeys) {
+        if let Some(step) =
+            plan.once(Phase::Accounts, name, OnceKey::HostKeys, HostKeys { keeps_old: machine.keeps_host_keys })
+        {
             step.essential();
         }
     }
     if let Some(allows) = machine.allows_passwords.or(instance.and_then(|instance| instance.allows_passwords)) {
         add_password_login(plan, allows);
+    }
+    if !machine.host_keys.is_empty() {
+        let keys = GivenHostKeys { keys: machine.host_keys.clone(), keeps_others: machine.keeps_host_keys };
+        plan.next_turn();
+        plan.once(
+            Phase::Accounts,
+            StepName::task("given-host-keys", "given SSH host keys"),
+            OnceKey::GivenHostKeys,
+            keys,
+        );
+    }
+    add_passwords(plan, machine, admin.as_deref());
+}
+
+/// One at a time, for each locks the same files.
+fn add_passwords(plan: &mut BootBuilder<'_>, machine: &Machine, admin: Option<&str>) {
+    for NewPassword { user, password, expires } in machine.passwords.iter().cloned() {
+        // The reader has warned if there will be no default user.
+        let Some(user) = user.as_deref().or(admin) else { continue };
+        let name = StepName::task_for("password", user, format!("password of {user}"));
+        plan.next_turn();
+        plan.once(Phase::Accounts, name, OnceKey::Password(user), SetPassword { user: user.into(), password, expires });
     }
 }
 

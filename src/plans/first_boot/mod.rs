@@ -1,7 +1,9 @@
 //! The plan of first-boot provisioning, in cloud-init's order.
 
 mod accounts;
+mod apt;
 mod files;
+mod hosts;
 mod network;
 mod scripts;
 mod software;
@@ -87,6 +89,9 @@ fn add_network_stage(plan: &mut BootBuilder<'_>, machine: &Machine, boot: Option
     }
     scripts::add(plan, machine, Stage::Network);
     files::add(plan, machine, Timing::Early);
+    if let Some(hosts) = &machine.hosts_file {
+        hosts::add(plan, hosts, boot.map(|boot| boot.instance));
+    }
     plan.next_turn();
     if let Some(boot) = boot {
         storage::add_own_disks(plan, machine, boot.cloud);
@@ -104,9 +109,12 @@ fn add_final_stage(plan: &mut BootBuilder<'_>, machine: &Machine, boot: Option<&
         add_report(plan, boot);
     }
     plan.next_turn();
-    software::add_apt_files(plan, machine);
+    apt::add(plan, &machine.apt);
     if let Some(zone) = &machine.timezone {
         time::add_zone(plan, zone);
+    }
+    if let Some(locale) = &machine.locale {
+        software::add_locale(plan, locale);
     }
     software::add_packages(plan, machine);
     if let Some(ntp) = &machine.ntp {

@@ -2,7 +2,7 @@
 
 use crate::builder::first_boot::BootBuilder;
 use crate::engine::step::StepName;
-use crate::facts::{Coverage, NetworkManager, OWN_DHCP};
+use crate::facts::{Coverage, NetworkManager, OWN_DHCP, netplan_file};
 use crate::order::phase::Phase;
 use crate::resource::entry::Unowned;
 use crate::resource::file::File;
@@ -25,7 +25,7 @@ pub fn add_dhcp_fallback(plan: &mut BootBuilder<'_>) {
         return;
     }
     let primary = network.primary.clone();
-    let by_netplan = format!("10-netplan-{}.network", primary.name);
+    let by_netplan = netplan_file(&primary.name);
     let (fallback_for, amended) = match primary.coverage {
         Coverage::Whole => return,
         Coverage::WithoutAddress(file) => (None, file),

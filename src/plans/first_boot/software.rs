@@ -1,4 +1,4 @@
-//! CAs, apt's files, packages, and the reboot that they may ask for.
+//! CAs, the locale, packages, and the reboot that they may ask for.
 
 use crate::builder::first_boot::BootBuilder;
 use crate::engine::step::StepName;
@@ -6,14 +6,14 @@ use crate::error::exit::ExitCode;
 use crate::order::phase::Phase;
 use crate::resource::command::SkipIf;
 use crate::resource::file::File;
+use crate::resource::first_boot::SystemLocale;
 use crate::resource::once::{FileTopic, OnceKey};
 use crate::resource::package;
 use crate::resource::package::Group;
 use crate::resource::package::maintenance::Maintenance;
 use crate::resource::reboot::DelayedReboot;
 use crate::resource::trust_store::TrustStore;
-use crate::spec::Content;
-use crate::spec::machine::Machine;
+use crate::spec::machine::{Locale, Machine};
 use crate::sys::packages::Operation;
 
 /// A set of packages that is installed in one transaction.
@@ -24,6 +24,7 @@ pub enum PackageSet {
     /// All of the user data's packages.
     Listed,
     TimeClient,
+    Locales,
 }
 
 /// Adds the user data's CAs, takes the distribution's away if it says so, and rebuilds the bundle.
@@ -55,16 +56,13 @@ fn with_every_ca_deselected(list: &str) -> String {
     edited
 }
 
-/// Adds apt's sources, keys and settings, with `$RELEASE` filled in if the distribution's code name is known.
-pub fn add_apt_files(plan: &mut BootBuilder<'_>, machine: &Machine) {
-    let codename = &plan.base().facts.os.codename;
-    for spec in &machine.apt_files {
-        let mut spec = spec.clone();
-        if !codename.is_empty() && spec.text().contains("$RELEASE") {
-            spec.content = Content(spec.text().replace("$RELEASE", codename).into());
-        }
-        plan.default_file(FileTopic::Packages, File::from_spec(spec, plan.base().secrets));
+/// Sets the locale, with the package that this needs.
+pub fn add_locale(plan: &mut BootBuilder<'_>, locale: &Locale) {
+    if !plan.base().facts.installed.has_locales {
+        add_install(plan, PackageSet::Locales, &["locales".into()]);
     }
+    plan.next_turn();
+    plan.once(Phase::System, StepName::task("locale", "locale"), OnceKey::Locale, SystemLocale(locale.clone()));
 }
 
 /// Adds the upgrade or the refresh of the lists, and then the user data's packages.
@@ -78,7 +76,7 @@ pub fn add_packages(plan: &mut BootBuilder<'_>, machine: &Machine) {
             OnceKey::PackageUpgrade,
             Maintenance::new(Operation::DistUpgrade, SkipIf::Never),
         );
-    } else if machine.updates_packages {
+    } else if machine.refreshes_packages() {
         let name = StepName::task("package-update", "package update");
         plan.next_turn();
         plan.once(Phase::Packages, name, OnceKey::PackageUpdate, Maintenance::new(Operation::Check, SkipIf::Never));
@@ -96,6 +94,7 @@ pub fn add_install(plan: &mut BootBuilder<'_>, set: PackageSet, packages: &[Stri
         PackageSet::OnOffer => ("on-offer", "packages on offer", OnceKey::PackagesOnOffer),
         PackageSet::Listed => ("listed", "packages", OnceKey::Packages),
         PackageSet::TimeClient => ("time-client", "time client", OnceKey::TimeClient),
+        PackageSet::Locales => ("locales", "locales package", OnceKey::LocalePackage),
     };
     // The download has no key of its own. It is due until the installation has been noted.
     let is_installed = SkipIf::Once(key.entry(plan.instance_id()));

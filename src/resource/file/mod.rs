@@ -318,7 +318,7 @@ impl Resource for File {
         let existing = found.as_deref().filter(|found| self.is_foreign || (self.is_earlier)(found));
         Ok(match self.wanted(root, existing)? {
             Wanted::Nothing => Rendered::Nothing,
-            Wanted::Unknown => Rendered::LeftOut,
+            Wanted::Unknown => Rendered::LeftOut(self.path.clone()),
             Wanted::Content(content) => {
                 root.write(&self.path, Attributes::mode(self.mode), &content)?;
                 Rendered::Written { path: self.path.clone(), mode: self.mode, owner: self.owner.clone().into() }

@@ -10,7 +10,10 @@ use crate::sys::process::Command;
 const DIRECTORY: &str = "/etc/ssh";
 
 /// New host keys in the place of the image's, which every VM made from that image shares.
-pub struct HostKeys;
+pub struct HostKeys {
+    /// Only those that are missing are made.
+    pub keeps_old: bool,
+}
 
 #[async_trait]
 impl Resource for HostKeys {
@@ -23,7 +26,7 @@ impl Resource for HostKeys {
             return Ok(());
         }
         for path in cx.root.list(DIRECTORY) {
-            if path.to_string_lossy().contains("/ssh_host_") {
+            if path.to_string_lossy().contains("/ssh_host_") && !self.keeps_old {
                 std::fs::remove_file(cx.root.join(&path))
                     .with_context(|| format!("cannot remove {}", path.display()))?;
             }
@@ -44,11 +47,11 @@ mod tests {
         let machine = Fixture::new();
         machine.write("/etc/ssh/ssh_host_rsa_key", "shared");
         machine.write("/etc/ssh/sshd_config", "");
-        machine.converge(&HostKeys).await.unwrap();
+        machine.converge(&HostKeys { keeps_old: false }).await.unwrap();
         assert_eq!(machine.cx.root.list(DIRECTORY).len(), 2);
 
         machine.programs.install("ssh-keygen");
-        machine.converge(&HostKeys).await.unwrap();
+        machine.converge(&HostKeys { keeps_old: false }).await.unwrap();
         assert_eq!(machine.cx.root.list(DIRECTORY), [std::path::Path::new("/etc/ssh/sshd_config")]);
         assert_eq!(machine.programs.calls()[0], "ssh-keygen -A");
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::engine::context::Context;
-use crate::engine::resource::{ChangeKind, Resource, Status};
+use crate::engine::resource::{ChangeKind, Host, Rendered, Resource, Status};
 use crate::error::Result;
 use crate::fetch::http;
 use crate::fetch::http::HttpConfig;
@@ -15,6 +15,7 @@ use crate::retry::reporter::Reporter;
 use crate::secret::Redactor;
 use crate::spec::machine::RemoteSource;
 use crate::spec::{Content, FileSpec};
+use crate::sys::root::Root;
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRIES: Backoff = Backoff::GENTLE.attempts(5);
@@ -57,5 +58,13 @@ impl Resource for RemoteFile {
     async fn apply(&self, cx: &Context) -> Result<()> {
         let spec = FileSpec { content: self.content(&cx.reporter).await?, ..self.spec.clone() };
         File::from_spec(spec, &Redactor::default()).owns_new_directories().apply(cx).await
+    }
+
+    fn hosts(&self, _: &Root) -> Vec<Host> {
+        vec![Host::new(self.source.url.host(), "write_files")]
+    }
+
+    fn render(&self, _: &Root) -> Result<Rendered> {
+        Ok(Rendered::LeftOut(self.spec.path.clone()))
     }
 }

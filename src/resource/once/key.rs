@@ -43,6 +43,14 @@ pub enum OnceKey<'a> {
     /// Authorizing this user's SSH keys.
     AuthorizedKeys(&'a str),
     HostKeys,
+    /// Installing the user data's host keys.
+    GivenHostKeys,
+    /// Setting this user's password as `chpasswd` says.
+    Password(&'a str),
+    /// Installing the `locales` package.
+    LocalePackage,
+    Locale,
+    PowerState,
     /// Allowing or forbidding SSH passwords.
     PasswordLogin,
     /// Refusing a time zone that the machine lacks. That step never succeeds, so this is only ever looked up.
@@ -132,6 +140,11 @@ impl fmt::Display for OnceKey<'_> {
             Self::User(name) => write!(f, "user {name}"),
             Self::AuthorizedKeys(user) => write!(f, "SSH keys of {user}"),
             Self::HostKeys => f.write_str("SSH host keys"),
+            Self::GivenHostKeys => f.write_str("given SSH host keys"),
+            Self::Password(user) => write!(f, "password of {user}"),
+            Self::LocalePackage => f.write_str("locales package"),
+            Self::Locale => f.write_str("locale"),
+            Self::PowerState => f.write_str("power state"),
             Self::PasswordLogin => f.write_str("password log-in"),
             Self::TimeZone => f.write_str("time zone"),
             Self::PackageUpdate => f.write_str("package update"),
@@ -161,7 +174,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_key_has_the_text_that_the_first_release_stored() {
+    fn every_key_has_the_text_that_it_was_first_stored_with() {
         let path = Path::new("/srv/a");
         let device = DiskAddress::Path("/dev/data".into());
         let numbered = Volume { disk: device.clone(), partition: Partition::Number(2) };
@@ -202,6 +215,12 @@ mod tests {
             (OnceKey::Reboot, "reboot"),
             (OnceKey::Node, "node"),
             (OnceKey::Platform("its own"), "its own"),
+            (OnceKey::SwapFile, "swap file"),
+            (OnceKey::GivenHostKeys, "given SSH host keys"),
+            (OnceKey::Password("alice"), "password of alice"),
+            (OnceKey::LocalePackage, "locales package"),
+            (OnceKey::Locale, "locale"),
+            (OnceKey::PowerState, "power state"),
         ];
         for (key, text) in stored {
             assert_eq!(key.entry("vm-1"), format!("boot vm-1 {text}"));

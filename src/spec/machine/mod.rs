@@ -1,17 +1,24 @@
 //! What first-boot provisioning makes of a machine, with no Kubernetes in it.
 
+mod apt;
+mod ending;
+mod login;
 mod storage;
+pub mod variables;
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::apt::{Apt, AptKey, AptList, KeyId, KeyName, SystemSources};
+pub use self::ending::{Ending, PowerMode, PowerState};
+pub use self::login::{HostKey, NewPassword, Password};
 pub use self::storage::{
     Filesystem, Growth, Layout, MountLine, Partition, SWAP, Scratch, ScratchMount, ScratchPartition, SwapFile,
     SwapSize, Table, Volume,
 };
 use super::{FileSpec, Pairs};
-use crate::secret::{Secret, Url};
+use crate::secret::{Redactor, Secret, Url};
 use crate::x509::Certificate;
 
 /// What the platform says of this VM.
@@ -47,13 +54,23 @@ pub enum Stage {
 pub struct Machine {
     pub hostname: Option<String>,
     pub keeps_hostname: bool,
+    pub hosts_file: Option<HostsFile>,
+    pub locale: Option<Locale>,
     pub files: Vec<MachineFile>,
     pub groups: Vec<(String, Vec<String>)>,
     pub users: Vec<User>,
     /// `users` leaves the default user out.
     pub omits_default_user: bool,
+    /// `users` is a map from names, which the first release refused.
+    pub lists_users_as_map: bool,
     pub default_user_keys: Vec<String>,
     pub allows_passwords: Option<bool>,
+    pub passwords: Vec<NewPassword>,
+    pub host_keys: Vec<HostKey>,
+    /// The image's host keys stay.
+    pub keeps_host_keys: bool,
+    /// Some disks may be named by an alias, which the first release refused.
+    pub has_device_aliases: bool,
     pub layouts: Vec<Layout>,
     pub filesystems: Vec<Filesystem>,
     pub mounts: Vec<MountLine>,
@@ -64,7 +81,7 @@ pub struct Machine {
     pub removes_default_cas: bool,
     pub timezone: Option<String>,
     pub ntp: Option<Ntp>,
-    pub apt_files: Vec<FileSpec>,
+    pub apt: Apt,
     pub packages: Vec<String>,
     pub updates_packages: bool,
     pub upgrades_packages: bool,
@@ -72,6 +89,49 @@ pub struct Machine {
     pub scripts: Vec<Script>,
     /// The text of a nodeboot config.
     pub node: Option<Secret>,
+    pub ending: Ending,
+}
+
+impl Machine {
+    /// Whether the lists of packages are fetched anew: if it asks for that, or for sources that scripts may count on.
+    pub fn refreshes_packages(&self) -> bool {
+        self.updates_packages || !self.apt.keys.is_empty() || self.apt.system_sources.is_some()
+    }
+
+    /// A redactor that knows its passwords and host keys.
+    pub fn secrets(&self) -> Redactor {
+        let of_users = self.users.iter().filter_map(|user| user.password.as_ref());
+        let passwords = of_users.chain(self.passwords.iter().filter_map(|change| change.password.as_ref()));
+        let mut secrets = Redactor::default();
+        for secret in passwords.map(|password| &password.text).chain(self.host_keys.iter().map(|key| &key.private)) {
+            secrets.learn(secret.expose());
+        }
+        secrets
+    }
+}
+
+/// How `/etc/hosts` gets this machine's names. A name that is not given is the platform's.
+#[derive(Clone)]
+pub struct HostsFile {
+    /// The whole file is written, and not only this machine's line.
+    pub is_whole: bool,
+    pub hostname: Option<String>,
+    pub fqdn: Option<String>,
+}
+
+/// The system's locale.
+#[derive(Clone)]
+pub struct Locale {
+    pub name: String,
+    /// The file that sets `LANG`.
+    pub file: PathBuf,
+}
+
+impl Locale {
+    /// Whether the C library has it without `locale-gen`.
+    pub fn is_built_in(&self) -> bool {
+        ["c", "c.utf-8", "c.utf8", "posix"].contains(&self.name.to_lowercase().as_str())
+    }
 }
 
 /// An entry of `write_files`.
@@ -104,14 +164,6 @@ pub struct User {
     pub is_locked: bool,
     pub sudo: Vec<String>,
     pub keys: Vec<String>,
-}
-
-/// A user's password, in the clear or hashed.
-#[derive(Clone)]
-pub struct Password {
-    pub text: Secret,
-    pub is_hashed: bool,
-    pub is_for_new_user_only: bool,
 }
 
 /// The time daemon and its sources.

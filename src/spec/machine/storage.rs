@@ -78,6 +78,8 @@ pub struct Scratch {
     pub table: Option<Table>,
     /// Partition 1 comes first. The others are there only with a table.
     pub partitions: Vec<ScratchPartition>,
+    /// A mount names it by a label or an alias, which the first release did not follow.
+    pub is_named_indirectly: bool,
 }
 
 /// What one partition of the resource disk holds.
@@ -120,7 +122,11 @@ impl Scratch {
 impl Default for Scratch {
     fn default() -> Self {
         let mount = Some(ScratchMount { path: Self::MOUNT_POINT.into(), options: None });
-        Self { table: None, partitions: vec![ScratchPartition { mount, ..ScratchPartition::new(1) }] }
+        Self {
+            table: None,
+            partitions: vec![ScratchPartition { mount, ..ScratchPartition::new(1) }],
+            is_named_indirectly: false,
+        }
     }
 }
 

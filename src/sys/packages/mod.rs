@@ -1,6 +1,7 @@
 //! Package managers. A new one is a file that implements [`PackageManager`], and a line in [`detect`].
 
 pub mod apt;
+pub mod keyring;
 pub mod manager;
 
 use std::sync::Arc;

@@ -61,8 +61,8 @@ impl Snapshot {
         for step in &plan.steps {
             match step.resource.render(root).unwrap() {
                 Rendered::Nothing => {}
-                Rendered::LeftOut => {
-                    files.insert(step.resource.path().unwrap().to_owned(), "(known only on the node)\n".to_owned());
+                Rendered::LeftOut(path) => {
+                    files.insert(path, "(known only on the node)\n".to_owned());
                 }
                 Rendered::Written { path, mode, owner } => {
                     let content = std::fs::read(root.join(&path)).unwrap();

@@ -4,6 +4,7 @@ mod azure;
 mod cloud_init;
 mod cluster_api;
 mod formats;
+mod keys;
 mod provisioning;
 mod rewritten;
 mod stand_in;

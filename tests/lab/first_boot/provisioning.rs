@@ -19,7 +19,7 @@ pub fn boot(node: &Node, platform: &Platform) -> Output {
     node.run(&format!("nodeboot boot --deadline {}s {}", TIMEOUT.as_secs(), platform.flags()))
 }
 
-fn seed(node: &Node, id: &str, user_data: impl AsRef<[u8]>) {
+pub fn seed(node: &Node, id: &str, user_data: impl AsRef<[u8]>) {
     node.write("/var/lib/cloud/seed/nocloud/meta-data", 0o644, format!("instance-id: {id}\nlocal-hostname: {id}\n"));
     node.write("/var/lib/cloud/seed/nocloud/user-data", 0o600, user_data);
 }

@@ -24,7 +24,7 @@ const AZURES_FILES: [&str; 2] = ["dataloss_warning_readme.txt", "system volume i
 /// Adds the step that prepares the disk. It runs at every boot, for the VM may have moved since the last.
 pub fn add(plan: &mut BootBuilder<'_>, scratch: &Scratch) {
     let name = StepName::task("resource-disk", "resource disk");
-    let Scratch { table, partitions } = scratch.clone();
+    let Scratch { table, partitions, .. } = scratch.clone();
     if let Some(table) = table {
         let instance_id = plan.instance_id().into();
         plan.every_boot(Phase::Disks, name, PartitionedDisk { table, partitions, instance_id });

@@ -6,13 +6,16 @@ use crate::input::cloud_config::PLACE;
 use crate::input::cloud_config::values::fields;
 use crate::spec::{Problems, suggestion};
 
-const HONOURED: &str = "apt apt_reboot_if_required apt_update apt_upgrade bootcmd ca_certs device_aliases disk_setup \
-    fqdn fs_setup groups growpart hostname mount_default_fields mounts ntp package_reboot_if_required package_update \
-    package_upgrade packages prefer_fqdn_over_hostname preserve_hostname resize_rootfs runcmd ssh_authorized_keys \
-    ssh_pwauth swap timezone users write_files";
+const HONOURED: &str = "apt apt_reboot_if_required apt_update apt_upgrade bootcmd ca_certs chpasswd device_aliases \
+    disk_setup final_message fqdn fs_setup groups growpart hostname locale locale_configfile manage_etc_hosts \
+    mount_default_fields mounts ntp package_reboot_if_required package_update package_upgrade packages password \
+    power_state prefer_fqdn_over_hostname preserve_hostname resize_rootfs runcmd ssh_authorized_keys ssh_deletekeys \
+    ssh_keys ssh_pwauth swap timezone users write_files";
 
 /// Keys of cloud-init's, and what to tell somebody who uses one.
-const LEFT_OUT: [(&str, &str); 11] = [
+const LEFT_OUT: [(&str, &str); 13] = [
+    ("ssh_genkeytypes", "it makes a host key of every type that sshd uses"),
+    ("allow_public_ssh_keys create_hostname_file", "it always sets up the platform's keys and /etc/hostname"),
     ("ansible chef mcollective puppet salt_minion", "it sets up no configuration manager; use `packages` and `runcmd`"),
     (
         "apk_repos rh_subscription rpi spacewalk yum_repo_dir yum_repos zypper",

@@ -1,13 +1,17 @@
 //! What cloud-config asks of a first boot: every key that `nodeboot boot` acts on in cloud-init's place.
 
+mod apt;
 mod checks;
 mod device_names;
+mod ending;
 mod keys;
+mod login;
 mod mounts;
 mod scratch;
 mod software;
 mod space;
 mod storage;
+mod system;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -16,9 +20,9 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use self::checks::{is_plain_path, valid_name};
+use self::checks::is_plain_path;
 pub use self::keys::{MERGE_KEYS, acts_on};
-use super::values::{command_lines, is_true, parse, scalar};
+use super::values::{command_lines, parse};
 use super::{NOT_A_MAP, PLACE, write_files};
 use crate::spec::Problems;
 use crate::spec::machine::{Machine, MachineFile, Runs, Script, Stage};
@@ -44,11 +48,13 @@ pub fn read(parts: &[String], problems: &mut Problems) -> Machine {
 
     let mut boot = Machine {
         files: files(part_with_files, &document, problems),
-        hostname: hostname(&document, problems),
-        keeps_hostname: is_true(&document["preserve_hostname"]),
+        apt: apt::read(&document, problems),
+        ending: ending::read(&document, problems),
         ..Machine::default()
     };
+    system::read(&document, &mut boot, problems);
     users::read(&document, &mut boot, problems);
+    login::read(&document, &mut boot, problems);
     storage::read(&document, &mut boot, problems);
     mounts::read(&document, &mut boot, problems);
     space::read(&document, &mut boot, problems);
@@ -82,15 +88,4 @@ fn files(text: &str, document: &Value, problems: &mut Problems) -> Vec<MachineFi
         }
     }
     files
-}
-
-fn hostname(document: &Value, problems: &mut Problems) -> Option<String> {
-    let first_label = |name: String| name.split('.').next().unwrap_or("").to_owned();
-    let prefers_fqdn = is_true(&document["prefer_fqdn_over_hostname"]);
-    let chosen = match (scalar(&document["hostname"]), scalar(&document["fqdn"])) {
-        (hostname, fqdn) if prefers_fqdn => fqdn.or(hostname)?,
-        (Some(hostname), Some(_)) => hostname,
-        (hostname, fqdn) => first_label(hostname.or(fqdn)?),
-    };
-    problems.take("hostname", valid_name(chosen, ""))
 }

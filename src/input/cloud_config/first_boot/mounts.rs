@@ -8,6 +8,7 @@ use super::checks::is_plain_path;
 use super::device_names::{Named, resolve};
 use super::scratch;
 use crate::error::{Error, Result};
+use crate::input::cloud_config::devices::is_ephemeral;
 use crate::input::cloud_config::values::{list, scalar};
 use crate::spec::Problems;
 use crate::spec::machine::{Machine, MountLine, SWAP, ScratchMount};
@@ -40,6 +41,7 @@ fn mount(entry: &Value, document: &Value, place: &str, boot: &mut Machine, probl
     };
     let (source, volume) = match device {
         Named::Scratch(number) => {
+            boot.scratch.is_named_indirectly |= !is_ephemeral(&source);
             if let Some(partition) = scratch::partition(&mut boot.scratch, number.unwrap_or(1), place, problems) {
                 partition.mount = path.map(|path| ScratchMount { path, options });
                 if let Some(mount) = &mut partition.mount

@@ -18,6 +18,7 @@ const NO_DEVICE: &str = "its device must be a path in /dev, `ephemeral0`, or one
 /// Reads these keys into `boot`.
 pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
     for (alias, device) in fields(map(document, "device_aliases", problems)) {
+        boot.has_device_aliases = true;
         if !device.is_string() {
             problems.error(format!("device_aliases.{alias}"), "must be the name of a device");
         }

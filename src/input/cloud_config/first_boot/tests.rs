@@ -1,5 +1,5 @@
 use super::*;
-use crate::spec::machine::{Partition, ScratchPartition, SwapSize};
+use crate::spec::machine::{NewPassword, Partition, ScratchPartition, SwapSize};
 
 /// The first boot that a cloud-config asks for, and the places of its errors.
 fn parsed(text: &str) -> (Machine, Vec<String>) {
@@ -213,4 +213,62 @@ fn a_key_that_is_left_out_has_its_reason_and_a_typo_its_suggestion() {
         assert!(warning.contains(words), "{warning}");
     }
     assert_eq!(said.len(), 3);
+}
+
+#[test]
+fn a_password_is_clear_hashed_or_random_in_each_of_the_three_forms() {
+    let passwords = |text: &str| -> Vec<String> {
+        let line = |change: &NewPassword| {
+            let kind = change.password.as_ref().map_or("random", |given| if given.is_hashed { "hash" } else { "text" });
+            format!("{} {kind} {}", change.user.as_deref().unwrap_or("default"), change.expires)
+        };
+        parsed(text).0.passwords.iter().map(line).collect()
+    };
+    let users = "[{name: a, password: 'x:y', type: text}, {name: b, password: $6$s$h}, {name: c, type: RANDOM}]";
+    let expected = ["a text true", "b hash true", "c random true"];
+    assert_eq!(passwords(&format!("chpasswd: {{users: {users}}}")), expected);
+    assert_eq!(passwords("chpasswd:\n  list: |\n    a:x:y\n    b:$6$s$h\n    c:R\n"), expected);
+    assert_eq!(passwords("chpasswd: {list: ['a:old', 'a:$y$j$s$h']}"), ["a hash true"]);
+    assert_eq!(passwords("password: 1234\nchpasswd: {expire: false}"), ["default text false"]);
+}
+
+#[test]
+fn a_bad_password_or_host_key_is_refused_and_never_quoted() {
+    for text in [
+        "chpasswd: {list: [sesame]}",
+        "chpasswd: {list: [{root: sesame}]}",
+        "chpasswd: {list: ['open sesame:x']}",
+        "chpasswd: {users: [{name: a, password: sesame}]}",
+        r#"chpasswd: {users: [{name: a, password: "x\nroot:sesame", type: text}]}"#,
+        "chpasswd: sesame",
+        "ssh_keys: {rsa_private: sesame}",
+    ] {
+        let mut problems = Problems::default();
+        let boot = read(&[text.into()], &mut problems);
+        assert!(boot.passwords.is_empty() && boot.host_keys.is_empty() && problems.errors.len() == 1, "{text}");
+        assert!(!format!("{problems:?}").contains("sesame"), "{text}");
+    }
+}
+
+#[test]
+fn a_power_state_that_is_not_understood_does_nothing() {
+    for keys in ["delay: now", "mode: sleep", "mode: halt, delay: soon", "mode: halt, condition: []"] {
+        let (boot, errors) = parsed(&format!("power_state: {{{keys}}}"));
+        assert!(boot.ending.power.is_none() && errors == ["power_state"], "{keys}");
+    }
+    assert!(parsed("power_state: {mode: halt, condition: false}").0.ending.power.is_none());
+    assert_eq!(parsed("power_state: {mode: halt, delay: '+5'}").0.ending.power.unwrap().delay_minutes, 5);
+}
+
+#[test]
+fn the_names_in_the_hosts_file_are_chosen_as_cloud_init_chooses_them() {
+    for (text, expected) in [
+        ("hostname: a.x", [Some("a"), Some("a.x")]),
+        ("fqdn: b.x", [Some("b"), Some("b.x")]),
+        ("hostname: a\nfqdn: b.x", [Some("a"), Some("b.x")]),
+        ("hostname: a", [Some("a"), None]),
+    ] {
+        let hosts = parsed(&format!("manage_etc_hosts: localhost\n{text}")).0.hosts_file.unwrap();
+        assert_eq!([hosts.hostname.as_deref(), hosts.fqdn.as_deref()], expected, "{text}");
+    }
 }

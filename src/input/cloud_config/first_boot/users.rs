@@ -34,7 +34,9 @@ pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
 
     let listed = &document["users"];
     boot.omits_default_user = !listed.is_null();
-    for (index, entry) in entries(listed).iter().enumerate() {
+    boot.lists_users_as_map = listed.is_object() && listed["name"].is_null();
+    let entries = if boot.lists_users_as_map { entries_of_map(listed) } else { one_or_many(listed).into() };
+    for (index, entry) in entries.iter().enumerate() {
         let place = format!("users[{index}]");
         if !entry["snapuser"].is_null() {
             problems.warn(place, "is left out, for nodeboot does not act on `snapuser`");
@@ -60,11 +62,8 @@ pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
     }
 }
 
-/// The entries of `users`, which may also be a map from each name to its keys, or to whether it is wanted.
-fn entries(listed: &Value) -> Vec<Value> {
-    if !listed.is_object() || !listed["name"].is_null() {
-        return one_or_many(listed).into();
-    }
+/// The entries of a map from each name to its keys, or to whether it is wanted.
+fn entries_of_map(listed: &Value) -> Vec<Value> {
     let mut entries = Vec::new();
     for (name, keys) in fields(listed) {
         if keys.is_object() || is_true(keys) {
