@@ -24,6 +24,7 @@ pub fn main() -> std::process::ExitCode {
     // Modes that we do not set ourselves, and those of our children, must not hang on the caller's.
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let Cli { command, output, verbose } = Cli::parse();
+    let verbose = verbose || matches!(&command, Command::Join(join) if join.is_verbose());
     let printer = Printer { format: output, console: Console::install(verbose) };
     run(command, &printer).unwrap_or_else(|error| printer.error(error)).into()
 }

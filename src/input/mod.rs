@@ -12,6 +12,7 @@ pub mod decode;
 pub mod file;
 pub mod flags;
 pub mod kube_env;
+pub mod kubeadm;
 pub mod ovf;
 mod reader;
 mod sed;

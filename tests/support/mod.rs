@@ -9,6 +9,7 @@ pub mod deadline;
 pub mod http;
 pub mod input;
 pub mod kube_env;
+pub mod kubeadm;
 pub mod output;
 pub mod pki;
 pub mod random;

@@ -5,6 +5,7 @@
 mod init;
 mod input;
 pub mod joining;
+mod kubeadm_join;
 pub mod maintenance;
 
 use std::path::PathBuf;

@@ -69,7 +69,7 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, CommandError
             return Ok(printer.finish_run(&record));
         }
         Command::Join(join) => {
-            let (request, inputs, options) = join.split();
+            let (request, inputs, options) = join.split()?;
             let record = Box::pin(join::join(request, inputs, options, printer.live_progress())).await?;
             return Ok(printer.finish_run(&record));
         }

@@ -15,6 +15,7 @@ use crate::engine::options::RunOptions;
 use crate::engine::record::{Record, StepOutcome, StepRecord};
 use crate::error::{Error, Result};
 use crate::facts::{self, Facts};
+use crate::input::kubeadm;
 use crate::plans::first_boot::{self, Boot};
 use crate::resource::storage::device;
 use crate::retry::reporter::Reporter;
@@ -71,6 +72,9 @@ impl<'a> StageRun<'a> {
         self.record.instance_id.clone_from(&instance.id);
         let platform = self.record.platform.to_string();
         let read = user_data::read(&platform, &instance, &self.context, self.waiter, &mut problems).await;
+        if let Ok(user_data) = &read {
+            kubeadm::advise(&user_data.machine, &mut problems);
+        }
         self.outcome.errors.extend(problems.errors.iter().map(ToString::to_string));
         self.outcome.warnings.extend(problems.warnings.iter().map(ToString::to_string));
         let UserData { mut machine, is_whole } = match read {

@@ -12,6 +12,7 @@ use crate::command::session::{Session, require_root};
 use crate::command::{CommandError, saved};
 use crate::component::control_plane::client::{CLUSTER_INFO, NodeStatus, Server};
 use crate::component::discovery::cluster_info::{ClusterInfo, NEW_TOKEN, Proven};
+use crate::component::discovery::kubeadm::{self, AgentSettings, KubeadmConfigs};
 use crate::component::discovery::published::Published;
 use crate::component::discovery::token::Token;
 use crate::engine::Observer;
@@ -36,9 +37,16 @@ const ENABLE_DISCOVERY: &str = "Set `cluster.discovery: true` on every master, a
 pub struct Request {
     /// `HOST:PORT`, or a URL.
     pub server: String,
-    pub token: String,
+    /// The token that has signed `cluster-info`.
+    pub discovery_token: String,
+    /// The token with which the machine logs in, if it may be another.
+    pub login_token: Option<String>,
     /// The hashes of which the CA must have one.
     pub pins: Vec<String>,
+    /// The runtime that kubeadm was to use.
+    pub cri_socket: Option<String>,
+    /// kubeadm was to pass over some of its checks.
+    pub ignores_preflight_errors: bool,
 }
 
 /// Makes this machine an agent of that cluster. `inputs` has the settings that are laid over the cluster's.
@@ -48,10 +56,18 @@ pub async fn join(
     mut options: Options,
     observer: Arc<dyn Observer>,
 ) -> Result<Record, CommandError> {
-    let server = server_url(&request.server)?;
-    let token = Token::parse(&request.token)?;
-    let pins = request.pins.iter().map(|text| pin(text)).collect::<Result<Vec<_>>>()?;
+    let server = server_url(request.server.trim())?;
+    let discovery_token = Token::parse(&request.discovery_token)?;
+    let token = Token::parse(request.login_token.as_ref().unwrap_or(&request.discovery_token))?;
+    let pins = pins(&request.pins)?;
+    if request.cri_socket.is_some_and(|socket| !kubeadm::is_containerd(socket.trim())) {
+        let error = Error::input("--cri-socket can only be unix:///run/containerd/containerd.sock");
+        return Err(error.remedy("nodeboot sets up containerd itself. Leave the flag out.").into());
+    }
     require_root()?;
+    if request.ignores_preflight_errors {
+        observer.warned("--ignore-preflight-errors has no effect, for nodeboot makes its own checks and not kubeadm's");
+    }
     let mut session = Session::read_only(options.deadline, observer.clone())?;
     let own = inputs.settings_alone();
     let name = own.node_name(&inputs.hostname.clone().unwrap_or_else(facts::hostname));
@@ -59,14 +75,12 @@ pub async fn join(
     let root = session.root.clone();
 
     let learn = async |reporter: &Reporter| {
-        let (cluster, client) = discover(&server, &token, &pins, reporter).await?;
+        let (cluster, tls) = discover(&server, &discovery_token, &pins, reporter).await?;
+        let client = Server::new(&server, &HttpConfig { token: Some(token.whole()), ..tls })?;
         if !has_joined_as(&root, &name, &cluster)? {
             reporter.retry(PUBLICATION, || require_free_name(&client, &name)).await?;
         }
-        let not_yet =
-            || Error::input("the cluster publishes no settings for its agents").remedy(ENABLE_DISCOVERY).transient();
-        let published =
-            reporter.retry(PUBLICATION, || async { Published::ask(&client).await?.ok_or_else(not_yet) }).await?;
+        let published = reporter.retry(PUBLICATION, || settings_of(&client, &root, reporter)).await?;
         Ok((cluster, published))
     };
     let learned = session.run_with_deadline("discovery", learn).await;
@@ -87,6 +101,22 @@ pub async fn join(
     Box::pin(apply::apply(inputs, options, observer)).await
 }
 
+/// What nodeboot's masters publish, or else the same from kubeadm's ConfigMaps.
+async fn settings_of(client: &Server, root: &Root, reporter: &Reporter) -> Result<Published> {
+    if let Some(published) = Published::ask(client).await? {
+        return Ok(published);
+    }
+    let Some(configs) = KubeadmConfigs::ask(client).await? else {
+        let remedy = format!("{ENABLE_DISCOVERY} If kubeadm made the cluster, use a token with its usual groups.");
+        return Err(Error::input("the cluster publishes no settings for its agents").remedy(remedy).transient());
+    };
+    let AgentSettings { settings, warnings } = configs.for_agent(root);
+    for warning in warnings {
+        reporter.warn(warning);
+    }
+    Ok(Published { settings, cloud: None })
+}
+
 fn server_url(text: &str) -> Result<String> {
     let whole = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
     match whole.parse::<Url>() {
@@ -99,6 +129,13 @@ fn server_url(text: &str) -> Result<String> {
     }
 }
 
+fn pins(texts: &[String]) -> Result<Vec<String>> {
+    if texts.is_empty() {
+        return Err(Error::input("--discovery-token-ca-cert-hash is needed").remedy(NEW_TOKEN));
+    }
+    texts.iter().map(|text| pin(text)).collect()
+}
+
 fn pin(text: &str) -> Result<String> {
     let pin = text.trim().to_lowercase();
     if pin.strip_prefix("sha256:").is_some_and(|digits| hex::decode(digits).is_ok_and(|bytes| bytes.len() == 32)) {
@@ -107,8 +144,8 @@ fn pin(text: &str) -> Result<String> {
     Err(Error::input("--discovery-token-ca-cert-hash must be `sha256:` and 64 hexadecimal digits").remedy(NEW_TOKEN))
 }
 
-/// Learns the cluster's CA, and returns a client that trusts it and shows the token. No other server is sent the token.
-async fn discover(server: &str, token: &Token, pins: &[String], reporter: &Reporter) -> Result<(Proven, Server)> {
+/// Learns the cluster's CA, and returns the settings of a client that trusts it. The token is not sent.
+async fn discover(server: &str, token: &Token, pins: &[String], reporter: &Reporter) -> Result<(Proven, HttpConfig)> {
     let stranger = Server::unverified(server)?;
     let ask = || async {
         let reply = reporter
@@ -131,7 +168,7 @@ async fn discover(server: &str, token: &Token, pins: &[String], reporter: &Repor
     if again.text() != info.text() {
         return Err(Error::new(format!("{server} has given two different cluster-infos")));
     }
-    Ok((cluster, Server::new(server, &HttpConfig { token: Some(token.whole()), ..tls })?))
+    Ok((cluster, tls))
 }
 
 /// Whether this machine is that node of that cluster already, so that the command may be run again.
@@ -155,7 +192,7 @@ async fn require_free_name(client: &Server, name: &str) -> Result<()> {
             Err(Error::input("the cluster turns the token away: it has expired, or was deleted").remedy(NEW_TOKEN))
         }
         // The rights of a new cluster's tokens may come a moment after cluster-info.
-        StatusCode::FORBIDDEN => reply.object().map(drop).map_err(Error::transient),
+        StatusCode::FORBIDDEN => reply.object().map(drop).map_err(|error| error.remedy(NEW_TOKEN).transient()),
         _ => require_absent_agent(name, &reply.object()?),
     }
 }

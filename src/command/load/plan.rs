@@ -8,6 +8,7 @@ use crate::command::CommandError;
 use crate::component::change::leftovers::made::Earlier;
 use crate::engine::plan::Plan;
 use crate::facts::Facts;
+use crate::input::kubeadm;
 use crate::plans;
 use crate::secret::Redactor;
 use crate::spec::machine::Machine;
@@ -55,6 +56,7 @@ pub fn user_data(
     if inputs.has_settings() {
         problems.error("--config and --set", "are for a Kubernetes node; add --cse-env or --cse-command FILE");
     }
+    kubeadm::check(machine, &mut problems);
     if !problems.errors.is_empty() {
         return Err(CommandError::Problems(problems));
     }

@@ -67,7 +67,7 @@ impl ClusterInfo {
 }
 
 /// The advice for a token that is turned away.
-pub const NEW_TOKEN: &str = "Run `nodeboot token create --print-join-command` on a master.";
+pub const NEW_TOKEN: &str = "Run `nodeboot token create --print-join-command` on a master, or the same with `kubeadm` if that made the cluster.";
 
 /// Whether `signature` is a detached JSON web signature of `text`, by HS256 and with this token.
 fn is_signed(text: &str, signature: &str, token: &Token) -> bool {

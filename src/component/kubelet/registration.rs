@@ -8,6 +8,7 @@ use super::unit::KUBELET;
 use crate::component::control_plane::client::{Api, Server};
 use crate::component::control_plane::lease;
 use crate::component::control_plane::pods::{API_SERVER, PodProcess};
+use crate::component::network::cni::setup::Setup;
 use crate::component::pod::watch::age;
 use crate::component::proof::watchdog::Watchdog;
 use crate::engine::context::Context;
@@ -24,6 +25,9 @@ use crate::sys::systemd::monotonic;
 /// A kubelet renews its lease every ten seconds, so one of this age has been given up.
 pub(super) const STALE: Duration = Duration::from_secs(120);
 
+const INSTALL_ADDON: &str =
+    "If the cluster has no CNI add-on, install one. If it has, its pod on this node has yet to start.";
+
 /// A probe that passes once the API server knows this node on this boot.
 pub struct NodeRegistered {
     pub api: Api,
@@ -39,6 +43,8 @@ pub struct NodeRegistered {
     pub is_in_service: bool,
     /// The API server runs on another machine.
     pub is_agent: bool,
+    /// Where the cluster's network add-on is to put its config, if nodeboot has no part in the pod network.
+    pub addon_network: Option<Setup>,
     pub watchdog: Watchdog,
 }
 
@@ -85,10 +91,23 @@ impl NodeRegistered {
             return not_yet("has not been heard from: its kubelet does not renew its lease");
         }
         let must_be_ready = self.must_be_ready || self.was_ready.get() == Some(&true);
-        match status.not_ready {
-            Some(reason) if must_be_ready => not_yet(&format!("is not Ready: {reason}")),
-            _ => Ok(()),
+        let Some(reason) = status.not_ready else { return Ok(()) };
+        match (self.lacking_network(&cx.root), must_be_ready) {
+            (Some(lack), true) => {
+                not_yet(&format!("is not Ready: {lack}")).map_err(|error| error.remedy(INSTALL_ADDON))
+            }
+            (None, true) => not_yet(&format!("is not Ready: {reason}")),
+            (Some(lack), false) => {
+                cx.reporter.warn(format!("is registered, but not Ready yet: {lack}. {INSTALL_ADDON}"));
+                Ok(())
+            }
+            (None, false) => Ok(()),
         }
+    }
+
+    fn lacking_network(&self, root: &Root) -> Option<String> {
+        let setup = self.addon_network.as_ref().filter(|setup| setup.files(root).is_empty())?;
+        Some(format!("no network add-on has put a config in {}", setup.directory.display()))
     }
 }
 

@@ -17,6 +17,7 @@ use crate::component::kubelet::health::KubeletHealthy;
 use crate::component::kubelet::registration::NodeRegistered;
 use crate::component::kubelet::serving::certificate::IsSigned;
 use crate::component::kubelet::test_pod::TestPod;
+use crate::component::network::cni::setup::Setup;
 use crate::component::runtime::client::RuntimeAccess;
 use crate::component::runtime::health::RuntimeAnswers;
 use crate::component::{etcd, runtime};
@@ -29,7 +30,7 @@ use crate::order::phase::Phase;
 use crate::resource::wait::Proof;
 use crate::spec::Capability;
 use crate::spec::node::{EtcdMember, Master, Node};
-use crate::spec::{WaitFor, paths};
+use crate::spec::{NetworkPlugin, WaitFor, paths};
 
 /// Adds the proofs of the local services, and then those of the pods and of the node's registration.
 ///
@@ -188,6 +189,7 @@ fn prove_registration(plan: &mut Builder<'_>, node: &Node, api: &Api, baseline: 
         was_ready: baseline.was_ready.clone(),
         is_in_service: !plan.facts.is_first_run(),
         is_agent: !node.is_master(),
+        addon_network: Setup::of(node).filter(|_| node.spec.network.plugin == NetworkPlugin::Other),
         watchdog: Watchdog::kubelet(),
     };
     let condition = if must_be_ready { "it is Ready" } else { "it is registered with this boot's id" };

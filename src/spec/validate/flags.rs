@@ -41,13 +41,15 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
     check_admission(spec, version, problems);
 }
 
-fn gate_names(flags: &Pairs) -> Vec<&str> {
+/// The names in `--feature-gates`.
+pub fn gate_names(flags: &Pairs) -> Vec<&str> {
     let Some(gates) = flags.value("feature-gates") else { return Vec::new() };
     let gates = gates.split(',').filter(|gate| !gate.is_empty());
     gates.map(|gate| gate.split_once('=').map_or(gate, |(name, _)| name).trim()).collect()
 }
 
-fn check_flags(program: &str, place: &str, flags: &Pairs, version: &Version, problems: &mut Problems) {
+/// Reports the flags, and the values, that this version's program refuses.
+pub fn check_flags(program: &str, place: &str, flags: &Pairs, version: &Version, problems: &mut Problems) {
     for flag in flags.keys() {
         if let Some(minor) = removed_in(program, flag)
             && version.minor >= minor
@@ -64,7 +66,8 @@ fn check_flags(program: &str, place: &str, flags: &Pairs, version: &Version, pro
     }
 }
 
-fn check_gate(place: &str, name: &str, version: &Version, problems: &mut Problems) {
+/// Reports a feature gate that this version no longer has.
+pub fn check_gate(place: &str, name: &str, version: &Version, problems: &mut Problems) {
     if let Some(minor) = removed_in("feature-gates", name)
         && version.minor >= minor
     {

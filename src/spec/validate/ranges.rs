@@ -32,11 +32,19 @@ impl Ranges {
         let from_flag = |(pod, flag): (&str, &str)| Cidrs::try_from(manifest::flags(spec, pod).remove(flag)?).ok();
         let mut ranges = Self { pods: from_flag(POD_RANGE_FLAG), services: from_flag(SERVICE_RANGE_FLAG) };
         if spec.is_built_in() {
-            ranges.pods.get_or_insert(spec.network.pods());
+            // An add-on that has no range from the cluster gives out addresses of its own.
+            if spec.network.pod_cidr.is_some() || !is_addons_agent(spec) {
+                ranges.pods.get_or_insert(spec.network.pods());
+            }
             ranges.services.get_or_insert(spec.network.services());
         }
         ranges
     }
+}
+
+/// Whether this is an agent that does nothing with the pods' range, for the cluster's add-on connects its pods.
+fn is_addons_agent(spec: &Spec) -> bool {
+    spec.is_built_in() && !spec.is_master() && spec.network.plugin == NetworkPlugin::Other
 }
 
 /// What messages call each value: a setting, or a flag of the input's own manifests.
@@ -86,7 +94,12 @@ pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     if let Some(range) = &bridge {
         claims.push(Claim { place: "Docker's bridge", range, may_hold_nodes: false, may_lie_in: None });
     }
-    check_claims(&claims, &node_addresses(spec, facts), problems);
+    let mut clashes = Problems::default();
+    check_claims(&claims, &node_addresses(spec, facts), &mut clashes);
+    for clash in clashes.errors {
+        // Its cluster runs with these ranges, and some add-ons mean pods to share the nodes' subnet.
+        problems.report(!is_addons_agent(spec), clash.place, clash.message);
+    }
 
     if let Some(pods) = &pods
         && spec.is_master()

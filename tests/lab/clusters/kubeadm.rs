@@ -1,6 +1,10 @@
-//! The lab's kubeadm clusters, on which other tests rely.
+//! The real kubeadm: the lab's clusters of it, and its verdicts on configs.
 
-use crate::harness::{KubeadmCluster, KubeadmConfig, Lab};
+use crate::harness::{Image, KubeadmCluster, KubeadmConfig, Lab, set_up};
+use crate::support::kubeadm;
+
+/// A version from before v1beta4, which some of the cases name.
+const OLDER: &str = "1.30.3";
 
 #[test]
 #[ignore = "slow"]
@@ -29,4 +33,18 @@ fn scenario_kubeadm_makes_a_master_with_an_external_ca() {
     let lab = Lab::new();
     let cluster = KubeadmCluster::init_with_external_ca(&lab, &KubeadmConfig::for_init());
     cluster.master().sh("kubeadm certs check-expiration | grep -E '^apiserver .* yes *$'");
+}
+
+#[test]
+fn kubeadm_gives_the_verdicts_that_the_unit_tests_of_validate_rest_on() {
+    let lab = Lab::new();
+    let node = lab.boot_blank(Image::Stock, "judge", "10.240.0.20");
+    set_up(&["kubernetes", OLDER]);
+    for case in kubeadm::cases() {
+        node.write("/run/case.yaml", 0o600, &case.text);
+        let part = if case.text.contains(OLDER) { format!("upstream-{OLDER}") } else { "upstream".into() };
+        let run = node.run(&format!("/srv/lab/{part}/bin/kubeadm config validate --config /run/case.yaml"));
+        assert!(matches!(run.code, Some(0..=3)), "{run}");
+        assert_eq!(run.code != Some(0), case.kubeadm_refuses, "{run}\n{}", case.text);
+    }
 }

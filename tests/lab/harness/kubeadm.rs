@@ -79,8 +79,8 @@ impl KubeadmCluster {
     fn init_after(lab: &Lab, config: &KubeadmConfig, script: &str) -> Self {
         let master = lab.boot_with_kubeadm("lab-master-0", "10.240.255.5");
         master.write(INIT_FILE, 0o600, config.text());
-        master.sh(&format!("{script}\nkubeadm init --config {INIT_FILE}"));
-        master.suit_corefile_to_the_lab();
+        master.sh(script);
+        master.kubeadm_init(config);
         let cluster = Self { masters: vec![master], workers: Vec::new() };
         cluster.connect_pods();
         cluster
@@ -145,6 +145,21 @@ impl Node {
     /// The hash by which a joining node pins the CA in this file.
     pub fn ca_hash(&self, certificate: &str) -> String {
         self.sh(&format!("exec <{certificate}; {CA_HASH}"))
+    }
+
+    /// Makes this the first master of a cluster that has no pod network yet.
+    pub fn kubeadm_init(&self, config: &KubeadmConfig) {
+        self.write(INIT_FILE, 0o600, config.text());
+        self.sh(&format!("kubeadm init --config {INIT_FILE}"));
+        self.suit_corefile_to_the_lab();
+    }
+
+    /// On the registry: gives the pause image the tag under which a kubeadm cluster's repository has it.
+    pub fn tag_pause_as_kubeadm_does(&self) {
+        self.sh(
+            r#"kubeadm=/srv/lab/upstream/bin/kubeadm; cd /var/lib/registry/storage/docker/registry/v2/repositories/pause/_manifests/tags
+            cp -a v1 $($kubeadm config images list --kubernetes-version $($kubeadm version -o short) | sed -n 's/.*pause://p')"#,
+        );
     }
 
     fn kubeadm_join(&self, config: &KubeadmConfig) {

@@ -284,7 +284,8 @@ pub fn optional_part(name: &str) -> String {
     part(name)
 }
 
-fn set_up(arguments: &[&str]) {
+/// Runs `tests/lab/setup`.
+pub fn set_up(arguments: &[&str]) {
     assert!(Command::new(script("setup")).args(arguments).status().unwrap().success(), "tests/lab/setup failed");
 }
 

@@ -41,6 +41,11 @@ impl Node {
         self.write(COMMAND, 0o600, format!("nodeboot apply --config {path} \"$@\"\n"));
     }
 
+    /// Has `apply` take the config that the node has saved.
+    pub fn use_saved_config(&self) {
+        self.write(COMMAND, 0o600, "nodeboot apply \"$@\"\n");
+    }
+
     pub fn receive_text(&self, command_line: &str, custom_data: &str) {
         self.write(COMMAND, 0o600, format!("{command_line} \"$@\"\n"));
         self.write("/var/lib/waagent/CustomData", 0o600, base64(custom_data));

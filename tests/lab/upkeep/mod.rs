@@ -2,6 +2,7 @@
 
 mod growth;
 mod joining;
+mod kubeadm_join;
 mod masters;
 mod seeded;
 mod timers;
