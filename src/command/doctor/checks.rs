@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::report::Report;
-use crate::compat::kubeadm;
 use super::{boot_scripts, own_state};
+use crate::compat::kubeadm;
 use crate::component::check::{Check, CheckContext, NotRun};
 use crate::component::network::{cni, firewall, ports};
 use crate::component::proof::probe;

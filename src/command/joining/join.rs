@@ -65,6 +65,7 @@ pub async fn join(
         return Err(error.remedy("nodeboot sets up containerd itself. Leave the flag out.").into());
     }
     require_root()?;
+    load::kubeadm::refuse(&Root::system())?;
     if request.ignores_preflight_errors {
         observer.warned("--ignore-preflight-errors has no effect, for nodeboot makes its own checks and not kubeadm's");
     }

@@ -174,6 +174,7 @@ fn advise(rescue: &Rescue, finding: &mut Finding, follows: bool) {
 mod tests {
     use super::*;
     use crate::component::check::fixture::TestNode;
+    use crate::spec::paths;
 
     #[test]
     fn advice_never_sends_the_operator_to_repair_the_rescuer() {

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::effective::{EffectiveUnit, Setting};
 use super::last_start::LastStart;
 use super::rules::{Effect, effect};
+use crate::component::check::NotRun;
 use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, Needs, Outcome, SetAside, Treatment, ask};
 use crate::component::etcd::unit::ETCD;
 use crate::component::kubelet::unit::KUBELET;

@@ -3,6 +3,7 @@
 mod adopt;
 mod breakages;
 mod expiry;
+mod kubeadm;
 mod kubeadm_etcd;
 mod members;
 mod pool;

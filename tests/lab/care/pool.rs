@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
-use crate::harness::{Image, Lab, Node, apply_at_once};
+use crate::harness::{Image, KubeadmCluster, KubeadmConfig, Lab, Node, apply_at_once};
 use crate::support::cluster::{fixture, version};
 
 /// How long a cluster waits for another test. An idle one would take processor time from the rest of the suite.
@@ -21,6 +21,15 @@ pub enum Kind {
     AksEngineWithServices,
     /// `config init`, with its kube-proxy and CoreDNS.
     ConfigInit,
+    /// The real kubeadm, with stacked etcd. nodeboot has never run on its nodes.
+    Kubeadm,
+}
+
+impl Kind {
+    /// Such a cluster has no DNS, and no routes between the nodes' pods.
+    pub fn is_aks_engines(self) -> bool {
+        matches!(self, Self::AksEngine | Self::AksEngineWithServices)
+    }
 }
 
 /// A healthy master and agent, with the secret `kept`. Nothing else answers on their network.
@@ -60,14 +69,24 @@ impl LiveCluster {
     /// A new one, for a test that looks at the record of its first run.
     pub fn boot(kind: Kind) -> Self {
         let lab = Lab::new();
-        let (master, agent) = if kind == Kind::ConfigInit {
-            let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
-            (cluster.master(Image::Baked, 0), cluster.agent(Image::Baked))
-        } else {
-            (lab.boot_with_disk(Image::Baked, &lab.master(0)), lab.boot(Image::Baked, &lab.agent()))
+        let (master, agent) = match kind {
+            Kind::Kubeadm => {
+                let mut cluster = KubeadmCluster::init(&lab, &KubeadmConfig::for_init());
+                cluster.add_worker(&lab);
+                (cluster.masters.remove(0), cluster.workers.remove(0))
+            }
+            Kind::ConfigInit => {
+                let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
+                (cluster.master(Image::Baked, 0), cluster.agent(Image::Baked))
+            }
+            Kind::AksEngine | Kind::AksEngineWithServices => {
+                (lab.boot_with_disk(Image::Baked, &lab.master(0)), lab.boot(Image::Baked, &lab.agent()))
+            }
         };
-        apply_at_once([&master, &agent], "--wait ready");
-        if kind != Kind::ConfigInit {
+        if kind != Kind::Kubeadm {
+            apply_at_once([&master, &agent], "--wait ready");
+        }
+        if kind.is_aks_engines() {
             master.runs_a_pod_on(&agent);
         }
         if kind == Kind::AksEngineWithServices {

@@ -125,7 +125,7 @@ fn scenario_two_masters_and_a_worker_run_a_pod_and_outlast_a_restart() {
     first.kubectl_eventually(&format!("label node {} kubernetes.azure.com/role=agent", worker.name));
     first.runs_a_pod_on(worker);
 
-    let [first, _, worker] = &mut nodes;
+    let [.., worker] = &mut nodes;
     worker.restart();
     boot(worker, &management.platform).exits(0);
     worker.sh(&format!("test ! -e {SENTINEL} -a ! -e /run/kubeadm"));

@@ -110,7 +110,7 @@ mod tests {
             ("'kubeadm' 'join' 'h:6443' '--token' 'abcdef.0123456789abcdef'", "kubeadm join ... --token ..."),
             ("echo hunter | chpasswd", "echo ... | chpasswd"),
             ("mysql -phunter2 -p hunter", "mysql ... -p ..."),
-            ("PASSWORD='open sesame' login", "..."),
+            ("PASSWORD='open sesame' login", "... login"),
             ("curl -u admin:hunter2 https://host/?sig=1", "curl -u ..."),
             ("cat <<END\nhunter2\nEND", "cat ..."),
             ("exit 3", "exit 3"),

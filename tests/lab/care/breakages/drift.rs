@@ -9,17 +9,17 @@ pub const ETCD_IS_DOWN: &str = "cd /etc/kubernetes/certs; ! curl -fsSk -m 10 --c
 pub const API_IS_DOWN: &str = "! kubectl --request-timeout 10s get namespaces";
 
 rows! {
-    stopped_kubelet: agent().of_aks_engine()
+    stopped_kubelet + on_kubeadm: agent().of_aks_engine()
         .by("systemctl stop kubelet")
         .shown_by(KUBELET_IS_DOWN)
         .found_as("kubelet.service", "is stopped").is_repaired();
     #[ignore = "slow"]
-    disabled_kubelet: agent().of_aks_engine()
+    disabled_kubelet + on_kubeadm: agent().of_aks_engine()
         .by("systemctl disable kubelet")
         .and_a_reboot().shown_by("systemctl is-active multi-user.target; ! systemctl is-active kubelet")
         .found_as("units", "kubelet.service will not start at boot").is_repaired();
     #[ignore = "slow"]
-    frozen_kubelet: agent().of_aks_engine()
+    frozen_kubelet + on_kubeadm: agent().of_aks_engine()
         .by("pkill -STOP -x kubelet")
         .shown_by(KUBELET_IS_DOWN)
         .found_as("kubelet.service", "does not answer").is_repaired();
@@ -78,12 +78,12 @@ rows! {
         .shown_by(RUNTIME_IS_DOWN)
         .found_as("/etc/containerd/config.toml", "differs").is_repaired();
     #[ignore = "slow"]
-    masked_containerd: agent().of_aks_engine()
+    masked_containerd + on_kubeadm: agent().of_aks_engine()
         .by("systemctl mask --now containerd")
         .shown_by(RUNTIME_IS_DOWN)
         .found_as("containerd.service", "is masked").is_repaired();
     #[ignore = "slow"]
-    frozen_containerd: agent().of_aks_engine()
+    frozen_containerd + on_kubeadm: agent().of_aks_engine()
         .by("pkill -STOP -x containerd")
         .shown_by(RUNTIME_IS_DOWN)
         .found_as("containerd.service", "does not answer").is_repaired();
@@ -93,7 +93,7 @@ rows! {
         .stops_pods_with("FailedCreatePodSandBox")
         .found_as("pause image", "is missing").is_repaired();
     #[ignore = "slow"]
-    forwarding_turned_off: agent().of_aks_engine()
+    forwarding_turned_off + on_kubeadm: agent().of_aks_engine()
         .by("sysctl -w net.ipv4.ip_forward=0")
         .shown_by("grep -x 0 /proc/sys/net/ipv4/conf/eth0/forwarding")
         .found_as("sysctls", "net.ipv4.ip_forward").is_repaired();
@@ -154,7 +154,7 @@ rows! {
         .shown_by(API_IS_DOWN)
         .found_as("front-proxy certificates", "damaged").is_repaired();
     #[ignore = "slow"]
-    frozen_api_server: master().of_aks_engine()
+    frozen_api_server + on_kubeadm: master().of_aks_engine()
         .by("pkill -STOP -x kube-apiserver")
         .shown_by(API_IS_DOWN)
         .found_as("API server", "does not answer").is_repaired();

@@ -3,11 +3,11 @@
 use super::row::{On, Row, agent, master};
 
 /// Run on the master, it succeeds if a web server in a pod on the agent does not answer.
-const POD_IS_CUT_OFF: &str = "! curl -sS -m 3 -o /dev/null $(kubectl get pod web -o jsonpath={.status.podIP}):8080";
+pub const POD_IS_CUT_OFF: &str = "! curl -sS -m 3 -o /dev/null $(kubectl get pod web -o jsonpath={.status.podIP}):8080";
 const LOGS_FAIL: &str = "! kubectl --request-timeout 10s logs web";
 
 /// Starts that pod.
-fn with_a_pod(row: Row) -> Row {
+pub fn with_a_pod(row: Row) -> Row {
     let pod = "kubectl get pod web || kubectl run web --image registry.lab.test:5000/busybox:v1 --command \
         --overrides '{\"spec\": {\"nodeName\": \"lab-agent-0\", \"automountServiceAccountToken\": false}}' \
         -- httpd -f -p 8080 -h /
@@ -33,26 +33,26 @@ rows! {
         .spoiling_the_cluster()
         .is_repaired();
     #[ignore = "slow"]
-    reject_ahead_of_our_rules: with_a_pod(agent())
-        .by("iptables -N site; iptables -A site -j REJECT; iptables -I FORWARD -o cbr0 -j site")
+    reject_ahead_of_our_rules + on_kubeadm: with_a_pod(agent())
+        .by("iptables -N site; iptables -A site -j REJECT; iptables -I FORWARD -o $BRIDGE -j site")
         .shown_on(On::Master, POD_IS_CUT_OFF)
         .found_as("firewall", "-A site -j REJECT --reject-with icmp-port-unreachable` drops the traffic to")
-        .afterwards(On::Agent, "iptables -D FORWARD -o cbr0 -j site; iptables -X site")
+        .afterwards(On::Agent, "iptables -D FORWARD -o $BRIDGE -j site; iptables -X site")
         .is_fixed_by_hand("iptables -D site -j REJECT", "iptables -D site -j REJECT");
     #[ignore = "slow"]
-    policy_in_the_other_form_of_iptables: with_a_pod(agent())
+    policy_in_the_other_form_of_iptables + on_kubeadm: with_a_pod(agent())
         .by("iptables-legacy -P FORWARD DROP")
         .shown_on(On::Master, POD_IS_CUT_OFF)
         .found_as("firewall", "`iptables-legacy -P FORWARD DROP`")
         .is_fixed_by_hand("iptables-legacy -P FORWARD ACCEPT", "iptables-legacy -P FORWARD ACCEPT");
     #[ignore = "slow"]
-    firewalled_kubelet: with_a_pod(agent())
+    firewalled_kubelet + on_kubeadm: with_a_pod(agent())
         .by("iptables -I INPUT -i eth0 -p tcp --dport 10250 -j REJECT --reject-with tcp-reset")
         .shown_on(On::Master, LOGS_FAIL)
         .found_as("firewall", "keeps other nodes from its kubelet, port 10250")
         .is_fixed_by_hand("iptables -D INPUT -i eth0 -p tcp -m tcp --dport 10250", "iptables -D INPUT 1");
     #[ignore = "slow"]
-    firewall_that_lets_in_only_ssh: master()
+    firewall_that_lets_in_only_ssh + on_kubeadm: master()
         .by("iptables -A INPUT -i lo -j ACCEPT; iptables -A INPUT -p tcp --dport 22 -j ACCEPT
             iptables -A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT; iptables -P INPUT DROP")
         .shown_on(On::Agent, "! kubectl --request-timeout 3s get --raw /healthz")

@@ -38,7 +38,17 @@ fn finds_no_fault_while_pods_start(cluster: &LiveCluster, pods: usize, look: fn(
 
 #[test]
 fn every_check_runs_and_none_minds_a_users_own_pod_or_drop_in() {
-    let cluster = LiveCluster::take_one_of(Kind::ConfigInit);
+    every_check_passes_on(Kind::ConfigInit);
+}
+
+#[test]
+#[ignore = "slow"]
+fn every_check_runs_on_kubeadm_too() {
+    every_check_passes_on(Kind::Kubeadm);
+}
+
+fn every_check_passes_on(kind: Kind) {
+    let cluster = LiveCluster::take_one_of(kind);
     let container = json!({"name": "mine", "image": "registry.lab.test:5000/busybox:v1"});
     let pod =
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "mine"}, "spec": {"containers": [container]}});

@@ -4,11 +4,11 @@ use super::drift::{API_IS_DOWN, ETCD_IS_DOWN, KUBELET_EXITS, KUBELET_IS_DOWN};
 use super::row::On::{Agent, Master};
 use super::row::{agent, master};
 
-const CANNOT_LOG_IN: &str = "! kubectl --request-timeout 10s get --raw /api";
+pub const CANNOT_LOG_IN: &str = "! kubectl --request-timeout 10s get --raw /api";
 const TOKEN: &str = "kubectl -n kube-system get secret --field-selector type=bootstrap.kubernetes.io/token -o name";
 
 /// A script that puts these settings in a drop-in, and restarts the unit on it.
-fn drop_in(directory: &str, unit: &str, settings: &str) -> String {
+pub fn drop_in(directory: &str, unit: &str, settings: &str) -> String {
     format!(
         "mkdir -p {directory}/{unit}.service.d; printf '[Service]\\n{settings}\\n' >{directory}/{unit}.service.d/50-theirs.conf
         systemctl daemon-reload; systemctl restart --no-block {unit}"
@@ -22,17 +22,17 @@ rows! {
         .shown_by("! openssl x509 -in /var/lib/kubelet/pki/kubelet-server-current.pem")
         .found_as("kubelet-server-current.pem", "holds no certificate")
         .is_repaired();
-    torn_checkpoint: agent()
+    torn_checkpoint + on_kubeadm: agent()
         .by(r#"systemctl stop kubelet; printf '"torn' >>/var/lib/kubelet/allocated_pods_state; systemctl start kubelet"#)
         .shown_by(KUBELET_EXITS)
         .found_as("allocated_pods_state", "is torn").is_repaired();
     #[ignore = "slow"]
-    checkpoint_with_a_wrong_checksum: agent()
+    checkpoint_with_a_wrong_checksum + on_kubeadm: agent()
         .by(r#"sed -i 's/"Checksum":[0-9]*/"Checksum":1/' /var/lib/kubelet/dra_manager_state; systemctl restart kubelet"#)
         .shown_by(KUBELET_EXITS)
         .found_as("dra_manager_state", "checksum").is_repaired();
     #[ignore = "slow"]
-    checkpoint_that_only_the_kubelet_can_judge: agent()
+    checkpoint_that_only_the_kubelet_can_judge + on_kubeadm: agent()
         .by(r#"systemctl stop kubelet
             echo '{"policyName":"none","defaultCpuSet":"","entries":{"a":{"b":"0"}},"checksum":1}' >/var/lib/kubelet/cpu_manager_state
             systemctl start kubelet"#)
@@ -44,13 +44,13 @@ rows! {
         .shown_by(KUBELET_EXITS)
         .found_as("kubelet-client-current.pem", "is torn").is_repaired();
     #[ignore = "slow"]
-    lost_link_to_the_certificate: agent()
+    lost_link_to_the_certificate + on_kubeadm: agent()
         .by("rm /var/lib/kubelet/pki/kubelet-client-current.pem")
         .shown_by(CANNOT_LOG_IN)
         .found_as("kubelet-client-current.pem", "is missing").is_repaired();
     #[ignore = "slow"]
     torn_kubeconfig: agent()
-        .by("truncate -s 300 /var/lib/kubelet/kubeconfig")
+        .by("truncate -s 300 $KUBELET_LOGIN")
         .shown_by("! kubectl config current-context")
         .found_as("/var/lib/kubelet/kubeconfig", "is torn").is_repaired();
     #[ignore = "slow"]
@@ -69,12 +69,12 @@ rows! {
         .shown_by(KUBELET_EXITS)
         .found_as("50-theirs.conf", "replaces the command").is_repaired();
     #[ignore = "slow"]
-    drop_in_whose_command_fails: agent()
+    drop_in_whose_command_fails + on_kubeadm: agent()
         .by(&drop_in("/run/systemd/system", "kubelet", "ExecStartPre=/bin/false"))
         .shown_by(KUBELET_EXITS)
         .found_as("50-theirs.conf", "ExecStartPre ends with status 1").is_repaired();
     #[ignore = "slow"]
-    drop_in_whose_condition_fails: agent()
+    drop_in_whose_condition_fails + on_kubeadm: agent()
         .by(&drop_in("/etc/systemd/system", "kubelet", "[Unit]\\nConditionPathExists=/gone"))
         .shown_by(KUBELET_IS_DOWN)
         .found_as("50-theirs.conf", "ConditionPathExists").is_repaired();
@@ -84,14 +84,14 @@ rows! {
         .shown_by(ETCD_IS_DOWN)
         .found_as("50-theirs.conf", "LimitNOFILE=6 is too little").is_repaired();
     #[ignore = "slow"]
-    copy_of_a_manifest: master()
+    copy_of_a_manifest + on_kubeadm: master()
         .by("cd /etc/kubernetes/manifests
             sed s/--allow-privileged=true/--no-such-flag=true/ kube-apiserver.yaml >kube-apiserver.yaml.bak
             systemctl restart kubelet")
         .shown_by(API_IS_DOWN)
         .found_as("kube-apiserver.yaml.bak", "kube-system/kube-apiserver").is_repaired();
     #[ignore = "slow"]
-    port_of_the_kubelet_is_taken: agent()
+    port_of_the_kubelet_is_taken + on_kubeadm: agent()
         .by("systemctl stop kubelet; mkdir -p /run/empty; systemd-run --unit web python3 -m http.server -d /run/empty 10250
             until ss -ltn | grep :10250; do sleep 0.1; done; systemctl start kubelet")
         .shown_by(KUBELET_EXITS)

@@ -3,8 +3,8 @@
 use super::drift::{API_IS_DOWN, ETCD_IS_DOWN};
 use super::row::{On, master};
 
-const SNAPSHOT: &str = "nodeboot etcd snapshot --out /root/snapshot.db";
-const RESTORE: &str = "nodeboot etcd restore /root/snapshot.db --yes; rm /root/snapshot.db";
+pub const SNAPSHOT: &str = "nodeboot etcd snapshot --out /root/snapshot.db";
+pub const RESTORE: &str = "nodeboot etcd restore /root/snapshot.db --yes; rm /root/snapshot.db";
 
 rows! {
     damaged_etcd_log: master().of_aks_engine()
@@ -35,14 +35,14 @@ rows! {
         .spoiling_the_cluster()
         .is_fixed_by_hand("nodeboot etcd restore", RESTORE);
     #[ignore = "slow"]
-    etcd_log_deleted_while_it_runs: master()
-        .by("rm /var/lib/etcddisk/member/wal/*.wal")
+    etcd_log_deleted_while_it_runs + on_kubeadm: master()
+        .by("rm $ETCD_DATA/member/wal/*.wal")
         .shown_by("ls -l /proc/$(pgrep -x etcd)/fd | grep 'wal (deleted)'")
-        .found_as("/var/lib/etcddisk", "has lost etcd's log")
+        .found_as("/var/lib/etcd", "has lost etcd's log")
         .spoiling_the_cluster()
         .is_fixed_by_hand("while etcd still runs", &format!("{SNAPSHOT}; {RESTORE}"));
     #[ignore = "slow"]
-    frozen_scheduler: master()
+    frozen_scheduler + on_kubeadm: master()
         .by("pkill -STOP -x kube-scheduler")
         .shown_by("! curl -fsSk -m 5 https://127.0.0.1:10259/healthz")
         .found_as("kube-scheduler", "runs, but")

@@ -5,14 +5,15 @@ use super::row::{On, Row, agent, master};
 const OWN_CONFIG: &str = "/etc/cni/net.d/10-containerd-net.conflist";
 const OTHER_NETWORK: &str = r#"echo '{"name": "other", "cniVersion": "0.3.1", "type": "bridge", "bridge": "cni0",
     "isGateway": true, "ipam": {"type": "host-local", "subnet": "10.88.0.0/16"}}' >/etc/cni/net.d/05-other.conf"#;
+const POD_RANGE: &str = "$(jq -r '.plugins[0].ipam | .subnet // .ranges[0][0].subnet' $CNI_CONFIG)";
 /// Starts the pod `old` on the agent, which serves a page.
 const START_POD: &str = r#"kubectl run old --image registry.lab.test:5000/busybox:v1 \
     --overrides '{"spec": {"nodeName": "lab-agent-0"}}' -- sh -c 'echo hello >/tmp/index.html; httpd -f -p 8080 -h /tmp'
     kubectl wait --for condition=Ready --timeout 300s pod/old"#;
 const GET_PAGE: &str = r#"curl -fsS -m 5 "$(kubectl get pod old -o jsonpath={.status.podIP}):8080""#;
-const ASK_KUBELET: &str = "kubectl get --request-timeout 10s --raw /api/v1/nodes/lab-agent-0/proxy/healthz";
+pub const ASK_KUBELET: &str = "kubectl get --request-timeout 10s --raw /api/v1/nodes/lab-agent-0/proxy/healthz";
 /// The default route comes to leave by a card that no other node reaches, and the host's name leads nowhere.
-const NAT_CARD: &str = "ip link add nat0 type veth peer name nat0-far; ip address add 192.168.121.15/24 dev nat0
+pub const NAT_CARD: &str = "ip link add nat0 type veth peer name nat0-far; ip address add 192.168.121.15/24 dev nat0
     ip link set nat0 up; ip link set nat0-far up; ip route replace default via 192.168.121.2 dev nat0
     grep -vi lab-agent-0 /etc/hosts >/run/hosts; cat /run/hosts >/etc/hosts";
 
@@ -31,14 +32,14 @@ fn cutting_a_pod_off(damage: &str, restarts: u32) -> Row {
 
 rows! {
     #[ignore = "slow"]
-    emptied_service_rules: agent()
+    emptied_service_rules + on_kubeadm: agent()
         .given(On::Agent, "until (($(ps -o etimes= -C kube-proxy) > 20)); do sleep 1; done")
         .by("iptables -t nat -F KUBE-SERVICES")
-        .shown_by("! curl -sk -m 5 https://10.0.0.1/healthz")
+        .shown_by("! curl -sk -m 5 https://$API_SERVICE/healthz")
         .found_as("kube-proxy", "has no rules")
         .is_repaired();
     #[ignore = "slow"]
-    torn_plugin_of_the_image: agent()
+    torn_plugin_of_the_image + on_kubeadm: agent()
         .by("cp /opt/cni/bin/host-local /root/; truncate -s 100000 /opt/cni/bin/host-local")
         .stops_pods_with("failed to setup network")
         .found_as("/opt/cni/bin/host-local", "is cut short")
@@ -76,17 +77,17 @@ rows! {
         .found_as("pods", "no longer has: default/old")
         .is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    leaked_leases: with_a_pod(agent(), 0)
+    leaked_leases + on_kubeadm: with_a_pod(agent(), 0)
         .given(On::Master, START_POD)
-        .by(&format!(r#"net=$(jq -r .plugins[0].ipam.ranges[0][0].subnet {OWN_CONFIG}); cd /var/lib/cni/networks/kubenet
+        .by(&format!(r#"net={POD_RANGE}; cd $LEASES
             for i in {{2..254}}; do [[ -e ${{net%.*}}.$i ]] || printf '%064x\r\neth0' $i >${{net%.*}}.$i; done"#))
         .stops_pods_with("no IP addresses available")
-        .found_as("/var/lib/cni/networks/kubenet", "leased to no sandbox, and 0 are free")
+        .found_as("/var/lib/cni/networks/", "leased to no sandbox, and 0 are free")
         .is_repaired();
     #[ignore = "slow"]
-    address_given_out_twice: agent()
+    address_given_out_twice + on_kubeadm: agent()
         .given(On::Master, START_POD)
-        .by("cd /var/lib/cni/networks/kubenet; lease=$(ls -t 10.* | head -1); rm $lease
+        .by("cd $LEASES; lease=$(ls -t 10.* | head -1); rm $lease
             printf ${lease%.*}.$((${lease##*.} - 1)) >last_reserved_ip.0")
         .by_on(On::Master, &START_POD.replace("old", "twin"))
         .shown_on(On::Master, "kubectl get pod old twin -o json | jq -e '[.items[].status.podIP] | .[0] == .[1]'")
@@ -102,20 +103,20 @@ rows! {
         .found_as("pod range", "but the cluster has given this node")
         .is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    bridge_down: cutting_a_pod_off("ip link set cbr0 down", 0)
-        .found_as("bridge cbr0", "is down")
+    bridge_down + on_kubeadm: cutting_a_pod_off("ip link set $BRIDGE down", 0)
+        .found_as("bridge ", "is down")
         .is_repaired();
     #[ignore = "slow"]
-    bridge_with_another_address: cutting_a_pod_off("ip address flush dev cbr0; ip address add 10.88.0.1/16 dev cbr0", 0)
-        .found_as("bridge cbr0", "has the address 10.88.0.1/16")
+    bridge_with_another_address + on_kubeadm: cutting_a_pod_off("ip address flush dev $BRIDGE; ip address add 10.88.0.1/16 dev $BRIDGE", 0)
+        .found_as("bridge ", "has the address 10.88.0.1/16")
         .is_repaired();
     #[ignore = "slow"]
-    bridge_deleted: cutting_a_pod_off("ip link delete cbr0", 1)
+    bridge_deleted + on_kubeadm: cutting_a_pod_off("ip link delete $BRIDGE", 1)
         .found_as("pods", "not connected to the bridge")
         .is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    other_bridge_over_the_pod_range: cutting_a_pod_off(
-        &format!("net=$(jq -r .plugins[0].ipam.ranges[0][0].subnet {OWN_CONFIG})
+    other_bridge_over_the_pod_range + on_kubeadm: cutting_a_pod_off(
+        &format!("net={POD_RANGE}
             ip link add vpn0 up type bridge; ip address add ${{net%.*}}.126/25 dev vpn0"),
         0,
     )
@@ -174,7 +175,7 @@ rows! {
         .found_as("add-on kube-proxy", "serviceaccount/kube-proxy")
         .is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    dns_scaled_to_nothing: master()
+    dns_scaled_to_nothing + on_kubeadm: master()
         .by("kubectl -n kube-system scale deployment coredns --replicas 0")
         .shown_by("! pgrep -x coredns")
         .found_as("cluster DNS", "has no ready pod")

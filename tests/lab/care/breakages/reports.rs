@@ -21,14 +21,14 @@ END";
 rows! {
     // kubernetes/kubernetes#103110
     #[ignore = "slow"]
-    missing_resolv_conf: agent()
+    missing_resolv_conf + on_kubeadm: agent()
         .by("ln -sf ../run/systemd/resolve/stub-resolv.conf /etc/resolv.conf")
         .stops_pods_with("open /etc/resolv.conf")
         .found_as("/etc/resolv.conf", "is a link to")
         .is_fixed_by_hand("nameserver ADDRESS", "rm /etc/resolv.conf; echo nameserver 10.240.0.1 >/etc/resolv.conf");
     // projectcalico/cni-plugin#891
     #[ignore = "slow"]
-    opt_mounted_noexec: agent()
+    opt_mounted_noexec + on_kubeadm: agent()
         .by("mount --bind /opt /opt; mount -o remount,bind,noexec /opt")
         .stops_pods_with("permission denied")
         .found_as("/opt/cni/bin", "noexec")
@@ -36,7 +36,7 @@ rows! {
         .is_fixed_by_hand("mount -o remount,exec", "mount -o remount,bind,exec /opt");
     // k3s-io/k3s#4327
     #[ignore = "slow"]
-    full_run: agent()
+    full_run + on_kubeadm: agent()
         .by("mount -o remount,size=32m /run; cat /dev/zero >/run/containerd/log.json || true")
         .stops_pods_with("no space left")
         .found_as("/run", "0 MiB free")
@@ -44,7 +44,7 @@ rows! {
         .is_fixed_by_hand("du -m -x /run", "rm /run/containerd/log.json");
     // kubernetes/kubernetes#99126. Without `bind`, a remount would reach the host's file system.
     #[ignore = "slow"]
-    read_only_kubelet_directory: agent()
+    read_only_kubelet_directory + on_kubeadm: agent()
         .by("mount --rbind /var/lib/kubelet /var/lib/kubelet; mount -o remount,bind,ro /var/lib/kubelet")
         .stops_pods_with("read-only file system")
         .found_as("/var/lib/kubelet", "is read-only")
@@ -52,23 +52,23 @@ rows! {
         .is_fixed_by_hand("mount -o remount,rw", "mount -o remount,bind,rw /var/lib/kubelet");
     // aws/amazon-vpc-cni-k8s#1360
     #[ignore = "slow"]
-    loopback_down: agent()
+    loopback_down + on_kubeadm: agent()
         .by("ip link set lo down")
         .shown_by("! curl -fsS -m 5 http://127.0.0.1:10248/healthz")
         .found_as("loopback interface", "is down")
         .is_repaired();
     // kubernetes/kubernetes#67183
     #[ignore = "slow"]
-    bridge_without_an_address: agent()
+    bridge_without_an_address + on_kubeadm: agent()
         .given(On::Master, &format!("{SERVER_POD}; timeout 300 sh -c 'until {ASK_SERVER_POD}; do sleep 1; done'"))
-        .by("ip -4 address flush dev cbr0")
+        .by("ip -4 address flush dev $BRIDGE")
         .shown_on(On::Master, &format!("! {ASK_SERVER_POD}"))
         .found_as("bridge", "lacks its address")
         .afterwards(On::Master, &format!("{ASK_SERVER_POD} && kubectl delete pod server"))
         .is_repaired();
     // containerd/containerd#11609
     #[ignore = "slow"]
-    directory_at_the_runtimes_socket: agent()
+    directory_at_the_runtimes_socket + on_kubeadm: agent()
         .by("systemctl stop containerd; rm -f /run/containerd/containerd.sock; mkdir /run/containerd/containerd.sock
             systemctl start containerd || true")
         .shown_by("! timeout 10 ctr --connect-timeout 1s version")
@@ -76,14 +76,14 @@ rows! {
         .is_repaired();
     // kubernetes-sigs/kubespray#9504
     #[ignore = "slow"]
-    missing_runc: agent()
+    missing_runc + on_kubeadm: agent()
         .by("mv /usr/sbin/runc /root/runc")
         .stops_pods_with("executable file not found")
         .found_as("runc", "is missing")
         .is_fixed_by_hand("apt-get install --reinstall", "mv /root/runc /usr/sbin/runc");
     // containerd/containerd#3369
     #[ignore = "slow"]
-    deleted_snapshots: agent()
+    deleted_snapshots + on_kubeadm: agent()
         .by("rm -r /var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots/*")
         .stops_pods_with("failed to stat parent")
         .found_as("overlayfs/snapshots/", "is missing")
@@ -112,7 +112,7 @@ rows! {
         .is_fixed_by_hand("set-hostname lab-agent-0", "hostnamectl set-hostname lab-agent-0; systemctl restart kubelet");
     // k3s-io/k3s#6815
     #[ignore = "slow"]
-    webhook_with_no_service: master()
+    webhook_with_no_service + on_kubeadm: master()
         .by(DEAD_WEBHOOK)
         .shown_by("! kubectl run refused --image any --dry-run=server")
         .found_as("webhook policy.lab.test", "has pods refused")

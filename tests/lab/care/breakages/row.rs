@@ -6,6 +6,11 @@ use crate::harness::Node;
 
 const OBJECTS: &str = "get secret/kept -o jsonpath='{.metadata.uid} {.data}'";
 
+const OUR_NAMES: &str = "KUBELET_LOGIN=/var/lib/kubelet/kubeconfig ETCD_DATA=/var/lib/etcddisk API_SERVICE=10.0.0.1
+    BRIDGE=cbr0 LEASES=/var/lib/cni/networks/kubenet CNI_CONFIG=/etc/cni/net.d/10-containerd-net.conflist";
+const KUBEADMS_NAMES: &str = "KUBELET_LOGIN=/etc/kubernetes/kubelet.conf ETCD_DATA=/var/lib/etcd API_SERVICE=10.96.0.1
+    BRIDGE=pods0 LEASES=/var/lib/cni/networks/lab CNI_CONFIG=/etc/cni/net.d/10-lab.conflist";
+
 /// The node that a script runs on.
 #[derive(Clone, Copy, PartialEq)]
 pub enum On {
@@ -26,7 +31,14 @@ enum Action {
     Reboot,
 }
 
-/// A breakage. Scripts are bash, in which `kubectl` is an admin's on the master.
+/// How the node comes to work again.
+enum Cure {
+    Repair,
+    RepairThatEndsPods,
+    ByHand { advice: String, script: String },
+}
+
+/// A breakage. Scripts are bash, in which `kubectl` is an admin's on the master, with the variables of [`Row::script`].
 pub struct Row {
     kind: Kind,
     node: On,
@@ -34,6 +46,7 @@ pub struct Row {
     damage: Vec<Action>,
     proof: Option<Proof>,
     finding: (&'static str, &'static str),
+    cure: Cure,
     afterwards: Vec<Action>,
     spoils_cluster: bool,
 }
@@ -59,6 +72,7 @@ impl Row {
             damage: Vec::new(),
             proof: None,
             finding: ("", ""),
+            cure: Cure::Repair,
             afterwards: Vec::new(),
             spoils_cluster: false,
         }
@@ -67,6 +81,11 @@ impl Row {
     /// In a cluster from aks-engine's input, which has an etcd disk and no DNS.
     pub fn of_aks_engine(self) -> Self {
         Self { kind: Kind::AksEngineWithServices, ..self }
+    }
+
+    /// In a cluster that kubeadm has built.
+    pub fn of_kubeadm(self) -> Self {
+        Self { kind: Kind::Kubeadm, ..self }
     }
 
     /// Sets the scene, in a way that leaves the node working.
@@ -126,48 +145,38 @@ impl Row {
     }
 
     /// `doctor` advises `repair`, which cures it without asking.
-    pub fn is_repaired(self) {
-        self.run(|node, fix| {
-            assert_eq!(fix, "nodeboot repair");
-            node.run("nodeboot repair").exits(0);
-        });
+    pub fn is_repaired(self) -> Self {
+        Self { cure: Cure::Repair, ..self }
     }
 
     /// The same, but `repair` says that it ends pods, and does nothing until it is given `--yes`.
-    pub fn is_repaired_by_ending_pods(self) {
-        self.run(|node, fix| {
-            assert_eq!(fix, "nodeboot repair");
-            assert!(node.run("nodeboot repair --dry-run").stdout.contains("ends running pods"));
-            node.run("nodeboot repair").exits(2).reports("--yes");
-            node.run("nodeboot repair --yes").exits(0);
-        });
+    pub fn is_repaired_by_ending_pods(self) -> Self {
+        Self { cure: Cure::RepairThatEndsPods, ..self }
     }
 
     /// `doctor` does not advise `repair`. Its fix has the text `advice`, and `script` follows that.
-    pub fn is_fixed_by_hand(self, advice: &str, script: &str) {
-        self.run(|node, fix| {
-            assert!(fix.contains(advice) && !fix.starts_with("nodeboot repair"), "{fix}");
-            node.sh(&with_kubectl(script));
-        });
+    pub fn is_fixed_by_hand(self, advice: &str, script: &str) -> Self {
+        Self { cure: Cure::ByHand { advice: advice.into(), script: script.into() }, ..self }
     }
 
-    fn run(self, cure: impl FnOnce(&Node, &str)) {
+    /// Breaks a cluster, and cures it.
+    pub fn run(self) {
         let mut cluster = LiveCluster::take_one_of(self.kind);
         let objects = cluster.master.kubectl(OBJECTS);
         self.perform(&mut cluster, &self.preparation, Node::sh);
         let proof = self.proof.as_ref().expect("a row must show that the node is broken");
         if let Proof::Script(on, script) = proof {
-            assert!(!cluster.node(*on).succeeds(&with_kubectl(script)), "this holds on a healthy node: {script}");
+            assert!(!cluster.node(*on).succeeds(&self.script(script)), "this holds on a healthy node: {script}");
         }
 
         self.perform(&mut cluster, &self.damage, Node::sh);
         let node = cluster.node(self.node);
         match proof {
-            Proof::Script(on, script) => drop(cluster.node(*on).eventually(&with_kubectl(script))),
+            Proof::Script(on, script) => drop(cluster.node(*on).eventually(&self.script(script))),
             Proof::PodFails(event) => workload::fails_to_start(&cluster, node, event),
         }
         let (subject, problem) = self.finding;
-        cure(node, node.doctor_finds(subject, problem)["fix"].as_str().unwrap());
+        self.cure(node, node.doctor_finds(subject, problem)["fix"].as_str().unwrap());
 
         node.is_healthy();
         workload::reaches_a_service(&cluster, node);
@@ -178,10 +187,36 @@ impl Row {
         }
     }
 
+    fn cure(&self, node: &Node, fix: &str) {
+        match &self.cure {
+            Cure::Repair => {
+                assert_eq!(fix, "nodeboot repair");
+                node.run("nodeboot repair").exits(0);
+            }
+            Cure::RepairThatEndsPods => {
+                assert_eq!(fix, "nodeboot repair");
+                assert!(node.run("nodeboot repair --dry-run").stdout.contains("ends running pods"));
+                node.run("nodeboot repair").exits(2).reports("--yes");
+                node.run("nodeboot repair --yes").exits(0);
+            }
+            Cure::ByHand { advice, script } => {
+                assert!(fix.contains(advice) && !fix.starts_with("nodeboot repair"), "{fix}");
+                node.sh(&self.script(script));
+            }
+        }
+    }
+
+    /// `script` with `kubectl`'s login, and with variables for what has another name on a node of kubeadm's.
+    fn script(&self, script: &str) -> String {
+        let variables = if self.kind == Kind::Kubeadm { KUBEADMS_NAMES } else { OUR_NAMES };
+        let login = "export KUBECONFIG=$(ls /etc/kubernetes/admin.conf 2>/dev/null || echo $KUBELET_LOGIN)";
+        format!("{variables}\n{login}\n{script}")
+    }
+
     fn perform(&self, cluster: &mut LiveCluster, actions: &[Action], run: fn(&Node, &str) -> String) {
         for action in actions {
             match action {
-                Action::Run(on, script) => drop(run(cluster.node(*on), &with_kubectl(script))),
+                Action::Run(on, script) => drop(run(cluster.node(*on), &self.script(script))),
                 Action::Reboot if self.node == On::Master => cluster.master.restart(),
                 Action::Reboot => cluster.agent.restart(),
             }
@@ -196,10 +231,4 @@ impl LiveCluster {
             On::Agent => &self.agent,
         }
     }
-}
-
-fn with_kubectl(script: &str) -> String {
-    format!(
-        "export KUBECONFIG=$(ls /etc/kubernetes/admin.conf 2>/dev/null || echo /var/lib/kubelet/kubeconfig)\n{script}"
-    )
 }

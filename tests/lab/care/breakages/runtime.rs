@@ -13,38 +13,38 @@ const SCHEDULER: &str = "$(sed -n 's/.*image: //p' /etc/kubernetes/manifests/kub
 
 rows! {
     #[ignore = "slow"]
-    overwritten_database_after_a_power_cut: master()
+    overwritten_database_after_a_power_cut + on_kubeadm: master()
         .by(OVERWRITE_DATABASE).and_a_reboot()
         .shown_by(API_IS_DOWN)
         .found_as("meta.db", "is damaged").afterwards(Master, OLD_STORE_IS_KEPT).is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    overwritten_database_under_running_pods: agent()
+    overwritten_database_under_running_pods + on_kubeadm: agent()
         .by(OVERWRITE_DATABASE).by("systemctl start --no-block containerd kubelet")
         .shown_by(RUNTIME_IS_DOWN)
         .found_as("meta.db", "is damaged")
         .afterwards(Agent, "test $(pgrep -cx kube-proxy) = 1").is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    deleted_layer: agent()
+    deleted_layer + on_kubeadm: agent()
         .by(&format!("rm -r {SNAPSHOTTER}/snapshots/1"))
         .stops_pods_with("FailedCreatePodSandBox")
         .found_as("snapshots/1", "is missing").afterwards(Agent, OLD_STORE_IS_KEPT).is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    lost_database_of_the_snapshotter: agent()
+    lost_database_of_the_snapshotter + on_kubeadm: agent()
         .by(&format!("systemctl stop containerd; rm {SNAPSHOTTER}/metadata.db; systemctl start containerd"))
         .stops_pods_with("FailedCreatePodSandBox")
         .found_as("metadata.db", "has lost").is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    truncated_runc: agent()
+    truncated_runc + on_kubeadm: agent()
         .by("mv /usr/sbin/runc /run/runc; head -c 4096 /run/runc >/usr/sbin/runc; chmod 755 /usr/sbin/runc")
         .stops_pods_with("FailedCreatePodSandBox")
         .found_as("/usr/sbin/runc", "does not run").is_fixed_by_hand("--reinstall", "mv /run/runc /usr/sbin/runc");
     #[ignore = "slow"]
-    shim_that_is_not_executable: agent()
+    shim_that_is_not_executable + on_kubeadm: agent()
         .by("chmod 644 /usr/bin/containerd-shim-runc-v2")
         .stops_pods_with("FailedCreatePodSandBox")
         .found_as("containerd-shim-runc-v2", "is not executable").is_repaired();
     #[ignore = "slow"]
-    runc_that_creates_nothing: agent()
+    runc_that_creates_nothing + on_kubeadm: agent()
         .by(r#"printf '#!/bin/sh\ncase "$*" in *" create "*) exit 1; esac\nexec /usr/sbin/runc "$@"\n' >/usr/local/sbin/runc
             chmod 755 /usr/local/sbin/runc"#)
         .by_on(Master, "kubectl run stuck --image registry.lab.test:5000/busybox:v1")
@@ -52,7 +52,7 @@ rows! {
         .found_as("pod sandboxes", "default/stuck").afterwards(Master, "kubectl delete pod stuck --now")
         .is_fixed_by_hand("journalctl -u containerd", "rm /usr/local/sbin/runc");
     #[ignore = "slow"]
-    missing_image_of_the_scheduler: master()
+    missing_image_of_the_scheduler + on_kubeadm: master()
         .by(&format!("ctr -n k8s.io images export /var/tmp/scheduler.tar {SCHEDULER}
             ctr -n k8s.io images rm --sync {SCHEDULER}; pkill -KILL -x kube-scheduler"))
         .shown_by("kubectl -n kube-system get pods | grep -E 'kube-scheduler.*(ErrImage|ImagePull)'")

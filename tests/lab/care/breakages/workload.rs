@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::care::pool::{Kind, LiveCluster};
+use crate::care::pool::LiveCluster;
 use crate::harness::Node;
 
 /// A pod that only the scheduler can put on `node`.
@@ -48,13 +48,14 @@ pub fn reaches_a_service(cluster: &LiveCluster, node: &Node) {
     let service = format!("on-{}", other.name);
     let mut server = pod(&service, other, "echo hello >/tmp/index.html; httpd -f -p 8080 -h /tmp");
     // On Azure the cloud routes between the nodes' pods, and the lab is none.
-    server["spec"]["hostNetwork"] = (cluster.kind != Kind::ConfigInit).into();
+    server["spec"]["hostNetwork"] = cluster.kind.is_aks_engines().into();
     let spec = json!({"selector": {"app": service}, "ports": [{"port": 80, "targetPort": 8080}]});
     let metadata = json!({"name": service, "namespace": "default"});
     create(cluster, &[server, json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})]);
-    let host = match cluster.kind {
-        Kind::ConfigInit => service,
-        _ => master.kubectl(&format!("get service {service} -o jsonpath={{.spec.clusterIP}}")),
+    let host = if cluster.kind.is_aks_engines() {
+        master.kubectl(&format!("get service {service} -o jsonpath={{.spec.clusterIP}}"))
+    } else {
+        service
     };
 
     let name = new_name();
