@@ -2,7 +2,7 @@
 //!
 //! A kubelet that has not reached an API server since it started ends no pod whose manifest goes or changes, and one that
 //! has seen a pod fail waits up to five minutes. So each change is made through the runtime, while the kubelet is stopped.
-//! Other pods go on running.
+//! Other pods go on running, but for the API server's.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
@@ -21,7 +21,7 @@ use crate::component::runtime::cri::Cri;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result};
 use crate::spec::node::Node;
-use crate::spec::{Capability, Pairs};
+use crate::spec::{Capability, Pairs, paths};
 use crate::sys::root::Root;
 use crate::sys::system::System;
 
@@ -87,7 +87,26 @@ impl EtcdPod {
             change()?;
             cri.end_pod(&name, GRACE).await
         };
-        without_kubelet(system, work).await
+        self.during_outage(root, system, work).await
+    }
+
+    /// Does `work` while the kubelet is stopped, and then ends the API server, which has no other etcd than this one.
+    ///
+    /// It would take the new kubelet's requests and answer none, and the kubelet starts no pod until they have timed out.
+    pub async fn during_outage(
+        &self,
+        root: &Root,
+        system: &System,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let then_end_api_server = async {
+            work.await?;
+            match Manifest::read(root, &paths::manifest(pods::API_SERVER), &self.node) {
+                Ok(api_server) => self.cri(root, system)?.end_pod(&api_server.name, Duration::ZERO).await,
+                Err(_) => Ok(()),
+            }
+        };
+        without_kubelet(system, then_end_api_server).await
     }
 
     /// Stops it, in a way that outlasts a reboot.
@@ -129,7 +148,7 @@ impl EtcdPod {
 }
 
 /// Does `work` while the kubelet is stopped, and starts the kubelet however that has gone.
-pub async fn without_kubelet<T>(system: &System, work: impl Future<Output = Result<T>>) -> Result<T> {
+async fn without_kubelet<T>(system: &System, work: impl Future<Output = Result<T>>) -> Result<T> {
     system.systemd.stop(KUBELET).await.map_err(|error| error.code(ExitCode::UnitStop))?;
     let result = work.await;
     let started = system.systemd.start(KUBELET).await.map_err(|error| error.code(ExitCode::KubeletStart));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::control::{EtcdPod, without_kubelet};
+use super::control::EtcdPod;
 use super::manifest;
 use crate::component::etcd::etcdctl::{self, API_VERSION};
 use crate::component::etcd::upgrade::{data_version, require_fit};
@@ -61,7 +61,7 @@ pub async fn restore(
         reads: vec![snapshot.into()],
         writes: Vec::from_iter(directory.parent().map(Path::to_owned)),
     };
-    without_kubelet(system, tools.restore(snapshot, directory, flags)).await?;
+    pod.during_outage(root, system, tools.restore(snapshot, directory, flags)).await?;
     match user_of(&manifest::pod(root)?) {
         (None, None) => Ok(()),
         (uid, gid) => give_to(root, directory, uid, gid),
