@@ -67,6 +67,13 @@ impl Url {
         Self(url)
     }
 
+    /// The file called `name` in the same directory, with the same query.
+    pub fn sibling(&self, name: &str) -> Self {
+        let mut url = self.0.clone();
+        url.set_path(&format!("{}{name}", self.0.path().strip_suffix(self.file_name()).unwrap_or("/")));
+        Self(url)
+    }
+
     /// A path below this one, with or without a query of its own.
     pub fn child(&self, rest: &str) -> Self {
         let (path, query) = match rest.split_once('?') {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use percent_encoding::percent_decode_str;
 
+use crate::fetch::registry::Access;
 use super::client::RuntimeAccess;
 use super::cri::Refusal;
 use super::logins::Logins;
@@ -117,7 +118,8 @@ impl NewImage {
             let there = image.at_mirror(mirror);
             let login = login_of(mirror);
             let plain_http = mirror.expose().scheme() == "http";
-            let pull = Pull { login: login.as_ref(), plain_http, ..self.downloads.pull(cx, &there)? };
+            let access = Access::new(self.downloads.client()?, &there, login.as_ref(), plain_http);
+            let pull = Pull { access, reporter: &cx.reporter };
             if self.import_if_there(cx, &pull, image).await? {
                 return Ok(true);
             }

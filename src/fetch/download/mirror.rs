@@ -57,6 +57,11 @@ impl Failure {
         Self { fault, error }
     }
 
+    /// A failure to get a new token.
+    pub fn of_login(error: Error) -> Self {
+        Self { fault: if error.is_transient() { Fault::Transient } else { Fault::Missing }, error }
+    }
+
     /// A reply with an unwanted status.
     pub fn status(response: &Response) -> Self {
         let error = http::status_error(response);

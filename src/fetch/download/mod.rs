@@ -2,6 +2,7 @@
 
 mod mirror;
 mod partial;
+mod published;
 
 use std::fs::File;
 use std::path::Path;
@@ -13,7 +14,8 @@ use tokio::time::Instant;
 
 use self::mirror::{Failure, Fault, Mirror, summary};
 use self::partial::Partial;
-use super::digest::{Algorithm, Digest};
+use self::published::Published;
+use super::digest::Digest;
 use super::http;
 use crate::error::{Error, Result};
 use crate::retry::backoff::Backoff;
@@ -40,12 +42,10 @@ pub struct Download<'a> {
 pub trait Credentials: Send + Sync {
     /// The `Authorization` header that this address may be sent.
     async fn authorization(&self, url: &Url, reporter: &Reporter) -> Option<Secret>;
-}
 
-#[async_trait]
-impl Credentials for Secret {
-    async fn authorization(&self, _: &Url, _: &Reporter) -> Option<Secret> {
-        Some(self.clone())
+    /// Takes a reply of 401, and says whether the request is worth making again with another header.
+    async fn renew(&self, _refusal: &Response) -> Result<bool> {
+        Ok(false)
     }
 }
 
@@ -97,18 +97,26 @@ impl Download<'_> {
         partial: &mut Partial,
         accept: &mut impl FnMut(&mut File) -> Result<T>,
     ) -> Attempt<Downloaded<T>> {
-        let expected = match self.digest {
-            Some(given) => Some(given.clone()),
-            None => self.published_digest(url).await?,
+        let published = match self.digest {
+            Some(given) => Published::Digest(given.clone()),
+            None => self.published(url).await?,
         };
-        if expected.is_none() && self.require_digest {
-            let cause = "no digest is given or published beside it, and artifacts.requireDigest is set";
-            return Err(Failure::missing(cause));
+        if self.require_digest {
+            published.require()?;
         }
+        let mut expected = published.digest();
+
         blocking(|| partial.prepare(url, expected.as_ref())).map_err(Failure::local)?;
         let mut reply = "an earlier download".to_owned();
         if expected != Some(partial.digest()) || partial.length() == 0 {
             reply = self.transfer(url, partial).await?;
+        }
+        // The denial may have passed meanwhile, for the file itself has come.
+        if published == Published::Denied
+            && let Some(late) = self.published(url).await?.digest()
+        {
+            blocking(|| partial.prepare(url, Some(&late))).map_err(Failure::local)?;
+            expected = Some(late);
         }
 
         let digest = partial.digest();
@@ -142,32 +150,6 @@ impl Download<'_> {
         request
     }
 
-    /// The strongest digest that is published beside the file.
-    /// A server that cannot answer now fails the attempt, so that an outage never skips the check.
-    async fn published_digest(&self, url: &Url) -> Attempt<Option<Digest>> {
-        const MAX_DIGEST_FILE: u64 = 4096;
-        for algorithm in Algorithm::STRONGEST_FIRST {
-            let beside = url.with_suffix(&format!(".{}", algorithm.name()));
-            let response = http::send(self.get(&beside).await).await.map_err(Failure::network)?;
-            if http::status_error(&response).is_transient() {
-                return Err(Failure::status(&response));
-            }
-            if response.status().is_success()
-                && response.content_length().is_none_or(|length| length <= MAX_DIGEST_FILE)
-            {
-                let body = match http::body(response).await {
-                    Err(error) if error.is_transient() => return Err(Failure::network(error)),
-                    // One that is too long holds no digest.
-                    body => body.unwrap_or_default(),
-                };
-                if let Some(digest) = digest_in(&body, algorithm) {
-                    return Ok(Some(digest));
-                }
-            }
-        }
-        Ok(None)
-    }
-
     /// Appends the rest of the file to `partial`, and describes the reply.
     async fn transfer(&self, url: &Url, partial: &mut Partial) -> Attempt<String> {
         let mut response = self.request_rest(url, partial).await?;
@@ -195,6 +177,7 @@ impl Download<'_> {
     /// A reply whose body goes on exactly where `partial` ends, which may be at its start again.
     async fn request_rest(&self, url: &Url, partial: &mut Partial) -> Attempt<Response> {
         self.reporter.progress(format!("asking {url}"));
+        let mut renewable = self.credentials;
         loop {
             let mut request = self.get(url).await;
             if partial.length() > 0 {
@@ -204,6 +187,12 @@ impl Download<'_> {
                 }
             }
             let response = http::send(request).await.map_err(Failure::network)?;
+            if response.status() == StatusCode::UNAUTHORIZED
+                && let Some(credentials) = renewable.take()
+                && credentials.renew(&response).await.map_err(Failure::of_login)?
+            {
+                continue;
+            }
             let range = http::header_text(&response, header::CONTENT_RANGE).unwrap_or_default();
             match response.status() {
                 StatusCode::OK => {
@@ -225,31 +214,8 @@ impl Download<'_> {
     }
 }
 
-/// The first digest of this algorithm in a file such as `sha256sum` writes.
-fn digest_in(body: &[u8], algorithm: Algorithm) -> Option<Digest> {
-    let text = String::from_utf8_lossy(body);
-    let mut words = text.trim_start_matches('\u{feff}').split_whitespace();
-    words.find_map(|word| format!("{}:{word}", algorithm.name()).parse().ok())
-}
-
 /// A server's name for this version of a file, if it gives one that `If-Range` accepts.
 fn validator(response: &Response) -> Option<&str> {
     let strong_tag = http::header_text(response, header::ETAG).filter(|tag| !tag.starts_with("W/"));
     strong_tag.or(http::header_text(response, header::LAST_MODIFIED))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_published_digest_is_read_in_each_usual_form_and_never_from_an_error_page() {
-        let digest = Algorithm::Sha256.of(b"file");
-        let hex = &digest.hex;
-        for text in [format!("\u{feff}{hex}\r\n"), format!("{hex}  file.tgz"), format!("SHA256 (file.tgz) = {hex}")] {
-            assert_eq!(digest_in(text.as_bytes(), Algorithm::Sha256).as_ref(), Some(&digest), "{text}");
-        }
-        assert_eq!(digest_in(hex.as_bytes(), Algorithm::Sha512), None);
-        assert_eq!(digest_in(b"<html>Not found</html>", Algorithm::Sha256), None);
-    }
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use reqwest::Client;
 
+use crate::fetch::registry::Access;
 use crate::engine::context::Context;
 use crate::error::Result;
 use crate::fetch::digest::Digest;
@@ -52,13 +53,9 @@ impl Downloads {
 
     /// A pull of `image`. The login is shown only to the registry that it names.
     pub fn pull<'a>(&'a self, cx: &'a Context, image: &'a Image) -> Result<Pull<'a>> {
-        Ok(Pull {
-            client: self.client()?,
-            reporter: &cx.reporter,
-            image,
-            login: self.login.as_ref().filter(|login| login.server == image.registry),
-            plain_http: self.settings.insecure_registries.contains(&image.registry),
-        })
+        let login = self.login.as_ref().filter(|login| login.is_for(image));
+        let plain_http = self.settings.insecure_registries.contains(&image.registry);
+        Ok(Pull { access: Access::new(self.client()?, image, login, plain_http), reporter: &cx.reporter })
     }
 
     /// A download of one file from any of `mirrors`.

@@ -3,11 +3,17 @@
 //! An entry's path only selects it. Where it goes is our choice, and only regular files are
 //! taken, so no archive can write outside the places listed.
 
+mod compression;
+mod hidden;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use self::hidden::Hidden;
 use super::digest::{Algorithm, Digest};
 use crate::error::{Error, Result, ResultExt};
 use crate::sys::root::{Attributes, Root, Staged};
@@ -59,6 +65,8 @@ pub struct Unpacker<'a> {
     selection: &'a Selection,
     /// By destination, with the rank of the name that matched.
     found: BTreeMap<PathBuf, (usize, Unpacked)>,
+    /// What the layers so far hide of those below them.
+    hidden: Hidden,
 }
 
 fn damaged(error: io::Error) -> Error {
@@ -70,15 +78,14 @@ fn damaged(error: io::Error) -> Error {
 impl<'a> Unpacker<'a> {
     /// Starts with nothing found. Files are staged under `root`.
     pub fn new(root: &'a Root, selection: &'a Selection) -> Self {
-        Self { root, selection, found: BTreeMap::new() }
+        Self { root, selection, found: BTreeMap::new(), hidden: Hidden::default() }
     }
 
     /// Reads the archive to its end, which checks gzip's checksum. A transient error means bad content.
     pub fn read(&mut self, file: &mut File) -> Result<()> {
-        let mut input = BufReader::with_capacity(BUFFER_SIZE, file);
-        let is_gzip = input.fill_buf().with_context(|| "cannot read the download")?.starts_with(&[0x1f, 0x8b]);
-        let plain: Box<dyn Read> =
-            if is_gzip { Box::new(flate2::bufread::MultiGzDecoder::new(input)) } else { Box::new(input) };
+        let input = BufReader::with_capacity(BUFFER_SIZE, file);
+        let plain = compression::decoder(input).with_context(|| "cannot read the download")?;
+        let mut hides = Hidden::default();
         let mut archive = tar::Archive::new(plain.take(MAX_EXPANSION));
         // Raw, because the crate would read a long name of any size into memory.
         let mut long_name = None;
@@ -95,12 +102,14 @@ impl<'a> Unpacker<'a> {
                     Some(path) => path,
                     None => entry.path().map_err(damaged)?.into_owned(),
                 };
-                if kind.is_file() {
+                hides.note(&path, kind);
+                if kind.is_file() && !self.hidden.covers(&path) {
                     let size = entry.size();
                     self.take(&path, &mut entry, size)?;
                 }
             }
         }
+        self.hidden.add(hides);
         let mut rest = archive.into_inner();
         io::copy(&mut rest, &mut io::sink()).map_err(damaged)?;
         if rest.limit() == 0 {
