@@ -28,8 +28,8 @@ spec:
   clusterIP: {{ address | json }}
   selector: {k8s-app: kube-dns}
   ports:
-    - {name: dns, port: 53, targetPort: 1053, protocol: UDP}
-    - {name: dns-tcp, port: 53, targetPort: 1053, protocol: TCP}
+    - {name: dns, port: 53, targetPort: {{ port }}, protocol: UDP}
+    - {name: dns-tcp, port: 53, targetPort: {{ port }}, protocol: TCP}
     - {name: metrics, port: 9153}
 ---
 apiVersion: apps/v1
@@ -49,6 +49,10 @@ spec:
         - {key: CriticalAddonsOnly, operator: Exists}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}
         - {key: node-role.kubernetes.io/master, operator: Exists}
+{% if has_safeguards and not needs_root %}
+      # Older images lack the file capability with which another user than root may take port 53.
+      securityContext: {sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: "53"}]}
+{% endif %}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -59,8 +63,17 @@ spec:
           image: {{ image | json }}
           args: [-conf, /etc/coredns/Corefile]
           resources: {requests: {cpu: 50m, memory: 64Mi}, limits: {memory: 512Mi}}
+{% if has_safeguards %}
+          ports:
+            - {name: dns, containerPort: 53, protocol: UDP}
+            - {name: dns-tcp, containerPort: 53, protocol: TCP}
+            - {name: metrics, containerPort: 9153}
+{% endif %}
           securityContext:
-            runAsUser: 65532
+            runAsUser: {{ 0 if needs_root else 65532 }}
+{% if has_safeguards %}
+            readOnlyRootFilesystem: true
+{% endif %}
             allowPrivilegeEscalation: false
             # Some builds carry this as a file capability, and cannot be started without it.
             capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}

@@ -3,6 +3,7 @@
 mod hardware;
 mod history;
 mod installed;
+mod interface;
 mod network;
 mod os;
 mod primary_nic;
@@ -16,6 +17,7 @@ pub use self::history::{
     REBOOT_MARKER, REGISTRY_HOSTS, has_served, is_about_to_reboot, is_kubeadms, is_provisioned,
 };
 pub use self::installed::{ACR_PROVIDER, IMAGE_MANIFEST, IMAGE_MARKER, Installed, MONITOR_SCRIPT, WAAGENT_BUNDLE};
+pub use self::interface::Interface;
 pub use self::network::{
     CLOUD_INIT_NETPLAN, Network, NetworkManager, RESOLVED_UPSTREAM, addresses, default_interface, hostname,
     netplan_file, primary_address, source_towards,
@@ -101,6 +103,7 @@ impl Facts {
         Running {
             hostname: self.network.hostname.clone(),
             address: self.network.address,
+            interface: self.network.interface.clone(),
             has_resolved: self.network.has_resolved,
             networkd_file: match &self.network.manager {
                 NetworkManager::Networkd(file) => Some(file.clone()),
@@ -118,6 +121,7 @@ impl Facts {
     pub fn with_running(mut self, running: Running) -> Self {
         self.network.hostname = running.hostname;
         self.network.address = running.address;
+        self.network.interface = running.interface;
         self.network.has_resolved = running.has_resolved;
         if let Some(file) = running.networkd_file {
             self.network.manager = NetworkManager::Networkd(file);

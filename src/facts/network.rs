@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, UdpSocket};
 
+use super::interface::Interface;
 use super::primary_nic::PrimaryNic;
 use crate::sys::root::Root;
 
@@ -19,6 +20,8 @@ pub const RESOLVED_UPSTREAM: &str = "/run/systemd/resolve/resolv.conf";
 pub struct Network {
     pub hostname: String,
     pub address: Option<IpAddr>,
+    pub interface: Interface,
+    /// What sets that interface up.
     pub manager: NetworkManager,
     pub has_resolved: bool,
     /// Only [`Facts::of_boot`](super::Facts::of_boot) looks for it.
@@ -30,24 +33,34 @@ pub struct Network {
 /// What sets up the machine's interfaces.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum NetworkManager {
-    /// Unless systemd-networkd has `eth0` from another file than its [`netplan_file`].
+    /// Unless systemd-networkd has the interface from another file than its [`netplan_file`].
     Netplan,
     Ifupdown,
-    /// With the name of the `.network` file that configures `eth0`.
+    /// With the name of the `.network` file that configures it.
     Networkd(String),
     #[default]
     Unknown,
 }
 
 impl Network {
+    /// Takes the interface that has this address for the node's, if there is one.
+    pub fn follow(&mut self, root: &Root, address: IpAddr) {
+        if let Some(interface) = Interface::with_address(root, &addresses(), address) {
+            self.manager = manager(root, &interface.name);
+            self.interface = interface;
+        }
+    }
+
     /// The setup alone, with no name and no address.
     pub(super) fn gather(root: &Root) -> Self {
         let has_other_manager = root.exists("/sbin/ifup") || root.exists("/usr/sbin/NetworkManager");
         let is_set_up = has_other_manager && !root.exists(CLOUD_INIT_NETPLAN);
+        let interface = Interface::usual(root, default_interface(root));
         Self {
             hostname: String::new(),
             address: None,
-            manager: manager(root),
+            manager: manager(root, &interface.name),
+            interface,
             has_resolved: root.exists(RESOLVED_UPSTREAM),
             primary: PrimaryNic::default(),
             needs_networkd: root.exists("/lib/systemd/systemd-networkd") && !is_set_up,
@@ -55,10 +68,10 @@ impl Network {
     }
 }
 
-fn manager(root: &Root) -> NetworkManager {
-    let networkd_file = networkd_file(root);
-    // netplan would take settings for `eth0` as a second interface, and they could displace those in force.
-    let has_other_name = networkd_file.as_ref().is_some_and(|file| *file != netplan_file("eth0"));
+fn manager(root: &Root, interface: &str) -> NetworkManager {
+    let networkd_file = networkd_file(root, interface);
+    // netplan would take settings under its name as a second interface, and they could displace those in force.
+    let has_other_name = networkd_file.as_ref().is_some_and(|file| *file != netplan_file(interface));
     if !root.list("/etc/netplan").is_empty() && !has_other_name {
         NetworkManager::Netplan
     } else if let Some(file) = networkd_file {
@@ -70,8 +83,8 @@ fn manager(root: &Root) -> NetworkManager {
     }
 }
 
-fn networkd_file(root: &Root) -> Option<String> {
-    let index = root.text("/sys/class/net/eth0/ifindex")?;
+fn networkd_file(root: &Root, interface: &str) -> Option<String> {
+    let index = root.text(format!("/sys/class/net/{interface}/ifindex"))?;
     let link = root.text(format!("/run/systemd/netif/links/{index}"))?;
     let path = link.lines().find_map(|line| line.strip_prefix("NETWORK_FILE="))?;
     path.rsplit('/').next().map(str::to_owned)

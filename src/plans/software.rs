@@ -42,6 +42,7 @@ pub fn add(plan: &mut Builder<'_>, software: Software<'_>, cloud: &Integration) 
     let kubernetes = kubelet::binaries::add(plan, software)?;
     etcd::binaries::add(plan, software)?;
     runtime::source::add_tarball(plan, spec);
+    runtime::source::add_runc(plan, spec);
     cni::binaries::add(plan, spec);
     Ok(kubernetes)
 }

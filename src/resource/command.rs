@@ -28,6 +28,8 @@ pub enum SkipIf {
     Prints(Command, String),
     /// The program is of this version, or with a warning of a later one.
     AtLeast(&'static str, Version),
+    /// The program is of this version or a later one, and any such will do.
+    NotOlder(&'static str, Version),
     /// The program is installed.
     Found(&'static str),
     /// This run has rewritten nothing at or below the path.
@@ -58,6 +60,9 @@ impl SkipIf {
             Self::If(test) => test(&cx.root),
             Self::Prints(command, wanted) => cx.system.run(command).await.is_ok_and(|output| mentions(&output, wanted)),
             Self::AtLeast(program, wanted) => is_at_least(cx, program, wanted).await,
+            Self::NotOlder(program, oldest) => {
+                program_version(&cx.system, program).await.is_some_and(|found| found.numbers() >= oldest.numbers())
+            }
             Self::Found(program) => cx.system.find(program).is_some(),
             Self::UnlessRewritten(path) => cx.rewritten_since(path, Duration::ZERO).is_none(),
             Self::Once(name) => match Ledger::look_up(&cx.root, name)? {

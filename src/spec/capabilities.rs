@@ -59,6 +59,23 @@ pub enum Capability {
     #[serde(skip)]
     EtcdUnit,
 
+    // These follow from the `defaults` setting.
+    /// Set the flags and modes that the CIS benchmark asks for.
+    #[serde(skip)]
+    Hardening,
+    /// Give the static pods probes, and let anybody ask the API server for its health.
+    #[serde(skip)]
+    Probes,
+    /// Run CoreDNS on port 53, with upstream's safeguards.
+    #[serde(skip)]
+    UpstreamDns,
+    /// Take the pods' MTU, and the node's IPv6 address, from the interface that has the node's address.
+    #[serde(skip)]
+    InterfaceSettings,
+    /// Take containerd from its makers where the distribution's is too old.
+    #[serde(skip)]
+    RuntimeChoice,
+
     // These follow from the `gce` section, whose cloud lays the node out so.
     /// Require every certificate and key that `config init` makes.
     #[serde(skip)]

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
+use super::Edition;
 use super::{ImageBase, Pairs, Spec, Version};
 use crate::facts::architecture;
 
@@ -13,11 +14,11 @@ const REMOVED: &str = include_str!("../../assets/removed.txt");
 /// Where the releases of most components are published.
 pub const GITHUB: &str = "https://github.com";
 /// The minors of Kubernetes 1 that the catalogue describes.
-pub const MINORS: RangeInclusive<u32> = 6..=35;
+pub const MINORS: RangeInclusive<u32> = 6..=37;
 /// The oldest minor for which nodeboot renders a node.
 pub const OLDEST_PROVISIONED: u32 = 14;
-/// What `config init` takes when it is given none.
-pub const DEFAULT_VERSION: &str = "1.35.0";
+/// What `config init` takes when it is given none: a late patch of a minor that is still supported.
+pub const DEFAULT_VERSION: &str = "1.36.6";
 
 /// The versions that today's aks-engine names unless an API model names others, and so has on its image.
 pub mod aks_engine {
@@ -58,8 +59,14 @@ fn value_in(changes: &str, minor: u32) -> Option<String> {
     (current != "-").then_some(current)
 }
 
-fn section(name: &str, minor: u32) -> impl Iterator<Item = (&'static str, String)> {
-    rows(TABLE, name).filter_map(move |(name, changes)| Some((name, value_in(changes, minor)?)))
+/// The values of a section in `minor`, with an edition's own after those that they replace.
+fn section(name: &str, minor: u32, edition: Edition) -> Vec<(&'static str, String)> {
+    let mut values = Vec::new();
+    for number in 1..=u64::from(edition) {
+        let heading = if number == 1 { name.to_owned() } else { format!("{name}-{number}") };
+        values.extend(rows(TABLE, &heading).filter_map(|(name, changes)| Some((name, value_in(changes, minor)?))));
+    }
+    values
 }
 
 /// An image's whole name: under `registry` unless it names its own, and with `tag` in place of `*`.
@@ -71,10 +78,11 @@ fn whole_name(image: &str, registry: &str, tag: &str) -> String {
 
 impl Components {
     /// The catalogue's entries for a version.
-    pub fn new(version: &Version, base: ImageBase, is_azure_stack: bool) -> Self {
-        let mut defaults: Pairs = section("defaults", version.minor).collect();
+    pub fn new(version: &Version, base: ImageBase, is_azure_stack: bool, edition: Edition) -> Self {
+        let section = |name| section(name, version.minor, edition).into_iter();
+        let mut defaults: Pairs = section("defaults").collect();
         if is_azure_stack {
-            defaults.extend(section("azure-stack", version.minor).map(|(name, value)| (name.into(), value)));
+            defaults.extend(section("azure-stack").map(|(name, value)| (name.into(), value)));
         }
         let suffix = match defaults.remove("image-suffix") {
             // Only Microsoft has builds for Azure Stack.
@@ -83,11 +91,11 @@ impl Components {
         };
         let tag = format!("v{}{suffix}", version.to_string().trim_end_matches(&suffix).replace('+', "_"));
         let mut images = Pairs::default();
-        for (name, image) in section("microsoft", version.minor) {
+        for (name, image) in section("microsoft") {
             images.insert(name.into(), whole_name(&image, "mcr.microsoft.com", &tag));
         }
         if base == ImageBase::Upstream {
-            for (name, image) in section("upstream", version.minor) {
+            for (name, image) in section("upstream") {
                 images.insert(name.into(), whole_name(&image, "registry.k8s.io", &tag));
             }
         }
@@ -96,7 +104,7 @@ impl Components {
 
     /// The entries for a version, with the spec's choices and overrides.
     pub fn of(spec: &Spec, version: &Version) -> Self {
-        let mut components = Self::new(version, spec.image_base(), spec.is_azure_stack());
+        let mut components = Self::new(version, spec.image_base(), spec.is_azure_stack(), spec.defaults);
         if let Some(repository) = &spec.kubernetes.image_repository {
             for image in components.images.values_mut() {
                 *image = format!("{}/{}", repository.trim_end_matches('/'), image.rsplit('/').next().unwrap_or(image));
@@ -143,11 +151,34 @@ pub fn removed_in(program: &str, name: &str) -> Option<u32> {
     rows(REMOVED, program).find(|(_, names)| names.split(' ').any(|other| other == name))?.0.parse().ok()
 }
 
-/// The catalogue's newest etcd of the same minor version as `data`.
-pub fn etcd_of_minor(data: &Version) -> Option<Version> {
-    let (_, changes) = rows(TABLE, "defaults").find(|(name, _)| *name == "etcd")?;
-    let mut versions = changes.split_whitespace().filter_map(Version::first_in);
-    versions.rfind(|version| (version.major, version.minor) == (data.major, data.minor))
+/// An edition's newest etcd of the same minor version as `data`.
+pub fn etcd_of_minor(data: &Version, edition: Edition) -> Option<Version> {
+    let defaults = MINORS.flat_map(|minor| section("defaults", minor, edition));
+    let versions = defaults.filter(|(name, _)| *name == "etcd").filter_map(|(_, value)| Version::first_in(&value));
+    versions.filter(|version| (version.major, version.minor) == (data.major, data.minor)).max_by_key(Version::numbers)
+}
+
+/// The oldest releases of containerd for one version of Kubernetes.
+pub struct OldestContainerd {
+    /// The kubelet does not start with an older one.
+    pub working: Version,
+    /// containerd's makers test no older one with it.
+    pub recommended: Version,
+}
+
+impl OldestContainerd {
+    /// `None` for a version that nodeboot does not provision.
+    pub fn of(kubernetes: &Version) -> Option<Self> {
+        let values = Pairs::from_iter(section("containerd", kubernetes.minor, Edition::CURRENT));
+        let version = |name| Version::first_in(values.value(name)?);
+        Some(Self { working: version("working")?, recommended: version("recommended")? })
+    }
+
+    /// The warning for a containerd that is older than the recommended one.
+    pub fn advice(&self, containerd: &Version, kubernetes: &Version) -> String {
+        let Version { major, minor, .. } = self.recommended;
+        format!("containerd {containerd} is not tested with Kubernetes {kubernetes}; {major}.{minor} and later are")
+    }
 }
 
 /// The warning for a minor that is newer than the table.

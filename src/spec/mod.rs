@@ -33,6 +33,7 @@ pub use self::settings::azure::{Azure, ClientCertificate};
 pub use self::settings::cluster::{
     Client, Cluster, ControlPlane, ImageBase, KubeletCertificates, Master, Pki, StaticToken, token_parts,
 };
+pub use self::settings::edition::Edition;
 pub use self::settings::files::{Content, FileSpec, Mode, Owner};
 pub use self::settings::hooks::{Hook, OnFailure, When};
 pub use self::settings::kubelet::Kubelet;
@@ -41,6 +42,6 @@ pub use self::settings::network::{
 };
 pub use self::settings::root::{Addon, Manifests, Role, Spec, System, UnitSpec, WaitFor};
 pub use self::settings::scalars::{Pairs, Span, Version};
-pub use self::settings::software::{Artifacts, CgroupDriver, Packages, Runtime, RuntimeName, Source};
+pub use self::settings::software::{Artifacts, CgroupDriver, Packages, Runtime, RuntimeName, RuntimeSource, Source};
 pub use self::settings::storage::{Disk, DiskAddress, Mount};
 pub use self::settings::timers::Timers;

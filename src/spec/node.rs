@@ -195,7 +195,7 @@ fn etcd_version(spec: &Spec, components: &Components) -> Result<Version> {
     }
     let usual: Version = components.default("etcd").to_owned().try_into().map_err(Error::input)?;
     match spec.etcd.as_ref().and_then(|etcd| etcd.data_version.as_ref()) {
-        Some(data) if data.minor != usual.minor => Ok(catalogue::etcd_of_minor(data).unwrap_or(usual)),
+        Some(data) if data.minor != usual.minor => Ok(catalogue::etcd_of_minor(data, spec.defaults).unwrap_or(usual)),
         _ => Ok(usual),
     }
 }

@@ -20,6 +20,7 @@ use crate::command::boot::FailedScripts;
 use crate::error::Error;
 use crate::fetch::digest::Digest;
 use crate::secret::Url;
+use crate::spec::Edition;
 use crate::spec::machine::Stage;
 use crate::spec::{ImageBase, Span, Version};
 
@@ -143,6 +144,9 @@ pub enum Command {
         /// Azure Stack Hub's variants
         #[arg(long)]
         azure_stack: bool,
+        /// The edition of the defaults, as in a config's `defaults` setting
+        #[arg(long, value_name = "EDITION", value_enum, default_value = "1")]
+        defaults: Edition,
     },
     /// Work with the node's config
     #[command(subcommand)]

@@ -28,6 +28,7 @@ use crate::error::exit::ExitCode;
 use crate::error::{Error, exit};
 use crate::plans::node::SubPlan;
 use crate::retry::reporter::Event;
+use crate::spec::Edition;
 use crate::spec::catalogue::Components;
 use crate::spec::{ImageBase, Version, catalogue, schema, yaml};
 use crate::sys::root::Root;
@@ -52,8 +53,8 @@ pub async fn run(command: Command, printer: &Printer) -> Result<u8, CommandError
             printer.result(&rendering, report::rendering);
         }
         Command::Config(action) => config(action, printer).await?,
-        Command::Components { version, image_base, azure_stack } => {
-            components(&version, image_base, azure_stack, printer)?;
+        Command::Components { version, image_base, azure_stack, defaults } => {
+            components(&version, image_base, azure_stack, defaults, printer)?;
         }
         Command::Plan(run) => {
             let (inputs, options) = run.split();
@@ -193,14 +194,20 @@ async fn tokens(action: Token, printer: &Printer) -> Result<(), CommandError> {
     Ok(())
 }
 
-fn components(version: &Version, base: ImageBase, is_azure_stack: bool, printer: &Printer) -> Result<(), Error> {
+fn components(
+    version: &Version,
+    base: ImageBase,
+    is_azure_stack: bool,
+    edition: Edition,
+    printer: &Printer,
+) -> Result<(), Error> {
     let oldest = *catalogue::MINORS.start();
     if version.major != 1 || version.minor < oldest {
         let error = Error::input(format!("Kubernetes {version} is not in the catalogue"));
         return Err(error.remedy(format!("Ask for 1.{oldest} or a later minor.")));
     }
     printer.warnings(catalogue::beyond(version).as_slice());
-    printer.result(&Components::new(version, base, is_azure_stack), report::components);
+    printer.result(&Components::new(version, base, is_azure_stack, edition), report::components);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! `apply` and `plan`: an input's plan, on this machine.
 
 mod late_file;
+mod runtime_source;
 mod signing;
 mod sub_plan;
 
@@ -8,8 +9,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use self::runtime_source::Choice;
 pub use self::sub_plan::sub_plan;
 use super::change::pending::Pending;
 use super::change::{self, Terms};
@@ -19,6 +21,7 @@ use super::{CommandError, etcd, load};
 use crate::command::import::kube_env;
 use crate::command::inspect::history::diff;
 use crate::command::inspect::history::store::History;
+use crate::command::load::Loaded;
 use crate::engine::Observer;
 use crate::engine::options::RunOptions;
 use crate::engine::record::Record;
@@ -27,6 +30,7 @@ use crate::facts::REBOOT_MARKER;
 use crate::order::phase::Phase;
 use crate::resource::storage::mount::mounted_at;
 use crate::retry::reporter::Reporter;
+use crate::spec::RuntimeSource;
 use crate::spec::document;
 use crate::sys::system::System;
 
@@ -59,13 +63,18 @@ pub struct Preview {
 /// Checks each step of the input's plan, and changes nothing.
 pub async fn preview(inputs: Inputs, options: Options, observer: Arc<dyn Observer>) -> Result<Preview, CommandError> {
     let mut session = Session::read_only(options.deadline, observer)?;
-    let inputs = session.run_with_deadline("kube-env", async |reporter| inputs.gathered(reporter).await).await?;
+    let mut inputs = session.run_with_deadline("kube-env", async |reporter| inputs.gathered(reporter).await).await?;
     let run_options = options.terms.preview_options();
     let planned = load::load_from(&session.root, &inputs, options.terms.purpose())?;
     let warnings = planned.warnings();
     let user_data = planned.listing().cloned();
     let record = match planned {
-        Planned::Node(loaded) => session.run_node(*loaded, run_options).await,
+        Planned::Node(loaded) => {
+            // A preview refreshes no list.
+            let is_baked = loaded.facts.installed.is_baked;
+            let choice = runtime_source::look(&session.system, &loaded.node.spec, is_baked).await?;
+            session.run_node(follow(choice, &mut inputs, *loaded, &options)?, run_options).await
+        }
         Planned::UserData { hostname, plan, secrets, .. } => {
             for warning in &warnings {
                 session.observer.warned(warning);
@@ -114,6 +123,15 @@ pub async fn apply(inputs: Inputs, options: Options, observer: Arc<dyn Observer>
         session.run_part(loaded.plan, &loaded.secrets, RunOptions::only(&[Phase::Accounts, Phase::Disks])).await?;
         loaded = load::load(&inputs, options.terms.purpose())?;
     }
+    if options.terms.selection.includes(Phase::Packages) {
+        let mut choice = runtime_source::look(&system, &loaded.node.spec, loaded.facts.installed.is_baked).await?;
+        if choice == Choice::UpstreamUnlessOffered {
+            let part = RunOptions { selection: options.terms.selection.clone(), ..RunOptions::default() };
+            choice = runtime_source::look_afresh(&mut session, loaded, part).await?;
+            loaded = load::load(&inputs, options.terms.purpose())?;
+        }
+        loaded = follow(choice, &mut inputs, loaded, &options)?;
+    }
     let is_whole_run = options.terms.proves(&loaded);
     if is_whole_run && let Some(setting) = signing::setting_of_cluster(&session.root, &loaded.node).await {
         document::overlay(&mut inputs.overlay, setting);
@@ -130,6 +148,19 @@ pub async fn apply(inputs: Inputs, options: Options, observer: Arc<dyn Observer>
         return Box::pin(change::run(&mut session, loaded, &options.terms)).await;
     }
     Ok(record)
+}
+
+/// The node as it is planned once its containerd is chosen.
+fn follow(choice: Choice, inputs: &mut Inputs, mut loaded: Loaded, options: &Options) -> Result<Loaded, CommandError> {
+    match choice {
+        Choice::Planned => {}
+        Choice::Warned(warning) => loaded.problems.warn("runtime", warning),
+        Choice::Upstream | Choice::UpstreamUnlessOffered => {
+            document::overlay(&mut inputs.overlay, json!({"runtime": {"source": RuntimeSource::Upstream}}));
+            loaded = load::load(inputs, options.terms.purpose())?;
+        }
+    }
+    Ok(loaded)
 }
 
 /// Undoes an unfinished change. If the node does not recover by that, the input may be what cures it.

@@ -20,12 +20,15 @@ use super::{CommandError, load};
 use crate::error::{Error, Result, ResultExt};
 use crate::input;
 use crate::secret::{Secret, Url};
+use crate::spec::{Cidrs, Edition, Network};
 use crate::spec::{KubeletCertificates, Master, Problems, Version, document, yaml};
 use crate::sys::root::{Attributes, Root};
 use crate::x509::{Authority, Certificate, KeyPair};
 
 /// The address of aks-engine's first master, which is the default here too.
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 240, 255, 5);
+/// The last is the default of a config that names none. It is also the commonest range of a machine's own network.
+const SERVICE_RANGES: [&str; 3] = ["10.96.0.0/16", "172.30.0.0/16", "10.0.0.0/16"];
 const AGENTS: &str = "agent";
 const KEYS: &str = "keys";
 const KUBECONFIG: &str = "admin.kubeconfig";
@@ -171,9 +174,11 @@ fn shared_settings(request: &Request, masters: &[Master]) -> Result<Shared, Comm
     let first_master = masters.first().map(|master| format!("https://{}", SocketAddr::new(master.ip, 443)));
     let mut settings = json!({
         "apiVersion": "nodeboot/v1",
+        "defaults": Edition::CURRENT,
         "role": "agent",
         "kubernetes": {"version": request.version},
         "cluster": {"name": request.name, "server": request.server.clone().or(first_master), "discovery": true},
+        "artifacts": {"requireDigest": true},
     });
     let mut problems = Problems::default();
     input::overlay(&mut settings, request.config.as_deref(), &request.settings, &mut problems);
@@ -186,6 +191,10 @@ fn shared_settings(request: &Request, masters: &[Master]) -> Result<Shared, Comm
             json!({"cluster": {"kubeletCertificates": spec.cluster.kubelet_certificates}}),
         );
     }
+    if problems.errors.is_empty() && spec.network.service_cidr.is_none() {
+        spec.network.service_cidr = service_range(&spec.network, masters);
+        document::overlay(&mut settings, json!({"network": {"serviceCidr": spec.network.service_cidr}}));
+    }
     for field in GENERATED_FIELDS {
         if settings.pointer(field).is_some() {
             problems.error(field[1..].replace('/', "."), "is made by `config init`; edit it afterwards");
@@ -196,6 +205,15 @@ fn shared_settings(request: &Request, masters: &[Master]) -> Result<Shared, Comm
     } else {
         Err(CommandError::Problems(problems))
     }
+}
+
+/// The first of the usual ranges for Services that suits the addresses which are given.
+fn service_range(network: &Network, masters: &[Master]) -> Option<Cidrs> {
+    let mut ranges = SERVICE_RANGES.iter().filter_map(|range| Cidrs::try_from(range.to_string()).ok());
+    ranges.find(|range| {
+        let is_taken = range.overlaps(&network.pods()) || masters.iter().any(|master| range.contains(master.ip));
+        !is_taken && network.dns_service_ip.is_none_or(|address| range.contains(address))
+    })
 }
 
 fn host_of(server: &str) -> Option<String> {

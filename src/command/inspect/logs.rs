@@ -1,5 +1,6 @@
 //! `logs`: one archive for a support case. Every text in it has been scrubbed.
 
+use serde_json::{Map, Value};
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -28,6 +29,7 @@ use crate::resource::artifact::manifest as image;
 use crate::secret::Redactor;
 use crate::secret::{REDACTED, Sensitivity};
 use crate::spec::paths;
+use crate::spec::yaml;
 use crate::spec::{Pairs, sensitivity};
 use crate::sys::blocking;
 use crate::sys::process::Command;
@@ -133,9 +135,17 @@ fn files(root: &Root) -> Vec<PathBuf> {
     }
     // A file that its owner keeps from other users may hold a secret that we do not know.
     files.retain(|path| {
-        root.join(path).metadata().is_ok_and(|file| file.mode() & 0o004 != 0 || path.starts_with("/var/log"))
+        let is_harmless = path.starts_with("/var/log") || is_kubelet_config_without_secret(root, path);
+        root.join(path).metadata().is_ok_and(|file| file.mode() & 0o004 != 0 || is_harmless)
     });
     files
+}
+
+/// A hardened node closes that file whatever it holds.
+fn is_kubelet_config_without_secret(root: &Root, path: &Path) -> bool {
+    let fields = || yaml::parse_lenient::<Map<String, Value>>(&root.text(path)?).ok();
+    path == Path::new(paths::KUBELET_CONFIG)
+        && fields().is_some_and(|fields| sensitivity::of_fields(&fields, &Redactor::default()) == Sensitivity::Public)
 }
 
 /// The kubelet's environment file with only its flags and labels. An earlier release left it open to all users.
@@ -183,20 +193,20 @@ fn write_zip(out: File, members: &[Member], now: u64) -> Result<File, rawzip::Er
 /// The ends of the machine's files that go into the archive.
 pub fn file_members(root: &Root) -> Vec<Member> {
     let mut members = Vec::new();
-    for path in files(root) {
-        let mut text = root.tail(&path);
+    let open = files(root);
+    for path in &open {
+        let mut text = root.tail(path);
         if path == Path::new(paths::KUBELET_DEFAULTS) {
             text = without_variables(&text);
         }
         members.push(Member { name: format!("files{}", path.display()), text });
     }
-    if facts::is_kubeadms(root) {
-        members.extend(CONTROL_PLANE.into_iter().chain([ETCD]).filter_map(|name| pod_member(root, name)));
-    }
+    let closed = CONTROL_PLANE.into_iter().chain([ETCD]).filter(|name| !open.contains(&paths::manifest(name)));
+    members.extend(closed.filter_map(|name| pod_member(root, name)));
     members
 }
 
-/// The image and flags of one of kubeadm's pods. Its manifest is closed to other users, and may hold their secrets.
+/// The image and flags of a static pod whose manifest is closed to other users, and so may hold a secret.
 fn pod_member(root: &Root, name: &str) -> Option<Member> {
     let pod = Pod::read(root, name)?;
     let mut text = format!("{}\n", pod.image);

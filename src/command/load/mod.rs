@@ -97,6 +97,10 @@ pub fn load_from(root: &Root, inputs: &Inputs, purpose: Purpose) -> Result<Plann
     facts.has_stand_in_certificates = inputs.has_stand_in_certificates;
     merge::refuse_foreign(root, purpose, &given, &mut problems);
     merge::installed(root, purpose, &facts, &mut given, &mut problems);
+    if matches!(purpose, Purpose::Change { .. }) {
+        // The address may have been chosen only now.
+        resolve::follow_address(root, &given, &mut facts);
+    }
 
     let mut spec = with_defaults(&given, &facts);
     if purpose.is_for_this_machine() {

@@ -4,6 +4,7 @@ use super::purpose::Purpose;
 use crate::component::etcd::upgrade::data_version;
 use crate::engine::record::{Outcome, Record};
 use crate::facts::{Facts, NodeQuery};
+use crate::spec::Capability;
 use crate::spec::{Spec, defaults};
 use crate::sys::root::Root;
 use crate::sys::system::System;
@@ -18,7 +19,18 @@ pub fn facts(root: &Root, purpose: Purpose, given: &Spec) -> Facts {
         return Facts::of_blank_vm(root, hostname);
     }
     let query = NodeQuery { hostname, admin_user: given.node.admin_user.as_deref(), is_maintenance };
-    Facts::of_node(root, &System::real(), query)
+    let mut facts = Facts::of_node(root, &System::real(), query);
+    follow_address(root, given, &mut facts);
+    facts
+}
+
+/// Has the facts describe the interface with the node's address, which on a machine with several may not be the first.
+pub fn follow_address(root: &Root, given: &Spec, facts: &mut Facts) {
+    if given.has(Capability::InterfaceSettings)
+        && let Some(address) = given.node.ip.or(facts.network.address)
+    {
+        facts.network.follow(root, address);
+    }
 }
 
 /// The host name that a node in service was last run with.

@@ -102,11 +102,22 @@ fn coredns(node: &Node) -> Result<String> {
     // The CoreDNS of earlier minors has no `ready` plugin.
     let has_ready = node.version.is_at_least(1, 16);
     let corefile = include_str!("../../../assets/addons/Corefile");
+    let has_safeguards = node.has(Capability::UpstreamDns);
+    let settings = json!({
+        "domain": network.domain(),
+        "has_ready": has_ready,
+        "has_limit": node.version.is_at_least(1, 19),
+        "has_safeguards": has_safeguards,
+    });
     let readiness =
         if has_ready { json!({"path": "/ready", "port": 8181}) } else { json!({"path": "/health", "port": 8080}) };
     let values = json!({
         "image": node.components.image("coredns"),
-        "corefile": render(corefile, json!({"domain": network.domain(), "has_ready": has_ready}))?,
+        "corefile": render(corefile, settings)?,
+        "has_safeguards": has_safeguards,
+        "port": if has_safeguards { 53 } else { 1053 },
+        // Earlier kubelets do not let a pod lower the first port that needs no root.
+        "needs_root": has_safeguards && !node.version.is_at_least(1, 22),
         "readiness": readiness,
         "address": network.dns_ip(),
         "replicas": network.dns_replicas.unwrap_or(2),

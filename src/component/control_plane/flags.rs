@@ -7,6 +7,7 @@ use serde_json::json;
 use super::client::CLUSTER_INFO;
 use crate::cloud::integration::Integration;
 use crate::component::pki::tokens;
+use crate::spec::Capability;
 use crate::spec::node::{Master, Node};
 use crate::spec::{KubeletCertificates, NetworkPlugin, Pairs, paths};
 
@@ -90,6 +91,12 @@ pub fn api_server(node: &Node, master: &Master, cloud: &Integration) -> Pairs {
     if spec.kubelet_certificates() == KubeletCertificates::Verified {
         flags.set_default("kubelet-certificate-authority", cert("ca"));
     }
+    if node.has(Capability::Hardening) {
+        flags.insert("audit-log-maxbackup".into(), "10".into());
+        if node.version.is_at_least(1, 20) {
+            flags.set_default("service-account-extend-token-expiration", false);
+        }
+    }
     if authentication_config(node).is_some() {
         flags.remove("anonymous-auth");
         flags.set_default("authentication-config", AUTHENTICATION_CONFIG);
@@ -103,7 +110,7 @@ pub fn api_server(node: &Node, master: &Master, cloud: &Integration) -> Pairs {
     flags
 }
 
-/// The text of the file that lets a client with no credentials ask for `cluster-info`, and for nothing else.
+/// The text of the file that lets a client with no credentials ask for `cluster-info` and the health, and for nothing else.
 ///
 /// `None` if nobody is to, or if the API server cannot be told so: before 1.32, or beside flags that exclude the file.
 pub fn authentication_config(node: &Node) -> Option<String> {
@@ -111,14 +118,18 @@ pub fn authentication_config(node: &Node) -> Option<String> {
     let excludes =
         |flag: &String| flag.starts_with("oidc-") || ["anonymous-auth", "authentication-config"].contains(&&**flag);
     let is_excluded = settings.azure_ad.is_some() || settings.api_server.flags.keys().any(excludes);
-    if !node.spec.cluster.discovery || !node.version.is_at_least(1, 32) || is_excluded {
+    let mut open_paths = Vec::from_iter(node.spec.cluster.discovery.then_some(CLUSTER_INFO));
+    if node.has(Capability::Probes) {
+        open_paths.extend(["/livez", "/readyz"]);
+    }
+    if open_paths.is_empty() || !node.version.is_at_least(1, 32) || is_excluded {
         return None;
     }
     let version = if node.version.is_at_least(1, 34) { "v1" } else { "v1beta1" };
     let config = json!({
         "apiVersion": format!("apiserver.config.k8s.io/{version}"),
         "kind": "AuthenticationConfiguration",
-        "anonymous": {"enabled": true, "conditions": [{"path": CLUSTER_INFO}]},
+        "anonymous": {"enabled": true, "conditions": Vec::from_iter(open_paths.iter().map(|path| json!({"path": path})))},
     });
     Some(format!("{config:#}\n"))
 }

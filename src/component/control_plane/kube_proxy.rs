@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::host_paths::{self, HostPaths};
+use super::probes;
 use super::static_pod::{Pod, Program, XTABLES_LOCK};
 use crate::secret::Redactor;
 use crate::spec::node::Node;
@@ -56,5 +57,6 @@ pub fn pod(node: &Node, known: &Redactor) -> Pod {
     let mut mounts = host_paths::named_by(flags);
     mounts.extend(earlier_mounts.clone());
     let sensitivity = sensitivity::of_flags(flags, known);
-    Pod { name: "kube-proxy", program, mounts, earlier_mounts, environment: Pairs::default(), sensitivity }
+    let (name, probes) = ("kube-proxy", probes::of(node, "kube-proxy", flags));
+    Pod { name, program, mounts, earlier_mounts, environment: Pairs::default(), probes, sensitivity }
 }

@@ -12,6 +12,7 @@ pub mod lease;
 pub mod pod_checks;
 pub mod pod_proof;
 pub mod pods;
+mod probes;
 pub mod restart;
 mod server_state;
 pub mod static_pod;

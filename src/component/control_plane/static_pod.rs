@@ -14,6 +14,8 @@ use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
 use crate::resource::file::File;
 use crate::secret::Sensitivity;
+use crate::spec::Capability;
+use crate::spec::document::overlay;
 use crate::spec::node::Node;
 use crate::spec::{Pairs, WaitFor, paths, yaml};
 
@@ -28,6 +30,8 @@ pub struct Pod {
     /// The mounts that release 1 gave it.
     pub earlier_mounts: HostPaths,
     pub environment: Pairs,
+    /// The container's fields for its probes.
+    pub probes: Value,
     /// That of its flags and variables.
     pub sensitivity: Sensitivity,
 }
@@ -94,7 +98,7 @@ fn manifest(pod: &Pod, paths: &HostPaths, encode: fn(&str) -> String) -> Value {
     let command: Vec<_> = pod.program.command.iter().map(|word| encode(word)).collect();
     let environment: Pairs = pod.environment.iter().map(|(name, value)| (name, encode(value))).collect();
     let is_proxy = pod.name == "kube-proxy";
-    json!({
+    let mut manifest = json!({
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
@@ -119,7 +123,9 @@ fn manifest(pod: &Pod, paths: &HostPaths, encode: fn(&str) -> String) -> Value {
             }],
             "volumes": volumes,
         },
-    })
+    });
+    overlay(&mut manifest["spec"]["containers"][0], pod.probes.clone());
+    manifest
 }
 
 /// Writes a pod's manifest, unless the input brings its own.
@@ -132,7 +138,8 @@ pub fn add(plan: &mut Builder<'_>, node: &Node, phase: Phase, pod: &Pod) -> Resu
     plan.static_pods.push((path.clone(), text.clone()));
     // A newer nodeboot must not restart a pod that the operator has not changed.
     let earlier = yaml::write(&manifest(pod, &pod.earlier_mounts, str::to_owned))?;
-    let file = File::new(&path, text).or_earlier(earlier).holding(pod.sensitivity);
+    let file = File::new(&path, text).mode(node.spec.mode_of_settings()).holding(pod.sensitivity);
+    let file = if node.has(Capability::Hardening) { file } else { file.or_earlier(earlier) };
     if node.spec.kubernetes.saved_images {
         // Any earlier, a running kubelet would try to pull the image.
         plan.add_path(phase, file).between(Barrier::ImagesImported, Barrier::KubeletMayStart);

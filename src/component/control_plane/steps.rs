@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::host_paths::{self, HostPaths};
+use super::probes;
 use super::restart::{Reads, StaticPod};
 use super::static_pod::{self, Pod, Program};
 use super::{flags, kube_proxy};
@@ -101,7 +102,8 @@ fn pod(
     }
     let mut earlier_mounts = host_paths::of_release_1(flags, name == API_SERVER);
     earlier_mounts.extend(other_mounts);
-    Pod { name, program: Program::new(node, name, flags), mounts, earlier_mounts, environment, sensitivity }
+    let probes = probes::of(node, name, flags);
+    Pod { name, program: Program::new(node, name, flags), mounts, earlier_mounts, environment, probes, sensitivity }
 }
 
 /// The keys and certificates that the built-in API server reads because a file of the operator's names them.

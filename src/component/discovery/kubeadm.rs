@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::component::control_plane::client::Server;
 use crate::error::{Error, Result};
 use crate::facts::RESOLVED_UPSTREAM;
+use crate::spec::Edition;
 use crate::spec::{Cidrs, Version, document, validate, yaml};
 use crate::sys::root::Root;
 
@@ -90,7 +91,9 @@ impl KubeadmConfigs {
 
         let settings = json!({
             "apiVersion": "nodeboot/v1",
+            "defaults": Edition::CURRENT,
             "role": "agent",
+            "artifacts": {"requireDigest": true},
             "kubernetes": {
                 "version": version(&cluster),
                 "imageBase": "upstream",

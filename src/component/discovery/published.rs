@@ -15,7 +15,7 @@ const KEY: &str = "agent-v1.json";
 /// The sections of a master's config that its agents need too.
 const SECTIONS: [&str; 4] = ["kubernetes", "network", "runtime", "artifacts"];
 /// The fields of those that are a matter of each machine.
-const OWN_FIELDS: [&str; 4] = ["allowAnyVersion", "cgroupDriver", "dnsReplicas", "etcd"];
+const OWN_FIELDS: [&str; 5] = ["allowAnyVersion", "cgroupDriver", "dnsReplicas", "etcd", "source"];
 
 /// What a cluster has published.
 pub struct Published {
@@ -90,6 +90,7 @@ fn settings(given: &Spec) -> Value {
         },
     });
     document::overlay(&mut settings, pinned);
+    document::overlay(&mut settings, json!({"defaults": whole["defaults"]}));
     settings
 }
 

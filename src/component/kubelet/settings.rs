@@ -10,14 +10,15 @@ use crate::order::phase::Phase;
 use crate::resource::file::File;
 use crate::resource::held::Hold;
 use crate::spec::document::overlay;
-use crate::spec::{Kubelet, paths, sensitivity, yaml};
+use crate::spec::{Spec, paths, sensitivity, yaml};
 
 /// Writes the config file, and the environment file that holds the flags and labels.
-pub fn add(plan: &mut Builder<'_>, kubelet: &Kubelet, hold: Option<&Hold>) -> Result<()> {
+pub fn add(plan: &mut Builder<'_>, spec: &Spec, hold: Option<&Hold>) -> Result<()> {
+    let kubelet = &spec.kubelet;
     if !kubelet.config.is_empty() {
         let mut document = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"});
         overlay(&mut document, kubelet.config.clone().into());
-        let file = File::new(paths::KUBELET_CONFIG, yaml::write(&document)?);
+        let file = File::new(paths::KUBELET_CONFIG, yaml::write(&document)?).mode(spec.mode_of_settings());
         let file = file.holding(sensitivity::of_fields(&kubelet.config, plan.secrets));
         add_file(plan, paths::KUBELET_CONFIG, file, hold);
     }

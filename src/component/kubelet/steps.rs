@@ -37,12 +37,12 @@ const FILE_FLAGS: [&str; 8] = [
 
 /// Adds the kubelet's unit, its files and its start. `hold` keeps its settings back during an upgrade.
 pub fn add(plan: &mut Builder<'_>, node: &Node, hold: Option<&Hold>) -> Result<()> {
-    let binary = kubernetes_binary(plan.facts, "kubelet");
+    let (binary, mode) = (kubernetes_binary(plan.facts, "kubelet"), node.spec.mode_of_settings());
     let unit = template::render(include_str!("../../../units/kubelet.service"), json!({"binary": binary}))?;
-    plan.default_file(Phase::Kubelet, File::new(paths::unit(KUBELET), unit));
+    plan.default_file(Phase::Kubelet, File::new(paths::unit(KUBELET), unit).mode(mode));
     let drop_in = include_str!("../../../units/kubelet.conf");
-    plan.default_file(Phase::Kubelet, File::new(paths::unit("kubelet.service.d/10-nodeboot.conf"), drop_in));
-    settings::add(plan, &node.spec.kubelet, hold)?;
+    plan.default_file(Phase::Kubelet, File::new(paths::unit("kubelet.service.d/10-nodeboot.conf"), drop_in).mode(mode));
+    settings::add(plan, &node.spec, hold)?;
     let helpers = start_script::add(plan, &node.spec);
 
     let service = Service::new(KUBELET)

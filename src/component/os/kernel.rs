@@ -56,7 +56,7 @@ fn add_modules(plan: &mut Builder<'_>, spec: &Spec) {
 
 fn add_sysctls(plan: &mut Builder<'_>, spec: &Spec) {
     let mut values = sysctls_of_input_files(spec);
-    let own = own_sysctls(spec, &values);
+    let own = own_sysctls(spec, &plan.facts.network.interface.name, &values);
     // The name sorts after 99-sysctl.conf, the link to /etc/sysctl.conf.
     let file: String = own.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
     plan.default_file(Phase::System, File::new("/etc/sysctl.d/99-zz-nodeboot.conf", file));
@@ -105,13 +105,15 @@ fn sysctls_of_input_files(spec: &Spec) -> BTreeMap<String, String> {
 }
 
 /// The settings for nodeboot's own file, which is read after the input's.
-fn own_sysctls(spec: &Spec, given: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-    let mut own = Vec::from(DEFAULT_SYSCTLS);
+fn own_sysctls(spec: &Spec, interface: &str, given: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    // In a key that is written with dots, a slash stands for a dot in a name.
+    let accept_ra = format!("net.ipv6.conf.{}.accept_ra", interface.replace('.', "/"));
+    let mut own: Vec<(&str, &str)> = Vec::from(DEFAULT_SYSCTLS);
     own.retain(|(key, _)| !given.contains_key(*key));
     own.extend(demanded_by_kubelet(spec));
     own.push(("net.ipv4.ip_forward", "1"));
     if spec.has(Capability::PodNetwork) && spec.network.pods().0.iter().any(|range| range.addr().is_ipv6()) {
-        own.extend([("net.ipv6.conf.all.forwarding", "1"), ("net.ipv6.conf.eth0.accept_ra", "2")]);
+        own.extend([("net.ipv6.conf.all.forwarding", "1"), (&accept_ra, "2")]);
     }
     own.into_iter()
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
@@ -142,7 +144,7 @@ mod tests {
     #[test]
     fn the_inputs_files_override_a_default_but_cannot_turn_forwarding_off() {
         let given = ["net.ipv4.tcp_retries2", "net.ipv4.ip_forward"].map(|key| (key.to_owned(), "0".to_owned()));
-        let own = own_sysctls(&Spec::default(), &given.into());
+        let own = own_sysctls(&Spec::default(), "eth0", &given.into());
         assert!(!own.contains_key("net.ipv4.tcp_retries2"));
         assert_eq!(own["net.ipv4.ip_forward"], "1");
     }
@@ -150,7 +152,7 @@ mod tests {
     #[test]
     fn a_kubelet_that_protects_kernel_defaults_gets_them() {
         let protected = spec(json!({"kubelet": {"flags": {"protect-kernel-defaults": "true"}}}));
-        assert_eq!(own_sysctls(&protected, &BTreeMap::new())["kernel.panic"], "10");
-        assert!(!own_sysctls(&Spec::default(), &BTreeMap::new()).contains_key("kernel.panic"));
+        assert_eq!(own_sysctls(&protected, "eth0", &BTreeMap::new())["kernel.panic"], "10");
+        assert!(!own_sysctls(&Spec::default(), "eth0", &BTreeMap::new()).contains_key("kernel.panic"));
     }
 }

@@ -28,29 +28,30 @@ pub fn add(plan: &mut Builder<'_>, network: &Network) {
     }
 }
 
-/// Sets eth0's MTU before the first download, and has the network manager keep it.
+/// Sets the interface's MTU before the first download, and has the network manager keep it.
 fn set_mtu(plan: &mut Builder<'_>, mtu: u32) {
-    plan.default_file(Phase::Network, lasting_mtu(&plan.facts.network.manager, mtu));
+    let name = &plan.facts.network.interface.name;
+    plan.default_file(Phase::Network, lasting_mtu(&plan.facts.network.manager, name, mtu));
     if plan.facts.network.manager == NetworkManager::Ifupdown {
         plan.default_file(Phase::Network, File::edited("/etc/network/interfaces", |text| with_mtu_source(text?)));
     }
-    let is_set =
-        SkipIf::when(move |root| root.text("/sys/class/net/eth0/mtu").is_none_or(|now| now == mtu.to_string()));
-    let set = Command::new("ip").args(["link", "set", "dev", "eth0", "mtu", &mtu.to_string()]);
+    let live = format!("/sys/class/net/{name}/mtu");
+    let is_set = SkipIf::when(move |root| root.text(&live).is_none_or(|now| now == mtu.to_string()));
+    let set = Command::new("ip").args(["link", "set", "dev", name, "mtu", &mtu.to_string()]);
     plan.add(
         Phase::Network,
-        StepName::task("set-mtu", "MTU of eth0"),
+        StepName::task("set-mtu", format!("MTU of {name}")),
         RunCommands::new(format!("set to {mtu}"), [set], is_set),
     )
     .between(Barrier::Checked, Barrier::Trusted)
-    .claims(Claim::Mtu { interface: "eth0".into() });
+    .claims(Claim::Mtu { interface: name.clone() });
 }
 
-fn lasting_mtu(manager: &NetworkManager, mtu: u32) -> File {
+fn lasting_mtu(manager: &NetworkManager, name: &str, mtu: u32) -> File {
     match manager {
         NetworkManager::Netplan => File::new(
             "/etc/netplan/90-nodeboot-mtu.yaml",
-            format!("network: {{version: 2, ethernets: {{eth0: {{mtu: {mtu}}}}}}}\n"),
+            format!("network: {{version: 2, ethernets: {{{name}: {{mtu: {mtu}}}}}}}\n"),
         )
         .mode(0o600),
         NetworkManager::Networkd(network) => File::new(
@@ -58,12 +59,16 @@ fn lasting_mtu(manager: &NetworkManager, mtu: u32) -> File {
             format!("[Link]\nMTUBytes={mtu}\n[DHCP]\nUseMTU=no\n"),
         ),
         NetworkManager::Ifupdown => {
-            File::new(IFUPDOWN_MTU, format!("iface eth0 inet manual\n    post-up ip link set dev eth0 mtu {mtu}\n"))
+            File::new(IFUPDOWN_MTU, format!("iface {name} inet manual\n    post-up ip link set dev {name} mtu {mtu}\n"))
         }
-        NetworkManager::Unknown => File::new(
-            "/etc/udev/rules.d/90-nodeboot-mtu.rules",
-            format!("ACTION==\"add\", SUBSYSTEM==\"net\", KERNEL==\"eth0\", ATTR{{mtu}}=\"{mtu}\"\n"),
-        ),
+        NetworkManager::Unknown => {
+            // The kernel's own names are known when the interface is added, and any other once udev has renamed it.
+            let action = if name.starts_with("eth") { "add" } else { "add|move" };
+            File::new(
+                "/etc/udev/rules.d/90-nodeboot-mtu.rules",
+                format!("ACTION==\"{action}\", SUBSYSTEM==\"net\", KERNEL==\"{name}\", ATTR{{mtu}}=\"{mtu}\"\n"),
+            )
+        }
     }
 }
 

@@ -21,7 +21,8 @@ pub fn url(program: &str, flags: &Pairs, version: &Version) -> Option<String> {
     }
 }
 
-fn secure_url(flags: &Pairs, default_port: u16) -> Option<String> {
+/// The URL of `/healthz` on a program's HTTPS port.
+pub fn secure_url(flags: &Pairs, default_port: u16) -> Option<String> {
     let port = flags.value("secure-port").map_or(Some(default_port), |port| port.parse().ok())?;
     let address = flags.value("bind-address").unwrap_or("0.0.0.0").parse().ok()?;
     Some(format!("https://{}/healthz", reachable(SocketAddr::new(address, port))?))

@@ -8,7 +8,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use percent_encoding::percent_decode_str;
 
-use crate::fetch::registry::Access;
 use super::client::RuntimeAccess;
 use super::cri::Refusal;
 use super::logins::Logins;
@@ -21,6 +20,7 @@ use crate::engine::resource::{ChangeKind, Resource, Status};
 use crate::engine::step::StepName;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result};
+use crate::fetch::registry::Access;
 use crate::fetch::registry::{Image, Login, Pull};
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;

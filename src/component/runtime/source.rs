@@ -8,10 +8,13 @@ use crate::error::exit::ExitCode;
 use crate::facts::{Facts, architecture};
 use crate::fetch::archive::{Member, Selection};
 use crate::order::phase::Phase;
+use crate::resource::artifact::Baked;
 use crate::resource::artifact::{Artifact, Shape};
 use crate::resource::command::SkipIf;
 use crate::resource::file::File;
 use crate::resource::package::{Group, Repository, SourceList};
+use crate::spec::RuntimeSource;
+use crate::spec::catalogue::OldestContainerd;
 use crate::spec::catalogue::aks_engine;
 use crate::spec::{Capability, RuntimeName, Source, Spec, Version, paths};
 
@@ -29,7 +32,14 @@ fn is_installed(facts: &Facts, program: &'static str, version: Option<&Version>)
 }
 
 fn has_containerd(spec: &Spec, facts: &Facts) -> SkipIf {
-    is_installed(facts, "containerd", spec.runtime.containerd_version.as_ref())
+    let named = spec.runtime.containerd_version.as_ref();
+    if named.is_none()
+        && spec.runtime.source == Some(RuntimeSource::Upstream)
+        && let Some(oldest) = spec.kubernetes.version.as_ref().and_then(OldestContainerd::of)
+    {
+        return SkipIf::NotOlder("containerd", oldest.recommended);
+    }
+    is_installed(facts, "containerd", named)
 }
 
 /// Where containerd comes from, if not from packages.
@@ -53,8 +63,11 @@ pub fn tarball(spec: &Spec, facts: &Facts) -> Option<Source> {
 pub fn add_tarball(plan: &mut Builder<'_>, spec: &Spec) {
     let Some(source) = tarball(spec, plan.facts) else { return };
     let directory = plan.facts.os.binary_directory("/usr/local/bin");
-    let optional = ["containerd-shim", "containerd-shim-runc-v1", "containerd-shim-runc-v2", "ctr", "crictl", "runc"];
+    let optional = ["containerd-shim", "containerd-shim-runc-v1", "containerd-shim-runc-v2", "ctr", "crictl"];
     let mut members = Vec::from(optional.map(|name| Member::named(name, &directory).optional()));
+    if !spec.artifacts.runc.is_named() {
+        members.push(Member::named("runc", &directory).optional());
+    }
     members.push(Member::named("containerd", &directory));
     let artifact = Artifact {
         name: "containerd".into(),
@@ -62,6 +75,21 @@ pub fn add_tarball(plan: &mut Builder<'_>, spec: &Spec) {
         source,
         shape: Shape::Archive(Selection { members, rest: None }),
         already: has_containerd(spec, plan.facts),
+    };
+    plan.install(Phase::Artifacts, artifact, ExitCode::ContainerdDownload);
+}
+
+/// Installs runc from its release, if the node is not to have it from a package.
+pub fn add_runc(plan: &mut Builder<'_>, spec: &Spec) {
+    if !spec.artifacts.runc.is_named() {
+        return;
+    }
+    let artifact = Artifact {
+        name: "runc".into(),
+        source: spec.artifacts.runc.clone(),
+        shape: Shape::Single { to: plan.facts.os.binary_directory("/usr/local/bin").join("runc"), magic: b"\x7fELF" },
+        baked: Baked::Nothing,
+        already: SkipIf::Found("runc"),
     };
     plan.install(Phase::Artifacts, artifact, ExitCode::ContainerdDownload);
 }
@@ -131,7 +159,9 @@ fn distribution_packages(spec: &Spec, facts: &Facts) -> Vec<Group> {
     if tarball(spec, facts).is_none() {
         groups.push(group(vec!["containerd".into()], has_containerd(spec, facts)));
     }
-    groups.push(group(vec!["runc".into()], SkipIf::Found("runc")));
+    if !spec.artifacts.runc.is_named() {
+        groups.push(group(vec!["runc".into()], SkipIf::Found("runc")));
+    }
     groups
 }
 

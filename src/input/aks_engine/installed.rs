@@ -13,6 +13,7 @@ use super::variables::CseVariables;
 use crate::input::cloud_config::CloudConfig;
 use crate::input::{flags, ovf};
 use crate::secret::Secret;
+use crate::spec::Edition;
 use crate::spec::catalogue::Components;
 use crate::spec::{Azure, Content, Etcd, ImageBase, Pairs, Problems, Spec, Version, paths, yaml};
 use crate::sys::accounts;
@@ -245,7 +246,7 @@ fn infer_cloud(root: &Root, data: &CloudConfig, azure: &Azure, values: &mut Pair
 fn infer_downloads(values: &mut Pairs) {
     let Some(text) = values.value("KUBERNETES_VERSION") else { return };
     let Ok(version) = Version::try_from(text.to_owned()) else { return };
-    let components = Components::new(&version, ImageBase::Microsoft, false);
+    let components = Components::new(&version, ImageBase::Microsoft, false, Edition::First);
     values.set_default("CNI_PLUGINS_URL", components.cni_plugins_url());
     values.set_default("VNET_CNI_PLUGINS_URL", components.azure_cni_url());
     values.set_default("ETCD_DOWNLOAD_URL", "mcr.microsoft.com/oss/etcd-io/");

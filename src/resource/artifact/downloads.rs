@@ -4,12 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use reqwest::Client;
 
-use crate::fetch::registry::Access;
 use crate::engine::context::Context;
 use crate::error::Result;
 use crate::fetch::digest::Digest;
 use crate::fetch::download::{Credentials, Download};
 use crate::fetch::http::HttpConfig;
+use crate::fetch::registry::Access;
 use crate::fetch::registry::{Image, Login, Pull};
 use crate::secret::Url;
 use crate::spec::Artifacts;

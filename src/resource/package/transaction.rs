@@ -87,6 +87,11 @@ impl Download {
     }
 }
 
+fn no_manager(name: &str, groups: &[&Group]) -> String {
+    let packages: Vec<_> = groups.iter().flat_map(|group| &group.packages).map(String::as_str).collect();
+    format!("this system has no {name} to install {} with", packages.join(", "))
+}
+
 /// Decides whether a group can do with what is on offer. `trouble` is what went wrong in refreshing the lists.
 fn require_enough(cx: &Context, group: &Group, offered: &Offers, trouble: Option<&str>) -> Result<()> {
     if offered.lacking.is_empty() {
@@ -110,23 +115,27 @@ impl Resource for Download {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let manager = &*cx.system.packages;
         let mut due = Vec::new();
+        let mut lacking: Vec<&Group> = Vec::new();
         for (index, group) in self.transaction.groups.iter().enumerate() {
             if group.unless.holds(cx).await? {
                 continue;
             }
             if !manager.is_present() {
-                let cause =
-                    format!("this system has no {} to install {} with", manager.name(), group.packages.join(", "));
-                if !group.is_optional {
-                    return Err(Error::new(cause).code(group.code));
+                if group.is_optional {
+                    cx.reporter.warn(no_manager(manager.name(), &[group]));
+                } else {
+                    lacking.push(group);
                 }
-                cx.reporter.warn(cause);
                 continue;
             }
             let missing = missing(manager, &group.packages).await?;
             if !missing.is_empty() {
                 due.push((index, missing));
             }
+        }
+        if let Some(first) = lacking.first() {
+            let error = Error::new(no_manager(manager.name(), &lacking)).code(first.code);
+            return Err(error.remedy("Install that with this system's own package manager, and run this again."));
         }
         self.transaction.due.get_or_init(|| due);
         let packages = self.transaction.due_packages();

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::facts::{Facts, RESOLVED_UPSTREAM};
+use crate::spec::Capability;
 use crate::spec::catalogue::Components;
 use crate::spec::document::overlay;
 use crate::spec::{Etcd, Kubelet, NetworkPlugin, RuntimeName, Spec, Version, paths};
@@ -46,6 +47,11 @@ fn config_fields(spec: &Spec, facts: &Facts, version: &Version, components: &Com
         "rotateCertificates": spec.asks_for_certificate(),
         "staticPodPath": paths::MANIFESTS,
     });
+    if spec.has(Capability::Hardening) {
+        // These are the kubelet's own defaults, which an audit looks for in this form.
+        let rotates = spec.asks_for_certificate().then_some(true);
+        overlay(&mut fields, json!({"authorization": {"mode": "Webhook"}, "rotateCertificates": rotates}));
+    }
     if spec.has_signed_kubelets() {
         fields["serverTLSBootstrap"] = true.into();
     } else if !spec.kubelet.asks_for_serving_certificate() {
@@ -73,9 +79,25 @@ fn set_identity_flags(spec: &mut Spec, facts: &Facts) {
     if spec.asks_for_certificate() {
         spec.kubelet.flags.set_default("bootstrap-kubeconfig", paths::BOOTSTRAP_KUBECONFIG);
     }
+    if let Some(both) = dual_stack_addresses(spec, facts) {
+        spec.kubelet.flags.set_default("node-ip", both);
+    }
     if let Some(address) = spec.node.ip.or(spec.etcd.as_ref().and_then(Etcd::address)) {
         spec.kubelet.flags.set_default("node-ip", address);
     }
+}
+
+/// The node's address of each family, if it has pods of both. With no cloud, a kubelet finds only one by itself, and
+/// the routes to its other pods would have nowhere to lead.
+fn dual_stack_addresses(spec: &Spec, facts: &Facts) -> Option<String> {
+    let has_cloud = spec.azure.is_some() || spec.gce.is_some();
+    let is_dual_stack = spec.network.pods().0.len() > 1 && !spec.kubernetes.is_before(21);
+    if has_cloud || !is_dual_stack || !spec.has(Capability::InterfaceSettings) {
+        return None;
+    }
+    let first = spec.node.ip.or(spec.etcd.as_ref().and_then(Etcd::address)).or(facts.network.address)?;
+    let second = facts.network.interface.ipv6?;
+    first.is_ipv4().then(|| format!("{first},{second}"))
 }
 
 fn set_runtime_flags(spec: &mut Spec, version: &Version, components: &Components) {

@@ -5,15 +5,14 @@ use std::path::Component;
 
 use super::settings::Etcd;
 use crate::facts::Facts;
+use crate::spec::Version;
+use crate::spec::catalogue::Components;
 use crate::spec::{Capability, Problems, Spec, paths};
 
 const GIB: i64 = 1 << 30;
 const ADVISED_QUOTA: RangeInclusive<i64> = 2 * GIB..=8 * GIB;
 const REQUIRED_FLAGS: [&str; 5] =
     ["name", "initial-advertise-peer-urls", "advertise-client-urls", "initial-cluster", "data-dir"];
-/// Each with the first minor of etcd 3 that refuses it.
-const REMOVED_FLAGS: [(&str, u32); 4] = [("ca-file", 4), ("peer-ca-file", 4), ("enable-v2", 6), ("proxy", 6)];
-
 /// Checks the list of masters and the `etcd` section of a spec that has its defaults.
 pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     if spec.is_built_in() {
@@ -35,7 +34,7 @@ pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     }
     check_member(spec, etcd, problems);
     check_quota(etcd, problems);
-    check_version(etcd, problems);
+    check_version(spec, etcd, facts, problems);
 }
 
 fn check_masters(spec: &Spec, facts: &Facts, problems: &mut Problems) {
@@ -91,15 +90,39 @@ fn check_quota(etcd: &Etcd, problems: &mut Problems) {
     }
 }
 
-fn check_version(etcd: &Etcd, problems: &mut Problems) {
-    let Some(version) = &etcd.version else { return };
-    if !version.is_at_least(3, 3) {
-        problems.error("etcd.version", format!("nodeboot cannot talk to etcd {version}; use 3.3 or later"));
+/// The first minor of etcd 3 that refuses this flag.
+fn removed_in(flag: &str) -> Option<u32> {
+    match flag {
+        "ca-file" | "peer-ca-file" => Some(4),
+        "enable-v2" | "experimental-enable-v2v3" | "proxy" => Some(6),
+        _ if flag.starts_with("proxy-") => Some(6),
+        _ if flag.starts_with("experimental-") => Some(7),
+        _ => None,
     }
-    for (flag, minor) in REMOVED_FLAGS {
-        if etcd.flags.contains_key(flag) && version.is_at_least(3, minor) {
+}
+
+fn check_version(spec: &Spec, etcd: &Etcd, facts: &Facts, problems: &mut Problems) {
+    if let Some(version) = &etcd.version {
+        if !version.is_at_least(3, 3) {
+            problems.error("etcd.version", format!("nodeboot cannot talk to etcd {version}; use 3.3 or later"));
+        }
+        if ((3, 5, 0)..(3, 5, 3)).contains(&version.numbers()) {
+            problems.warn("etcd.version", format!("etcd {version} can corrupt its data; use a later patch"));
+        }
+    }
+    let usual = || Version::first_in(Components::of(spec, spec.kubernetes.version.as_ref()?).default("etcd"));
+    let Some(version) = etcd.version.clone().or(etcd.data_version.clone()).or_else(usual) else { return };
+    for flag in etcd.flags.keys() {
+        let Some(minor) = removed_in(flag).filter(|minor| version.is_at_least(3, *minor)) else { continue };
+        if etcd.version.is_some() {
             let message = format!("--{flag} is gone from etcd 3.{minor} on, and this is {version}; take it out");
             problems.error("etcd.flags", message);
+        } else if facts.is_first_run() {
+            // An etcd that the machine has already would be kept.
+            let message = format!(
+                "--{flag} is gone from etcd 3.{minor} on, and a blank machine gets {version}; take it out, or set etcd.version"
+            );
+            problems.report(!facts.installed.is_baked, "etcd.flags", message);
         }
     }
 }

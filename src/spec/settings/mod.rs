@@ -2,6 +2,7 @@
 
 pub mod azure;
 pub mod cluster;
+pub mod edition;
 pub mod files;
 pub mod gce;
 pub mod hooks;

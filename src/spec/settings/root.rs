@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::azure::Azure;
 use super::cluster::{Client, Cluster, ControlPlane, ImageBase, KubeletCertificates, Kubernetes, Pki};
+use super::edition::Edition;
 use super::files::FileSpec;
 use super::gce::Gce;
 use super::hooks::Hook;
@@ -28,6 +29,9 @@ use crate::x509::Certificate;
 #[schemars(rename = "NodeConfig")]
 pub struct Spec {
     pub api_version: ApiVersion,
+    /// The edition of the defaults. By default 1, and `config init` writes 2.
+    #[serde(skip_serializing_if = "is_default")]
+    pub defaults: Edition,
     pub role: Role,
     pub manifests: Manifests,
     /// Switches for what is done to some nodes and not to others. Importers set them.
@@ -103,6 +107,9 @@ impl Spec {
             StaticPods | Kubeconfigs | BuiltInAddons | RuntimeConfig | PodNetwork | DistributionPackages => {
                 self.is_built_in()
             }
+            Hardening | Probes | UpstreamDns | InterfaceSettings | RuntimeChoice => {
+                self.is_built_in() && self.defaults >= Edition::Second
+            }
             OwnConfig | EtcdUnit => self.manifests != Manifests::Kubeadm,
             EtcdDataAnywhere | NodeKubeProxyFlags => self.gce.is_some(),
             CompletePki | EtcdClientTls => self.gce.is_none(),
@@ -115,6 +122,11 @@ impl Spec {
             | ScriptHelpers
             | StripSecondaryAddresses => false,
         })
+    }
+
+    /// The mode of the manifests, and of the kubelet's unit and config, unless they hold a secret.
+    pub fn mode_of_settings(&self) -> u32 {
+        if self.has(Capability::Hardening) { 0o600 } else { 0o644 }
     }
 
     /// Whether it has no setting at all.

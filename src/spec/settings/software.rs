@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::scalars::is_default;
 use super::scalars::{Span, Version};
 use crate::facts::Facts;
 use crate::fetch::digest::Digest;
@@ -21,6 +22,9 @@ pub struct Runtime {
     pub name: RuntimeName,
     pub containerd_version: Option<Version>,
     pub docker_version: Option<Version>,
+    /// Where containerd and runc come from. By default the packages, unless there are none or they are too old.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<RuntimeSource>,
     /// The URL of a directory of `cri-containerd` tarballs, to be used in place of packages.
     pub containerd_download_base: Option<Url>,
     /// `NAME` or `NAME=VERSION`, in place of Microsoft's moby packages.
@@ -50,6 +54,16 @@ impl Runtime {
     pub fn is_containerd(&self) -> bool {
         self.name == RuntimeName::Containerd && self.other_unit.is_none()
     }
+}
+
+/// Whose builds of containerd and runc are installed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RuntimeSource {
+    /// The distribution's.
+    Packages,
+    /// Their makers' releases.
+    Upstream,
 }
 
 /// Who manages the cgroups of pods.
@@ -104,6 +118,8 @@ pub struct Artifacts {
     pub kubernetes: Source,
     pub etcd: Source,
     pub containerd: Source,
+    #[serde(skip_serializing_if = "is_default")]
+    pub runc: Source,
     pub cni_plugins: Source,
     pub azure_cni: Source,
     pub acr_provider: Source,
@@ -121,6 +137,7 @@ impl Default for Artifacts {
             kubernetes: Source::default(),
             etcd: Source::default(),
             containerd: Source::default(),
+            runc: Source::default(),
             cni_plugins: Source::default(),
             azure_cni: Source::default(),
             acr_provider: Source::default(),

@@ -2,9 +2,11 @@
 
 use crate::facts::Facts;
 use crate::fetch::registry::Image;
+use crate::spec::catalogue::OldestContainerd;
 use crate::spec::catalogue::{Components, OLDEST_PROVISIONED};
 use crate::spec::problems::unknown_name;
 use crate::spec::runtime_file::RuntimeFile;
+use crate::spec::{ImageBase, NetworkPlugin, RuntimeSource, Source};
 use crate::spec::{Problems, RuntimeName, Spec, Version, catalogue};
 
 /// Checks the Kubernetes version, its images, and the runtime.
@@ -17,6 +19,7 @@ pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
         RuntimeName::Containerd => check_containerd(spec, version, problems),
     }
     check_runtime_file(spec, version, problems);
+    check_digests(spec, problems);
 }
 
 fn check_version(spec: &Spec, facts: &Facts, version: &Version, problems: &mut Problems) {
@@ -39,7 +42,7 @@ fn check_version(spec: &Spec, facts: &Facts, version: &Version, problems: &mut P
 }
 
 fn check_images(spec: &Spec, version: &Version, problems: &mut Problems) {
-    let known = Components::new(version, spec.image_base(), false).images;
+    let known = Components::new(version, spec.image_base(), false, spec.defaults).images;
     for (name, image) in spec.kubernetes.images.iter() {
         let place = format!("kubernetes.images.{name}");
         problems.take(&place, image.parse::<Image>());
@@ -68,17 +71,43 @@ fn check_docker(spec: &Spec, version: &Version, problems: &mut Problems) {
 }
 
 fn check_containerd(spec: &Spec, version: &Version, problems: &mut Problems) {
-    let Some(containerd) = &spec.runtime.containerd_version else { return };
-    let min_minor = if version.is_at_least(1, 26) {
-        6
-    } else if spec.is_built_in() {
-        3
-    } else {
-        0
-    };
-    if !containerd.is_at_least(1, min_minor) {
-        let message = format!("{containerd} is too old for this node; use 1.{min_minor} or later");
-        problems.error("runtime.containerdVersion", message);
+    let runtime = &spec.runtime;
+    let has_packages = !runtime.packages.is_empty() || spec.packages.vendor_repository.is_some();
+    if runtime.source == Some(RuntimeSource::Upstream) && (has_packages || !spec.is_built_in()) {
+        problems.error("runtime.source", "cannot be `upstream` where the input names the runtime's packages");
+    }
+
+    let (Some(named), Some(oldest)) = (&runtime.containerd_version, OldestContainerd::of(version)) else { return };
+    // An input's own manifests come with a config for their containerd.
+    if !spec.is_built_in() && !version.is_at_least(1, 26) {
+        return;
+    }
+    const PLACE: &str = "runtime.containerdVersion";
+    if named.numbers() < oldest.working.numbers() {
+        let Version { major, minor, .. } = oldest.working;
+        problems.error(PLACE, format!("{named} is too old for this node; use {major}.{minor} or later"));
+    } else if spec.is_built_in() && named.numbers() < oldest.recommended.numbers() {
+        problems.warn(PLACE, oldest.advice(named, version));
+    }
+}
+
+/// Warns of the downloads that are known to have no published checksum, where one is required.
+fn check_digests(spec: &Spec, problems: &mut Problems) {
+    let artifacts = &spec.artifacts;
+    let is_from_microsoft = spec.image_base() == ImageBase::Microsoft && !artifacts.kubernetes.is_named();
+    let is_usual = |source: &Source| source.digest.is_none() && (source.is_default || !source.is_named());
+    for (name, source, is_needed) in [
+        ("kubernetes", &artifacts.kubernetes, is_from_microsoft),
+        ("azureCni", &artifacts.azure_cni, spec.network.plugin == NetworkPlugin::Azure),
+        ("acrProvider", &artifacts.acr_provider, spec.azure.as_ref().is_some_and(|azure| !azure.uses_secret())),
+        ("gpuDriver", &artifacts.gpu_driver, spec.system.gpu),
+        ("sgxDriver", &artifacts.sgx_driver, spec.system.sgx),
+    ] {
+        if artifacts.require_digest && is_needed && is_usual(source) {
+            let message = "is not set, and its makers may publish no checksum; unless the image has this artifact, \
+                set the digest, or set artifacts.requireDigest to false";
+            problems.warn(format!("artifacts.{name}.digest"), message);
+        }
     }
 }
 

@@ -23,6 +23,7 @@ use crate::facts::Facts;
 use crate::input::Reference;
 use crate::resource::artifact::manifest::Manifest;
 use crate::secret::REDACTED;
+use crate::spec::Capability;
 use crate::spec::{Problems, Spec, document};
 use crate::sys::root::Root;
 use crate::sys::store::state;
@@ -102,6 +103,10 @@ fn saved_spec(root: &Root) -> Option<Spec> {
 pub fn installed(root: &Root, purpose: Purpose, facts: &Facts, given: &mut Spec, problems: &mut Problems) {
     if matches!(purpose, Purpose::Change { .. }) {
         address::choose(root, facts, || saved_spec(root), given);
+        if given.runtime.source.is_none() && given.runtime.packages.is_empty() && given.has(Capability::RuntimeChoice) {
+            // An earlier run may have chosen it for this machine.
+            given.runtime.source = saved_spec(root).and_then(|saved| saved.runtime.source);
+        }
         if !given.is_master() && given.cluster.kubelet_certificates.is_none() {
             // The agent may have learned it from its cluster.
             given.cluster.kubelet_certificates = saved_spec(root).and_then(|saved| saved.cluster.kubelet_certificates);

@@ -32,7 +32,8 @@ pub fn add(plan: &mut Builder<'_>, node: &Node, cloud: &Integration) -> Result<(
         NetworkPlugin::Azure => azure::add(plan, network, cloud),
         NetworkPlugin::Kubenet if has_bridge(node) && node.spec.runtime.name == RuntimeName::Containerd => {
             // containerd makes the real config of it, once the node has its range.
-            let mtu = network.mtu.or(cloud.mtu).unwrap_or(ETHERNET_MTU);
+            let own = plan.facts.network.interface.mtu.filter(|_| node.has(Capability::InterfaceSettings));
+            let mtu = network.mtu.or(own).or(cloud.mtu).unwrap_or(ETHERNET_MTU);
             let text = template::render(include_str!("../../../../assets/bridge.conflist"), json!({"mtu": mtu}))?;
             plan.default_file(Phase::Network, File::new(CNI_TEMPLATE, text));
         }
