@@ -29,6 +29,8 @@ pub fn authority(signer: &KeyPair) -> Result<Authority> {
 
 /// Writes a file, and keeps what was there in the run's backup. One that is there keeps its owner and mode.
 pub async fn replace(cx: &Context, path: &Path, mode: u32, text: &str) -> Result<()> {
+    // The runtime makes a directory in the place of a lost file that a pod mounts. Only an empty one can be removed.
+    let _ = std::fs::remove_dir(cx.root.join(path));
     let attributes = cx.root.metadata(path)?.map_or(Attributes::mode(mode), |old| Attributes::of(&old));
     // An emptied key may have been made anew by a shell, which leaves it open to all.
     let attributes = if mode == PRIVATE { Attributes { mode, ..attributes } } else { attributes };

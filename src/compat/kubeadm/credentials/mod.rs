@@ -106,7 +106,7 @@ fn judge(root: &Root, credential: Credential, ca: Option<&CaFile>) -> Option<Fin
 /// The file that keeps a credential from being used, and what is wrong with it.
 fn damage(root: &Root, place: &Place, ca: Option<&CaFile>) -> Option<(PathBuf, String)> {
     let wrong = |path: &Path, problem: &str| Some((path.to_owned(), problem.to_owned()));
-    if let Some(lost) = place.files().iter().find(|path| !root.exists(path)) {
+    if let Some(lost) = place.files().iter().find(|path| !root.exists(path) || root.join(path).is_dir()) {
         return wrong(lost, "is missing");
     }
     let trusted = ca.and_then(|ca| ca.trusted.as_ref());
