@@ -73,6 +73,11 @@ impl Pki {
         self.issue(&parameters(name, &[name.into(), "10.0.0.1".into()]))
     }
 
+    /// A certificate for a web server with these names.
+    pub fn host(&self, names: &[&str]) -> Identity {
+        self.issue(&parameters(names[0], &Vec::from_iter(names.iter().map(|name| name.to_string()))))
+    }
+
     pub fn identities(&self) -> impl Iterator<Item = &Identity> {
         self.0.values()
     }

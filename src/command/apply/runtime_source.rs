@@ -12,7 +12,7 @@ use crate::resource::command::program_version;
 use crate::retry::backoff::Backoff;
 use crate::spec::catalogue::OldestContainerd;
 use crate::spec::{Capability, Spec, Version};
-use crate::sys::System;
+use crate::sys::system::System;
 
 const CONTAINERD: &str = "containerd";
 

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::path::Path;
 
+use crate::facts::Interface;
 use super::layout;
 use crate::engine::record::Record;
 use crate::facts::{PROXY_ENVIRONMENT, RESOLVED_UPSTREAM, Running};
@@ -27,6 +28,7 @@ fn from_files(root: &Root) -> Running {
     Running {
         address: address(root, &hostname),
         hostname,
+        interface: Interface::default(),
         has_resolved: has_resolved(root),
         networkd_file: networkd_file(root),
         has_cgroup_v1: has_cgroup_v1(root),

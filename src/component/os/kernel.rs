@@ -106,8 +106,11 @@ fn sysctls_of_input_files(spec: &Spec) -> BTreeMap<String, String> {
 
 /// The settings for nodeboot's own file, which is read after the input's.
 fn own_sysctls(spec: &Spec, interface: &str, given: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-    // In a key that is written with dots, a slash stands for a dot in a name.
-    let accept_ra = format!("net.ipv6.conf.{}.accept_ra", interface.replace('.', "/"));
+    let accept_ra = if interface.contains('.') {
+        format!("net/ipv6/conf/{interface}/accept_ra")
+    } else {
+        format!("net.ipv6.conf.{interface}.accept_ra")
+    };
     let mut own: Vec<(&str, &str)> = Vec::from(DEFAULT_SYSCTLS);
     own.retain(|(key, _)| !given.contains_key(*key));
     own.extend(demanded_by_kubelet(spec));

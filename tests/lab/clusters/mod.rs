@@ -2,7 +2,10 @@
 
 mod baked;
 mod built_in;
+mod cis;
 mod cold;
+mod current;
 pub mod gce;
 pub mod generated;
 mod kubeadm;
+mod networks;

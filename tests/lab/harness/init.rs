@@ -1,6 +1,7 @@
 //! Clusters that `config init` makes.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -23,8 +24,13 @@ impl Lab {
 
     /// The same, with any further arguments.
     pub fn init_with_flags(&self, version: &str, flags: &[&str]) -> NewCluster<'_> {
+        self.init_from(&fixture("lab.yaml"), version, flags)
+    }
+
+    /// The same, with this config in the place of the lab's own settings.
+    pub fn init_from(&self, config: &str, version: &str, flags: &[&str]) -> NewCluster<'_> {
         let directory = TempDir::new().unwrap();
-        fs::write(directory.path().join("lab.yaml"), fixture("lab.yaml")).unwrap();
+        fs::write(directory.path().join("lab.yaml"), config).unwrap();
         let mut command = Command::new(binary_path());
         command.current_dir(&directory).args([
             "config",
@@ -62,10 +68,15 @@ impl NewCluster<'_> {
         Output::of(command.current_dir(&self.directory).args(["config", "update"]).args(words.split(' '))).exits(0);
     }
 
+    /// Where a directory of the cluster's is on the host.
+    pub fn path(&self, directory: &str) -> PathBuf {
+        self.directory.path().join("cluster").join(directory)
+    }
+
     /// Copies a directory of the cluster's to a node, as its input.
     pub fn give(&self, node: &Node, directory: &str) {
         node.sh("install -d -m 700 /root/node");
-        for file in fs::read_dir(self.directory.path().join("cluster").join(directory)).unwrap().map(Result::unwrap) {
+        for file in fs::read_dir(self.path(directory)).unwrap().map(Result::unwrap) {
             node.write(&format!("/root/node/{}", file.file_name().display()), 0o600, fs::read(file.path()).unwrap());
         }
         node.use_config("/root/node/node.yaml");

@@ -10,6 +10,7 @@ mod masters;
 mod node;
 mod nodeboot;
 mod supervisor;
+mod upstream;
 pub mod vm;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub use self::masters::{apply_at_once, assert_one_cluster};
 pub use self::node::{Node, stand_in};
 pub use self::nodeboot::{Memory, binary};
 use self::supervisor::Supervisor;
+use crate::support::archive::sha256;
 use crate::support::cluster::Cluster;
 use crate::support::http::{Reply, Server};
 use crate::support::input::Input;
@@ -156,7 +158,9 @@ impl Lab {
     pub fn publish_kubernetes(&self, host: &Server, registry: &Node, release: &str) {
         set_up(&["release", release]);
         let tarball = fs::read(format!("{}/server.tar.gz", part(&format!("release-{release}")))).unwrap();
-        host.serve(&format!("/{release}{KUBERNETES_TARBALL}"), Reply::ok(tarball));
+        let path = format!("/{release}{KUBERNETES_TARBALL}");
+        host.serve(&format!("{path}.sha256"), Reply::ok(sha256(&tarball)));
+        host.serve(&path, Reply::ok(tarball));
         registry.sh(&format!(
             r#"for archive in /srv/lab/{SUITE}-images-{release}/*.tar; do
                 name=$(basename $archive .tar); cd $(mktemp -d); tar -xf $archive; api=http://127.0.0.1:5000/v2/$name

@@ -1,6 +1,7 @@
 //! What needs a real kernel, udev and a power switch: `make test-vm`.
 
 mod audit;
+mod defaults;
 mod first_boot;
 mod modules;
 mod power;

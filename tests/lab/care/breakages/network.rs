@@ -35,7 +35,7 @@ rows! {
     emptied_service_rules + on_kubeadm: agent()
         .given(On::Agent, "until (($(ps -o etimes= -C kube-proxy) > 20)); do sleep 1; done")
         .by("iptables -t nat -F KUBE-SERVICES")
-        .shown_by("! curl -sk -m 5 https://$API_SERVICE/healthz")
+        .shown_by("! curl -sk -m 5 https://10.96.0.1/healthz")
         .found_as("kube-proxy", "has no rules")
         .is_repaired();
     #[ignore = "slow"]
@@ -226,7 +226,7 @@ mod beside_the_table {
         for (node, rule, id, problem) in [
             (&agent, "PREROUTING -i cbr0 -p tcp --dport 443", "probe.api-service", "this node's pod network"),
             (&agent, "PREROUTING -i cbr0 -p udp --dport 53", "probe.dns", "this node's rules for Services"),
-            (&master, "PREROUTING -p udp --dport 1053", "probe.dns", "between the nodes, or on theirs"),
+            (&master, "PREROUTING -p udp --dport 53", "probe.dns", "between the nodes, or on theirs"),
         ] {
             node.sh(&format!("iptables -t mangle -A {rule} -j DROP"));
             let found = probe_fails(&agent, id);

@@ -6,9 +6,9 @@ use crate::harness::Node;
 
 const OBJECTS: &str = "get secret/kept -o jsonpath='{.metadata.uid} {.data}'";
 
-const OUR_NAMES: &str = "KUBELET_LOGIN=/var/lib/kubelet/kubeconfig ETCD_DATA=/var/lib/etcddisk API_SERVICE=10.0.0.1
+const OUR_NAMES: &str = "KUBELET_LOGIN=/var/lib/kubelet/kubeconfig ETCD_DATA=/var/lib/etcddisk
     BRIDGE=cbr0 LEASES=/var/lib/cni/networks/kubenet CNI_CONFIG=/etc/cni/net.d/10-containerd-net.conflist";
-const KUBEADMS_NAMES: &str = "KUBELET_LOGIN=/etc/kubernetes/kubelet.conf ETCD_DATA=/var/lib/etcd API_SERVICE=10.96.0.1
+const KUBEADMS_NAMES: &str = "KUBELET_LOGIN=/etc/kubernetes/kubelet.conf ETCD_DATA=/var/lib/etcd
     BRIDGE=pods0 LEASES=/var/lib/cni/networks/lab CNI_CONFIG=/etc/cni/net.d/10-lab.conflist";
 
 /// The node that a script runs on.
