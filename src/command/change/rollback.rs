@@ -36,6 +36,7 @@ struct Target {
 
 impl Target {
     fn find(session: &Session, number: Option<u32>) -> Result<Self> {
+        load::kubeadm::refuse(&session.root)?;
         let history = History::load(&session.root)?;
         let pending = Pending::load(&session.root)?;
         let undoes = pending.filter(|pending| number.is_none_or(|number| number == pending.previous));

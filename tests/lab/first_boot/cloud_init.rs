@@ -27,7 +27,7 @@ const SURVEY: &str = r#"set +e; cd /
     findmnt -rno TARGET,FSTYPE | grep ^/srv | sort
     for part in dev/data-part*; do blkid -p -o export $part | grep -E '^(LABEL|TYPE|PART_ENTRY_(SCHEME|TYPE))='; done
     for part in dev/data-part*; do echo $part $((($(blockdev --getsz $part) + 1024) / 2048)) MiB; done
-    grep -v -e '^#' -e '^$' etc/hosts | tr -s '\t ' ' '
+    grep -v -e '^#' -e '^$' -e ' image$' etc/hosts | tr -s '\t ' ' '
     stat -c '%n %a %s' srv/swapfile 2>/dev/null && blkid -p -o value -s TYPE srv/swapfile
     sed -e 's/--reboot --/-r/' -e 's/--all/-a/' run/calls 2>/dev/null | sort -u
     sha256sum etc/apt/cloud-init.gpg.d/* 2>/dev/null
@@ -107,9 +107,9 @@ fn host_keys() -> String {
     let directory = tempfile::tempdir().unwrap();
     let script = "ssh-keygen -qt ed25519 -N '' -f key && ssh-keygen -qh -s key -I lab key.pub";
     assert!(Command::new("sh").args(["-c", script]).current_dir(&directory).status().unwrap().success());
-    let [private, certificate] =
-        ["key", "key-cert.pub"].map(|name| std::fs::read_to_string(directory.path().join(name)).unwrap());
-    format!("ssh_keys: {{ed25519_private: {private:?}, ed25519_certificate: {certificate:?}}}\n")
+    let [private, public, certificate] =
+        ["key", "key.pub", "key-cert.pub"].map(|name| std::fs::read_to_string(directory.path().join(name)).unwrap());
+    format!("ssh_keys: {{ed25519_private: {private:?}, ed25519_public: {public:?}, ed25519_certificate: {certificate:?}}}\n")
 }
 
 #[test]

@@ -134,7 +134,7 @@ apt:
     wrong: {source: 'deb http://artifacts.lab.test/apt trixie main', keyid: 0123456789ABCDEF, keyserver: 'hkp://artifacts.lab.test:80'}";
     seed(&node, "one", user_data);
 
-    node.run("nodeboot boot").exits(6).reports("it sent no key whose own id is 0123456789ABCDEF");
+    node.run("nodeboot boot").exits(6).prints("it sent no key whose own id is 0123456789ABCDEF");
 
     node.sh("apt-cache policy moby-runc | grep team/tools/ubuntu; ! ls /etc/apt/*/wrong.*");
     let asked: Vec<_> = host.requests_for("/pks/lookup").into_iter().map(|request| request.query).collect();

@@ -80,10 +80,11 @@ artifacts: {{kubernetes: {{urls: ['{}']}}, cniPlugins: {{urls: ['{cni}']}}}}",
     agent.is_settled("--wait ready");
     master.kubectl_eventually("exec client -- wget -q -T 2 -O - http://greeter.default.svc.shop.test");
 
-    agent.sh("nodeboot reset --yes; ! systemctl is-active kubelet; test ! -e /var/lib/kubelet/pki");
+    agent.sh("nodeboot reset --yes; systemctl is-active kubelet && exit 1; test ! -e /var/lib/kubelet/pki");
     master.kubectl("delete node lab-agent-0");
     agent.run(&format!("{command} {more}")).exits(2).reports("it has expired").reports("kubeadm");
-    agent.sh(&format!("{} {more} --wait ready", join_command(master, "")));
+    agent.sh(&format!("{} {more}", join_command(master, "")));
+    master.connect_pods(&[master, &agent]);
 }
 
 #[test]

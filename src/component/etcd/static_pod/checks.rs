@@ -50,14 +50,20 @@ pub async fn blank_cluster(
     endpoint: &Endpoint,
     is_steady: bool,
 ) -> Result<Option<Finding>> {
-    let is_blank = if has_peers(&cx.root, member) {
-        false
-    } else if is_steady {
-        // Another check tells of a member that does not answer.
-        ask(async { blank::is_blank(&endpoint.connect()?, &pod.key_prefix).await }).await.unwrap_or(false)
-    } else {
-        let database = cx.root.join(member.database());
-        ask(abandonable(move || Ok(blank::is_blank_database(&database)))).await?
+    if has_peers(&cx.root, member) {
+        return Ok(None);
+    }
+    let mut answer = None;
+    if is_steady {
+        answer = async { blank::is_blank(&endpoint.connect_for(FOLLOW_UP)?, &pod.key_prefix).await }.await.ok();
+    }
+    // Its former peers still call it, and it may then follow their leader and answer nobody.
+    let is_blank = match answer {
+        Some(is_blank) => is_blank,
+        None => {
+            let database = cx.root.join(member.database());
+            ask(abandonable(move || Ok(blank::is_blank_database(&database)))).await?
+        }
     };
     let problem = "holds a new cluster with none of kubeadm's objects, so etcd has started on an empty directory";
     let fix = format!("{NEW_DATA}; if kubeadm init has never finished here, kubeadm reset");
