@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 use std::path::Path;
 
-use crate::facts::Interface;
 use super::layout;
 use crate::engine::record::Record;
+use crate::facts::Interface;
 use crate::facts::{PROXY_ENVIRONMENT, RESOLVED_UPSTREAM, Running};
 use crate::spec::{gce, paths};
 use crate::sys::root::Root;

@@ -40,12 +40,8 @@ fn install(bytes: &[u8], selection: &Selection) -> (tempfile::TempDir, Result<()
 #[test]
 fn entries_land_only_in_the_chosen_directory() {
     let long = format!("{}/long", "x".repeat(150));
-    let bytes = tarball(&[
-        ("../../up", Regular, "1"),
-        ("/etc/abs", Regular, "2"),
-        ("ln", Symlink, ""),
-        (&long, Regular, "3"),
-    ]);
+    let bytes =
+        tarball(&[("../../up", Regular, "1"), ("/etc/abs", Regular, "2"), ("ln", Symlink, ""), (&long, Regular, "3")]);
     let (directory, result) = install(&bytes, &Selection { members: Vec::new(), rest: Some("/bin".into()) });
     result.unwrap();
     let root = Root::new(directory.path());
@@ -55,11 +51,9 @@ fn entries_land_only_in_the_chosen_directory() {
 
 #[test]
 fn a_better_name_wins_wherever_it_stands() {
-    let member =
-        |name: &str| Member { names: vec![name.into(), "hyperkube".into()], ..Member::named(name, "/bin") };
+    let member = |name: &str| Member { names: vec![name.into(), "hyperkube".into()], ..Member::named(name, "/bin") };
     let selection = Selection { members: vec![member("kubelet"), member("kubectl")], rest: None };
-    let bytes =
-        tarball(&[("hyperkube", Regular, "all"), ("a/kubelet", Regular, "own")]);
+    let bytes = tarball(&[("hyperkube", Regular, "all"), ("a/kubelet", Regular, "own")]);
     let (directory, result) = install(&bytes, &selection);
     result.unwrap();
     let root = Root::new(directory.path());

@@ -58,7 +58,8 @@ const CONTROLLER_MANAGER: &[(&str, &str, Flag)] = &[
     ("1.3.6", "feature-gates", Lacks("RotateKubeletServerCertificate=false")),
     ("1.3.7", "bind-address", Is("127.0.0.1")),
 ];
-const SCHEDULER: &[(&str, &str, Flag)] = &[("1.4.1", "profiling", Is("false")), ("1.4.2", "bind-address", Is("127.0.0.1"))];
+const SCHEDULER: &[(&str, &str, Flag)] =
+    &[("1.4.1", "profiling", Is("false")), ("1.4.2", "bind-address", Is("127.0.0.1"))];
 const ETCD: &[(&str, &str, Flag)] = &[
     ("2.1", "cert-file", Set),
     ("2.1", "key-file", Set),

@@ -69,7 +69,9 @@ fn containerd_comes_from_apt_if_that_is_recent_enough_and_never_unverified_from_
         "{SOFTWARE} --set kubernetes.version=1.36.6 \
          --set 'artifacts.kubernetes.urls=[http://artifacts.lab.test/kubernetes-node-linux-amd64.tar.gz]'"
     );
-    node.apply("--only packages --set kubernetes.version=1.36.6 --set runtime.source=packages").exits(0).reports("2.2 and later");
+    node.apply("--only packages --set kubernetes.version=1.36.6 --set runtime.source=packages")
+        .exits(0)
+        .reports("2.2 and later");
     node.sh("rm -r /var/lib/nodeboot");
     let unpublished = format!("{later} --set 'artifacts.containerd.urls=[https://github.com/containerd.tar.gz]'");
     node.apply(&unpublished).exits(41).reports("artifacts.requireDigest");

@@ -30,7 +30,10 @@ fn carries_a_service_of_each_family(mode: &str, rules: &str) {
     master.kubectl(IPV6_SERVICE);
     master.kubectl("create -f /run/six.json");
     master.kubectl_eventually("exec client -- wget -q -T 2 -O - http://six | grep 'hello from the master'");
-    assert!(master.kubectl("logs server").contains("[fd00:244:"), "the request did not come from the pod's own address");
+    assert!(
+        master.kubectl("logs server").contains("[fd00:244:"),
+        "the request did not come from the pod's own address"
+    );
     agent.sh(rules);
     assert_eq!(master.kubectl("exec client -- cat /sys/class/net/eth0/mtu"), "1450");
     for node in [&master, &agent] {

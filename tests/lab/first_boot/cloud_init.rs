@@ -109,7 +109,9 @@ fn host_keys() -> String {
     assert!(Command::new("sh").args(["-c", script]).current_dir(&directory).status().unwrap().success());
     let [private, public, certificate] =
         ["key", "key.pub", "key-cert.pub"].map(|name| std::fs::read_to_string(directory.path().join(name)).unwrap());
-    format!("ssh_keys: {{ed25519_private: {private:?}, ed25519_public: {public:?}, ed25519_certificate: {certificate:?}}}\n")
+    format!(
+        "ssh_keys: {{ed25519_private: {private:?}, ed25519_public: {public:?}, ed25519_certificate: {certificate:?}}}\n"
+    )
 }
 
 #[test]

@@ -47,14 +47,24 @@ impl Lab {
         hosts.publish(&format!("{path}.sha512"), hex::encode(Sha512::digest(&tarball)));
         hosts.publish(&path, tarball);
 
-        let (name, tarball) = (format!("cni-plugins-linux-amd64-v{}.tgz", usual("cni-plugins")), read("cni-plugins.tgz"));
+        let (name, tarball) =
+            (format!("cni-plugins-linux-amd64-v{}.tgz", usual("cni-plugins")), read("cni-plugins.tgz"));
         let directory = release("containernetworking/plugins", usual("cni-plugins"));
-        hosts.publish(&format!("{directory}/{name}.sha512"), format!("{}  {name}\n", hex::encode(Sha512::digest(&tarball))));
+        hosts.publish(
+            &format!("{directory}/{name}.sha512"),
+            format!("{}  {name}\n", hex::encode(Sha512::digest(&tarball))),
+        );
         hosts.publish(&format!("{directory}/{name}"), tarball);
 
         for version in [usual("containerd"), &hosts.containerd] {
             let name = format!("containerd-{version}-linux-amd64.tar.gz");
-            hosts.release("containerd/containerd", version, &name, read("containerd.tar.gz"), &format!("{name}.sha256sum"));
+            hosts.release(
+                "containerd/containerd",
+                version,
+                &name,
+                read("containerd.tar.gz"),
+                &format!("{name}.sha256sum"),
+            );
         }
         let name = format!("etcd-v{}-linux-amd64.tar.gz", hosts.etcd);
         hosts.release("etcd-io/etcd", &hosts.etcd, &name, read("etcd.tar.gz"), "SHA256SUMS");

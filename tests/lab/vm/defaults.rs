@@ -73,7 +73,8 @@ fn an_agent_with_only_versions_and_images_set_serves_a_pod_by_iptables_and_by_ip
     master.kubectl("-n kube-system get daemonset kube-proxy -o json | sed s/mode=iptables/mode=ipvs/ >/run/ipvs.json");
     master.kubectl("replace -f /run/ipvs.json");
     master.kubectl("-n kube-system delete pod -l k8s-app=kube-proxy --wait=false");
-    let address: std::net::Ipv4Addr = master.kubectl("get service greeter -o jsonpath={.spec.clusterIP}").parse().unwrap();
+    let address: std::net::Ipv4Addr =
+        master.kubectl("get service greeter -o jsonpath={.spec.clusterIP}").parse().unwrap();
     let entry = format!("TCP  {:08X}:0050", address.to_bits());
     vm.eventually(&format!("grep '{entry}' /proc/net/ip_vs && ! iptables -t nat -S | grep KUBE-SVC"));
     a_pod_reaches_the_service(&master, "by-ipvs");

@@ -33,8 +33,8 @@ rows! {
     unknown_kubelet_flag: worker()
         .by("echo KUBELET_EXTRA_ARGS=--no-such-flag >/etc/default/kubelet; systemctl restart kubelet")
         .shown_by(KUBELET_EXITS)
-        .found_as("kubelet.service", "--no-such-flag")
-        .is_fixed_by_hand("", ": >/etc/default/kubelet");
+        .found_as("kubelet.service", "keeps exiting")
+        .is_fixed_by_hand("journalctl -u kubelet.service, and mend what that names", ": >/etc/default/kubelet");
     #[ignore = "slow"]
     missing_kubelet: worker()
         .by("mv /usr/bin/kubelet /root/; systemctl restart kubelet")
@@ -61,19 +61,13 @@ rows! {
         .by("mv /opt/cni/bin/bridge /root/")
         .stops_pods_with("FailedCreatePodSandBox")
         .found_as("10-lab.conflist", "bridge")
-        .is_fixed_by_hand("", "mv /root/bridge /opt/cni/bin/");
+        .is_fixed_by_hand("install bridge", "mv /root/bridge /opt/cni/bin/");
     #[ignore = "slow"]
     deleted_cni_config: worker()
         .by("mv $CNI_CONFIG /root/")
         .shown_on(Master, "kubectl get node lab-agent-0 | grep NotReady")
-        .found_as("", "")
-        .is_fixed_by_hand("add-on", "mv /root/*.conflist $CNI_CONFIG");
-    #[ignore = "slow"]
-    earlier_clusters_cni_config: worker()
-        .by(r#"echo '{"name": "old", "cniVersion": "0.3.1", "plugins": [{"type": "calico"}]}' >/etc/cni/net.d/10-calico.conflist"#)
-        .stops_pods_with("calico")
-        .found_as("10-calico.conflist", "calico")
-        .is_fixed_by_hand("", "rm /etc/cni/net.d/10-calico.conflist");
+        .found_as("pod network", "is not ready")
+        .is_fixed_by_hand("add-on", "cp /root/*.conflist $CNI_CONFIG");
     #[ignore = "slow"]
     broken_containerd_config: worker()
         .by("echo '[broken' >>/etc/containerd/config.toml; systemctl restart containerd || true")
@@ -90,15 +84,17 @@ rows! {
     #[ignore = "slow"]
     missing_pause_image: worker()
         .by(&format!("ctr -n k8s.io images rm --sync {PAUSE}"))
-        .stops_pods_with("FailedCreatePodSandBox")
-        .found_as("pause", "")
-        .is_fixed_by_hand("", &format!("ctr -n k8s.io images tag registry.lab.test:5000/pause:v1 {PAUSE}"));
+        .by_on(Master, "kubectl run stuck --image registry.lab.test:5000/busybox:v1")
+        .shown_by("journalctl -u kubelet | grep 'stuck_default.*failed to get sandbox image'")
+        .found_as("pod sandboxes", "default/stuck").afterwards(Master, "kubectl delete pod stuck --now")
+        .is_fixed_by_hand("the runtime's error", &format!("ctr -n k8s.io images tag registry.lab.test:5000/pause:v1 {PAUSE}"));
     #[ignore = "slow"]
     reload_that_empties_forward: with_a_pod(worker())
         .by("iptables -P FORWARD DROP; iptables -F FORWARD")
         .shown_on(Master, POD_IS_CUT_OFF)
         .found_as("firewall", "`iptables -P FORWARD DROP` drops the traffic")
-        .is_fixed_by_hand("iptables -P FORWARD ACCEPT", "iptables -P FORWARD ACCEPT");
+        .spoiling_the_cluster()
+        .is_repaired();
     #[ignore = "slow"]
     address_that_nobody_reaches: worker()
         .by(&format!("{NAT_CARD}; systemctl restart kubelet"))
@@ -138,8 +134,8 @@ rows! {
     unknown_api_server_flag: master()
         .by(&format!("cd /root; sed s/--secure-port/--secure-prot/ {API_MANIFEST} >edited; cp {API_MANIFEST} .; mv edited {API_MANIFEST}"))
         .shown_by(API_IS_DOWN)
-        .found_as("kube-apiserver", "--secure-prot")
-        .is_fixed_by_hand("", &format!("mv /root/kube-apiserver.yaml {API_MANIFEST}"));
+        .found_as("kube-apiserver", "does not run")
+        .is_fixed_by_hand("kube-apiserver-*.log, and mend what that names", &format!("mv /root/kube-apiserver.yaml {API_MANIFEST}"));
     #[ignore = "slow"]
     damaged_etcd_log: master()
         .given(Master, SNAPSHOT)
@@ -164,7 +160,7 @@ rows! {
     deleted_kube_proxy: master()
         .by("kubectl -n kube-system delete daemonset kube-proxy")
         .shown_on(Agent, "! pgrep -x kube-proxy")
-        .found_as("kube-proxy", "")
+        .found_as("kube-proxy", "has no pod on this node")
         .is_fixed_by_hand("kubeadm init phase addon kube-proxy", "kubeadm init phase addon kube-proxy --config /root/kubeadm.yaml");
     #[ignore = "slow"]
     deleted_node: worker()

@@ -44,7 +44,7 @@ rows! {
         .stops_pods_with("failed to setup network")
         .found_as("/opt/cni/bin/host-local", "is cut short")
         .is_fixed_by_hand("copy it", "mv /root/host-local /opt/cni/bin/");
-    earlier_clusters_cni_config: agent()
+    earlier_clusters_cni_config + on_kubeadm: agent()
         .by(r#"echo '{"name": "old", "cniVersion": "0.3.1", "plugins": [{"type": "calico"}]}' >/etc/cni/net.d/10-calico.conflist"#)
         .stops_pods_with("calico")
         .found_as("10-calico.conflist", "needs the plugin calico")
