@@ -53,11 +53,27 @@ fn nothing_is_overwritten_and_nothing_is_left_of_a_refusal() {
         ("--master 10.1.0.1,10.1.0.2", "2 masters"),
         ("--master ../x=10.1.0.1", "cannot be called"),
         ("--master 10.1.0.1,10.1.0.1,10.1.0.3", "shares its name or address"),
-        ("--master 10.0.0.4", "a node's address"),
+        ("--master 10.0.0.4 --set network.serviceCidr=10.0.0.0/16", "a node's address"),
         ("--set netwrk.mtu=1", "did you mean network?"),
     ] {
         scratch.run(&format!("config init --out c {flags}")).exits(2).reports(cause);
         assert_eq!(fs::read_dir(scratch.path("c")).map_or(0, Iterator::count), 0);
+    }
+}
+
+#[test]
+fn a_new_config_names_its_defaults_and_a_service_range_that_suits_its_addresses() {
+    for (flags, range) in [
+        ("--master 10.0.1.4", "10.96.0.0/16"),
+        ("--master 10.96.0.4", "172.30.0.0/16"),
+        ("--set network.dnsServiceIp=10.0.0.53", "10.0.0.0/16"),
+    ] {
+        let scratch = Scratch::new();
+        scratch.run(&format!("config init --out c {flags}")).exits(0);
+        let agent = scratch.run("config show --config c/agent/node.yaml --output json").exits(0).json();
+        assert_eq!(agent["network"]["serviceCidr"], range, "{flags}");
+        assert_eq!((&agent["defaults"], &agent["artifacts"]["requireDigest"]), (&2.into(), &true.into()));
+        assert!(!agent["kubernetes"]["version"].as_str().unwrap().ends_with(".0"));
     }
 }
 

@@ -12,7 +12,7 @@ fn each_file_that_a_secret_goes_into_is_closed_and_no_other() {
     const APT: &str = "/etc/apt/apt.conf.d/90nodeboot-proxy";
     let closed = |settings: &[&str]| {
         let scratch = Scratch::new();
-        let flags = format!("--config {} {}", config_of("first"), crate::nodeboot::set(settings));
+        let flags = format!("--config {} --set defaults=1 {}", config_of("first"), crate::nodeboot::set(settings));
         scratch.run(&format!("config show {flags}")).exits(0).reveals_none_of(&[SECRET.into()]);
         let report = scratch.run(&format!("render --out node --output json {flags}")).exits(0).json();
         let files = report["files"].as_array().unwrap().iter().filter(|file| file["mode"] == "0600");

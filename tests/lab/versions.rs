@@ -56,7 +56,8 @@ fn the_table_of_removals_holds(node: &Node, release: &str) {
             continue;
         };
         // Each row is tried with the versions that follow it closely, and with the newest.
-        if !(0..4).contains(&minor.wrapping_sub(from.parse().unwrap())) && (minor != 34 || from == "35") {
+        let age = minor.checked_sub(from.parse().unwrap());
+        if !age.is_some_and(|age| age < 4 || suffix.is_empty()) {
             continue;
         }
         let (call, refusal) = match program {

@@ -11,7 +11,7 @@ use crate::order::barrier::Barrier;
 use crate::resource::command::program_version;
 use crate::retry::backoff::Backoff;
 use crate::spec::catalogue::OldestContainerd;
-use crate::spec::{Capability, Spec, Version};
+use crate::spec::{Capability, RuntimeSource, Spec, Version};
 use crate::sys::system::System;
 
 const CONTAINERD: &str = "containerd";
@@ -34,6 +34,9 @@ pub enum Choice {
 pub async fn look(system: &System, spec: &Spec, is_baked: bool) -> Result<Choice> {
     let runtime = &spec.runtime;
     let is_distributions = spec.has(Capability::DistributionPackages)
+        && runtime.source != Some(RuntimeSource::Upstream)
+        && spec.artifacts.containerd.digest.is_none()
+        && !spec.artifacts.containerd.custom
         && runtime.is_containerd()
         && runtime.packages.is_empty()
         && runtime.package_urls.is_empty()
@@ -43,13 +46,13 @@ pub async fn look(system: &System, spec: &Spec, is_baked: bool) -> Result<Choice
     };
     let Some(oldest) = OldestContainerd::of(kubernetes) else { return Ok(Choice::Planned) };
     let may_choose = spec.has(Capability::RuntimeChoice) && runtime.source.is_none();
-    if spec.artifacts.containerd.is_named() {
-        // Its tarball has no runc.
+    let installed = program_version(system, CONTAINERD).await;
+    if runtime.containerd_version.is_some() || (spec.artifacts.containerd.is_named() && installed.is_none()) {
+        // containerd is settled, but its tarball has no runc.
         let lacks_runc = !system.packages.is_present() && system.find("runc").is_none();
         return Ok(if may_choose && lacks_runc { Choice::Upstream } else { Choice::Planned });
     }
 
-    let installed = program_version(system, CONTAINERD).await;
     let Some(found) = (if installed.is_some() { installed.clone() } else { offered(system).await }) else {
         return Ok(match (may_choose, system.packages.is_present()) {
             (false, _) => Choice::Planned,

@@ -17,7 +17,9 @@ use crate::support::pki::Identity;
 pub static KEYS: LazyLock<Keys> = LazyLock::new(Keys::generate);
 
 /// Makes the cluster whose keys are named `init/FILE`.
-const INIT: &str = "config init --kubernetes-version 1.34.3 --master lab-master-0=10.240.255.5";
+/// The range is release 1's, whose first address the API server's certificate must have.
+const INIT: &str =
+    "config init --kubernetes-version 1.34.3 --master lab-master-0=10.240.255.5 --set network.serviceCidr=10.0.0.0/16";
 
 pub struct Keys {
     /// The cluster of aks-engine's inputs. Its CA also issues the certificates of kube-env.
