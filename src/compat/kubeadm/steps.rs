@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::component::runtime::disk_store::image_list::KeepImageList;
 use super::pod::{CONTROL_PLANE, ETCD, Pod};
 use crate::builder::Builder;
 use crate::component::control_plane::restart::{Reads, StaticPod};
@@ -39,6 +40,11 @@ pub fn add(plan: &mut Builder<'_>, root: &Root, node: &Node) {
         .between(Barrier::KubeletWritten, Barrier::KubeletStarted)
         .code(ExitCode::KubeletStart);
     ready::add(plan, node, runtime_started);
+    if node.spec.runtime.is_containerd() {
+        plan.add(Phase::Runtime, StepName::task("image-list", "names of the images"), KeepImageList::Always)
+            .between(Barrier::Proven, Barrier::Tidied)
+            .housekeeping();
+    }
     plan.add_enabling();
 }
 

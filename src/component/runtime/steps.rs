@@ -80,7 +80,7 @@ fn add_containerd(plan: &mut Builder<'_>, node: &Node, mut service: Service) -> 
             .asks_services()
             .code(ExitCode::ImagePull);
     }
-    plan.add(Phase::Runtime, StepName::task("image-list", "names of the images"), KeepImageList)
+    plan.add(Phase::Runtime, StepName::task("image-list", "names of the images"), KeepImageList::AfterChange)
         .between(Barrier::Proven, Barrier::Tidied)
         .housekeeping();
     if is_first_run && node.has(Capability::DisableDocker) {

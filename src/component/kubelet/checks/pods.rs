@@ -173,7 +173,10 @@ impl Survey<'_> {
         last_of_pod.retain(|pod, _| self.is_ours(pod) || is_plain(pod));
         let evidence = plain(last_of_pod.values().next()?.message);
         let pods: Vec<_> = last_of_pod.into_keys().collect();
-        let fault = Finding::fault(Layer::Cluster, "pod sandboxes", format!("keep failing, for {}", listed(&pods)));
+        // All that a master then lacks follows from this, even etcd if that is a pod.
+        let stops_master = pods.iter().any(|pod| pod.starts_with("kube-system/kube-apiserver-"));
+        let layer = if stops_master { Layer::Runtime } else { Layer::Cluster };
+        let fault = Finding::fault(layer, "pod sandboxes", format!("keep failing, for {}", listed(&pods)));
         Some(fault.symptom(self.runtime_log()).evidence(Some(evidence)))
     }
 

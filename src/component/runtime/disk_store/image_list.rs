@@ -40,14 +40,20 @@ impl ImageList {
     }
 }
 
-/// The update of the list at the end of a run that has written anything else.
-pub struct KeepImageList;
+/// The update of the list at the end of a run.
+#[derive(PartialEq)]
+pub enum KeepImageList {
+    /// If the run has written anything else.
+    AfterChange,
+    /// On a node whose images another tool chooses, so that no change of ours tells of a new one.
+    Always,
+}
 
 #[async_trait]
 impl Resource for KeepImageList {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        let has_written = cx.rewritten_since("/".as_ref(), Duration::ZERO).is_some();
-        Ok(if has_written { Status::Unproven("they are noted".into()) } else { Status::Current })
+        let is_due = *self == Self::Always || cx.rewritten_since("/".as_ref(), Duration::ZERO).is_some();
+        Ok(if is_due { Status::Unproven("they are noted".into()) } else { Status::Current })
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -7,6 +7,8 @@ use super::row::{agent, master};
 const OVERWRITE_DATABASE: &str = "systemctl stop kubelet containerd
     database=/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db
     head -c $(($(stat -c %s $database) - 8192)) /dev/zero | tr '\\0' Z | dd of=$database bs=4096 seek=2 conv=notrunc";
+/// A node of kubeadm's has no list of its images before its first repair.
+const NOTE_THE_IMAGES: &str = "test -e /var/lib/nodeboot/images.json || nodeboot repair";
 const SNAPSHOTTER: &str = "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs";
 const OLD_STORE_IS_KEPT: &str = "ls -d /var/lib/containerd/.set-aside.2*/io.containerd.metadata.v1.bolt/meta.db";
 const SCHEDULER: &str = "$(sed -n 's/.*image: //p' /etc/kubernetes/manifests/kube-scheduler.yaml | tr -d '\"')";
@@ -14,11 +16,13 @@ const SCHEDULER: &str = "$(sed -n 's/.*image: //p' /etc/kubernetes/manifests/kub
 rows! {
     #[ignore = "slow"]
     overwritten_database_after_a_power_cut + on_kubeadm: master()
+        .given(Master, NOTE_THE_IMAGES)
         .by(OVERWRITE_DATABASE).and_a_reboot()
         .shown_by(API_IS_DOWN)
         .found_as("meta.db", "is damaged").afterwards(Master, OLD_STORE_IS_KEPT).is_repaired_by_ending_pods();
     #[ignore = "slow"]
     overwritten_database_under_running_pods + on_kubeadm: agent()
+        .given(Agent, NOTE_THE_IMAGES)
         .by(OVERWRITE_DATABASE).by("systemctl start --no-block containerd kubelet")
         .shown_by(RUNTIME_IS_DOWN)
         .found_as("meta.db", "is damaged")
