@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::component::runtime::disk_store::image_list::KeepImageList;
 use super::pod::{CONTROL_PLANE, ETCD, Pod};
 use crate::builder::Builder;
 use crate::component::control_plane::restart::{Reads, StaticPod};
@@ -11,6 +10,7 @@ use crate::component::kubelet::unit::KUBELET;
 use crate::component::network::cni::config::Config;
 use crate::component::network::cni::setup::config_in_use;
 use crate::component::proof::ready;
+use crate::component::runtime::disk_store::image_list::KeepImageList;
 use crate::component::runtime::health;
 use crate::engine::step::StepName;
 use crate::error::exit::ExitCode;

@@ -108,8 +108,11 @@ mod tests {
         let content = vec![7; 100_000];
         let layer = Algorithm::Sha256.of(&content);
         let issued = AtomicU32::new(0);
-        server.respond("/token", move |_| Reply::json(&json!({"token": issued.fetch_add(1, Ordering::SeqCst).to_string()})));
-        let refusal = Reply::status(401).header("WWW-Authenticate", &format!("Bearer realm=\"{}\"", server.url("/token")));
+        server.respond("/token", move |_| {
+            Reply::json(&json!({"token": issued.fetch_add(1, Ordering::SeqCst).to_string()}))
+        });
+        let refusal =
+            Reply::status(401).header("WWW-Authenticate", &format!("Bearer realm=\"{}\"", server.url("/token")));
         let manifest = Reply::json(&json!({"layers": [{"digest": layer}]}));
         server.script("/v2/app/manifests/v1", [refusal.clone(), manifest]);
         let blob = format!("/v2/app/blobs/{layer}");
@@ -122,7 +125,8 @@ mod tests {
         pull.archive(&machine.cx.root, tempfile::tempfile().unwrap()).await.unwrap();
 
         let requests = server.requests_for(&blob);
-        let asked: Vec<_> = requests.iter().map(|one| (one.headers["authorization"].as_str(), one.range_start())).collect();
+        let asked: Vec<_> =
+            requests.iter().map(|one| (one.headers["authorization"].as_str(), one.range_start())).collect();
         assert_eq!(asked, [("Bearer 0", None), ("Bearer 0", Some(40_000)), ("Bearer 1", Some(40_000))]);
         assert_eq!(server.requests_for("/v2/app/manifests/v1").len(), 2);
     }
