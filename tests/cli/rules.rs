@@ -2,6 +2,7 @@
 
 use crate::nodeboot::{CLUSTER, Scratch, config_of, set};
 
+const ANY_DOWNLOAD: &str = "artifacts.requireDigest=false";
 const AZURE: &str = r#"azure={"tenantId":"t","subscriptionId":"s","resourceGroup":"g","location":"l","managedIdentity":true,"provider":{"routeTableName":"r","vnetName":"v","subnetName":"s","securityGroupName":"g"}}"#;
 const STACK: &str = r#"azure.environment={"name":"AzureStackCloud"}"#;
 const UNSIGNED: &str = "cluster.kubeletCertificates=null";
@@ -60,11 +61,11 @@ const RULES: &[(&[&str], &str, &str)] = &[
     (&["addons.cordns=false"], "error: addons.cordns", "did you mean coredns?"),
     (&["addons.mine=mine.yaml"], "error: addons.mine", "{file: PATH}"),
     (&[r#"hooks=[{"name":"a","run":"b"}]"#], "error: hooks[0]", "`before` and `after`"),
-    (&[AZURE, "azure.provider.loadBalancerSku=Premium"], "error: azure.provider.loadBalancerSku", "Basic or Standard"),
-    (&[AZURE, "azure.provider.excludeMasterFromStandardLB=false"], "warning: azure.provider.exclude", "wants it true"),
-    (&[AZURE, "azure.provider.maximumLoadBalancerRuleCount=-1"], "error: azure.provider.maximum", "negative"),
-    (&[AZURE, STACK, "azure.provider.useInstanceMetadata=true"], "error: azure.provider.useInstance", "set it to false"),
-    (&[AZURE, "azure.provider.routeTableName=null"], "error: azure.provider.routeTableName", "other nodes"),
+    (&[AZURE, ANY_DOWNLOAD, "azure.provider.loadBalancerSku=Premium"], "error: azure.provider.loadBalancerSku", "Basic or Standard"),
+    (&[AZURE, ANY_DOWNLOAD, "azure.provider.excludeMasterFromStandardLB=false"], "warning: azure.provider.exclude", "wants it true"),
+    (&[AZURE, ANY_DOWNLOAD, "azure.provider.maximumLoadBalancerRuleCount=-1"], "error: azure.provider.maximum", "negative"),
+    (&[AZURE, ANY_DOWNLOAD, STACK, "azure.provider.useInstanceMetadata=true"], "error: azure.provider.useInstance", "set it to false"),
+    (&[AZURE, ANY_DOWNLOAD, "azure.provider.routeTableName=null"], "error: azure.provider.routeTableName", "other nodes"),
     (&["kubelet.reserved.kube.memroy=1Gi"], "error: kubelet.reserved.kube.memroy", "did you mean memory?"),
     (&["kubelet.reserved.system.memory=1GB"], "error: kubelet.reserved.system.memory", "1Gi"),
     (&["kubelet.config.maxPods=sixty"], "error: kubelet.config.maxPods", "whole number"),
@@ -72,7 +73,7 @@ const RULES: &[(&[&str], &str, &str)] = &[
     (&["kubelet.config.maxPod=60"], "warning: kubelet.config.maxPod", "did you mean maxPods?"),
     (&["network.podCidr=10.244.0.0/16,fd00::/112"], "error: network.podCidr", "/64 for each node"),
     (&[r#"files=[{"path":"/etc/kubernetes/addons/a.yaml"}]"#], "warning: /etc/kubernetes/addons/a.yaml", "not applied"),
-    (&[AZURE, "azure.location=null"], "error: azure.location", "is missing"),
+    (&[AZURE, ANY_DOWNLOAD, "azure.location=null"], "error: azure.location", "is missing"),
 ];
 
 #[test]

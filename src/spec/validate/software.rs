@@ -95,11 +95,13 @@ fn check_containerd(spec: &Spec, version: &Version, problems: &mut Problems) {
 fn check_digests(spec: &Spec, problems: &mut Problems) {
     let artifacts = &spec.artifacts;
     let is_from_microsoft = spec.image_base() == ImageBase::Microsoft && !artifacts.kubernetes.is_named();
+    let needs_acr_provider = spec.azure.as_ref().is_some_and(|azure| !azure.uses_secret())
+        && spec.kubelet.flags.contains_key("image-credential-provider-config");
     let is_usual = |source: &Source| source.digest.is_none() && (source.is_default || !source.is_named());
     for (name, source, is_needed) in [
         ("kubernetes", &artifacts.kubernetes, is_from_microsoft),
         ("azureCni", &artifacts.azure_cni, spec.network.plugin == NetworkPlugin::Azure),
-        ("acrProvider", &artifacts.acr_provider, spec.azure.as_ref().is_some_and(|azure| !azure.uses_secret())),
+        ("acrProvider", &artifacts.acr_provider, needs_acr_provider),
         ("gpuDriver", &artifacts.gpu_driver, spec.system.gpu),
         ("sgxDriver", &artifacts.sgx_driver, spec.system.sgx),
     ] {
