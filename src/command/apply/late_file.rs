@@ -21,11 +21,16 @@ const REST: Duration = Duration::from_secs(1);
 ///
 /// A file that never comes is a warning, for not every stamp has one to give.
 pub async fn wait(session: &mut Session, loaded: &Loaded, is_within_boot: bool) -> Result<bool> {
-    let Some(file) = cloud::node::integration(&loaded.node.spec, &loaded.facts).late_file else { return Ok(false) };
-    let root = session.root.clone();
-    let is_due = loaded.facts.is_first_run() && (is_within_boot || root.exists(file.agent_config));
-    if !is_due || is_written(&root, file) {
+    let Loaded { node, facts, .. } = loaded;
+    if !facts.is_first_run() {
         return Ok(false);
+    }
+    let root = session.root.clone();
+    let file = cloud::node::integration(&node.spec, facts).late_file;
+    let Some(file) = file.filter(|file| is_within_boot || root.exists(file.agent_config)) else { return Ok(false) };
+    if is_written(&root, file) {
+        // It may have come since the facts were gathered.
+        return Ok(facts.installed.platform_cas.is_empty());
     }
     session.run_with_deadline("guest agent", async |reporter| poll(&root, file, reporter).await).await?;
     Ok(true)
