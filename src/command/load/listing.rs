@@ -75,13 +75,23 @@ fn tidied(value: Value, secrets: &Redactor) -> Option<Value> {
     (!is_nothing).then_some(tidy)
 }
 
-/// Masks the word after each option such as `--token`.
+/// Masks the word after each option such as `--token`, and the passwords in the usual commands that take one.
 fn mask_arguments(script: &str, secrets: &mut Redactor) {
-    let words: Vec<_> = script.split_whitespace().map(|word| word.trim_matches(['\'', '"'])).collect();
-    for pair in words.windows(2) {
-        let is_secret = ["key", "password", "secret", "token"].iter().any(|ending| pair[0].ends_with(ending));
-        if (pair[0].starts_with("--") && is_secret) || pair[0] == "Bearer" {
-            secrets.mask(pair[0], pair[1]);
+    for line in script.replace("\\\n", " ").lines() {
+        let words: Vec<_> = line.split_whitespace().map(|word| word.trim_matches(['\'', '"'])).collect();
+        for pair in words.windows(2) {
+            let (option, value) = (pair[0], pair[1]);
+            let is_secret = ["key", "password", "secret", "token"].iter().any(|ending| option.ends_with(ending));
+            if (option.starts_with("--") && is_secret)
+                || option == "Bearer"
+                || (option == "-p" && words.contains(&"login"))
+            {
+                secrets.mask(option, value);
+            } else if (["-u", "--user"].contains(&option) || words.contains(&"chpasswd"))
+                && let Some((_, password)) = value.split_once(':')
+            {
+                secrets.mask(option, password);
+            }
         }
     }
 }
@@ -180,4 +190,25 @@ fn script(script: &Script) -> Value {
         _ => "once for each instance",
     };
     json!({"name": script.name, "stage": script.stage, "runs": runs, "text": script.text})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::user_data;
+    use crate::spec::Problems;
+
+    #[test]
+    fn neither_the_listing_nor_a_warning_shows_a_password() {
+        let text = "#cloud-config
+chpasswd: {'root:hidden-word-0': null}
+runcmd:
+- curl -u me:hidden-word-1 http://a.test
+- docker login -p hidden-word-2 a.test
+- echo 'me:hidden-word-3' | chpasswd
+- mkdir -p /srv/shown";
+        let mut problems = Problems::default();
+        let shown = format!("{} {problems:?}", listing(&user_data::read(text.as_bytes(), &mut problems)));
+        assert!(!shown.contains("hidden-word") && shown.contains("/srv/shown") && shown.contains("`root`"), "{shown}");
+    }
 }

@@ -13,7 +13,9 @@ use crate::spec::validate::is_name;
 pub fn warn_of_other_keys(map: &Value, known: &str, place: &str, problems: &mut Problems) {
     for (key, _) in fields(map) {
         if !known.split_whitespace().any(|word| word == key || *word == key.replace('-', "_")) {
-            problems.warn(place, format!("nodeboot does not act on `{key}`"));
+            // A line such as `root:PASSWORD` that is indented wrongly becomes a key.
+            let name = key.split(':').next().unwrap_or_default();
+            problems.warn(place, format!("nodeboot does not act on `{name}`"));
         }
     }
 }
