@@ -98,6 +98,19 @@ fn check_flag(program: &str, place: &str, name: &str, value: &str, release: Rele
     for gate in validate::gate_names(&flags) {
         check_gate(place, gate, release, problems);
     }
+    for item in value.split(',') {
+        let label = item.split('=').next().unwrap_or_default();
+        if name == "node-labels" && validate::is_reserved_label(label) {
+            problems.error(
+                place,
+                format!("the kubelet does not start with the label {label}; set it with `kubectl label`"),
+            );
+        }
+        let minor = release.version.map_or(release.oldest_minor, |version| version.minor);
+        if name == "enable-admission-plugins" && item == "PodSecurityPolicy" && minor >= 25 {
+            problems.error(place, "Kubernetes has no PodSecurityPolicy from 1.25 on; take it out");
+        }
+    }
 }
 
 fn check_gate(place: &str, gate: &str, release: Release<'_>, problems: &mut Problems) {

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod documents;
+mod names;
 mod ranges;
 #[cfg(test)]
 mod tests;
@@ -88,6 +89,7 @@ fn check_file(path: &Path, text: &str, problems: &mut Problems) {
         documents::check_api(document, version.as_ref(), problems);
         arguments::check(document, release, problems);
         tokens::check(document, problems);
+        names::check(document, problems);
     }
     if let Some(cluster) = cluster {
         ranges::check(cluster, problems);
