@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use super::inputs::Inputs;
+use super::listing;
 use crate::error::{Error, Result};
 use crate::facts;
 use crate::input::decode::DecodeError;
@@ -27,7 +28,14 @@ pub fn read(inputs: &Inputs, path: &Path, problems: &mut Problems) -> Machine {
         Some(meta_data) => Variables::offline_with(meta_data, &hostname, inputs.node_ip),
         None => Variables::offline(&hostname, inputs.node_ip),
     };
+    let warnings_before = problems.warnings.len();
     let reading = user_data::read_in(Setting::Offline(&variables), &bytes, problems);
+    let is_all_known = reading.missing.is_empty() && !reading.has_template && reading.machine.node.is_none();
+    if is_all_known && problems.errors.is_empty() && listing::beside_node(&reading.machine).is_none() {
+        // With nothing left out, it only spells out the defaults.
+        let has_lost_some = problems.warnings.len() > warnings_before;
+        problems.report(has_lost_some, path.display(), "asks for nothing that a boot with no user data would not do");
+    }
     if reading.has_template && !is_named {
         problems.warn(
             path.display(),

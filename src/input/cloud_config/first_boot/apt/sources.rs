@@ -52,6 +52,10 @@ pub fn read(
         return Err(Error::input("`source` must be a whole `deb` line, or `ppa:OWNER/NAME`"));
     }
 
+    if text.replace("$(ARCH)", "").contains("$(") {
+        problems.warn(place, "no shell reads `source`, so its `$(…)` stays as it is; use $RELEASE for the suite");
+    }
+
     let fetched = new_keys.iter().filter(|(_, key)| matches!(key, Key::Fetched(..))).map(|(path, _)| path.clone());
     let lines = text.lines().map(str::to_owned).collect();
     add_list(

@@ -35,6 +35,13 @@ fn a_source_whose_key_is_missing_or_bad_is_left_out_whole() {
 }
 
 #[test]
+fn a_command_in_a_source_is_warned_of() {
+    for (suite, warnings) in [("$(lsb_release -cs) main", 1), ("$(ARCH)/", 0)] {
+        assert_eq!(parsed(&format!("sources: {{a: {{source: 'deb http://a {suite}'}}}}")).1.warnings.len(), warnings);
+    }
+}
+
+#[test]
 fn a_key_server_is_named_as_gpg_takes_it() {
     for (given, expected) in [
         ("keys.test", "http://keys.test:11371/"),
