@@ -86,6 +86,8 @@ pub const ALL: &[&dyn Check] = &[
     &pki::checks::CertificateDates,
     &pki::checks::Authorities,
     &kubeadm::credentials::api_names::ApiServerNames,
+    &kubeadm::checks::Servers,
+    &kubeadm::checks::AdminRights,
     &pki::checks::EmptyFiles,
     &pki::checks::FrontProxySet,
     &timers::checks::Backups,

@@ -79,8 +79,9 @@ impl TestCluster {
                 write_pair(leaf, &ca.issue(leaf, self.days));
             }
         }
-        machine.write_private(pki("sa.key"), x509::testing::authority("sa").key.expose());
-        machine.write(pki("sa.pub"), "-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n");
+        let signing_key = x509::testing::authority("sa").key;
+        machine.write_private(pki("sa.key"), signing_key.expose());
+        machine.write(pki("sa.pub"), x509::check_key(&signing_key).unwrap().public_key_pem());
         for name in ["admin", "controller-manager", "scheduler"] {
             let login = kubeconfig::by_pair(&self.ca.issue(name, self.days));
             machine.write_private(paths::kubeconfig(name), self.kubeconfig(login));

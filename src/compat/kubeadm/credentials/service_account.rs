@@ -36,10 +36,19 @@ pub fn finding(root: &Root) -> Option<Finding> {
         return Some(fault(&private).fix(NEW_PAIR));
     };
     // It may hold several keys, or a certificate.
-    if pem::parse_many(inventory::text(root, &public)).is_ok_and(|blocks| !blocks.is_empty()) {
+    let blocks = pem::parse_many(inventory::text(root, &public)).unwrap_or_default();
+    let derived = key.public_key_pem();
+    if blocks.is_empty() {
+        return Some(fault(&public).cure(Cure::treat(Derive { path: public.clone(), pem: derived })));
+    }
+    let own = pem::parse(&derived).ok()?;
+    if blocks.iter().any(|block| block.tag() != own.tag() || block.contents() == own.contents()) {
         return None;
     }
-    Some(fault(&public).cure(Cure::treat(Derive { path: public.clone(), pem: key.public_key_pem() })))
+    // Other masters may sign with the keys that are there.
+    let cure = Cure::treat(Derive { path: public.clone(), pem: pem::encode_many(&blocks) + &derived });
+    let problem = "lacks the public half of sa.key, so this master refuses the tokens that it issues";
+    Some(Finding::fault_at(Layer::Credentials, &public, problem).cure(cure))
 }
 
 #[derive(Debug)]

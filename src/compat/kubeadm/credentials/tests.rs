@@ -154,3 +154,13 @@ async fn a_lost_signing_key_is_left_to_the_operator() {
     remove(&machine, pki("sa.key"));
     assert!(found(&mut machine).await[0].needs_operator());
 }
+
+#[tokio::test]
+async fn a_public_key_of_another_pair_is_kept_and_joined_by_the_right_one() {
+    let mut machine = master(&TestCluster::new());
+    cured(&mut machine).await;
+    machine.write(pki("sa.pub"), "-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n");
+    let [told] = &cured(&mut machine).await[..] else { panic!("expected one finding") };
+    assert!(told.contains("lacks the public half of sa.key"), "{told}");
+    assert_eq!(pem::parse_many(machine.cx.root.text(pki("sa.pub")).unwrap()).unwrap().len(), 2);
+}

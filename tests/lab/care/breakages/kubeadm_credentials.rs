@@ -36,6 +36,16 @@ rows! {
         .shown_by(API_IS_DOWN)
         .found_as("sa.pub", "is missing").is_repaired();
     #[ignore = "slow"]
+    deleted_binding_of_the_admin: master()
+        .by("kubectl delete clusterrolebinding kubeadm:cluster-admins")
+        .shown_by("! kubectl get nodes")
+        .found_as("admin.conf", "has no rights").is_repaired();
+    #[ignore = "slow"]
+    dead_server_of_the_scheduler: stopping("kube-scheduler", "sed -i /server:/s/:6443/:6444/ scheduler.conf")
+        .shown_by("grep -q 6444.*refused /var/log/pods/*_kube-scheduler*/*/*.log")
+        .found_as("scheduler.conf", "cannot be reached")
+        .is_fixed_by_hand("correct its `server`", "sed -i /server:/s/:6444/:6443/ /etc/kubernetes/scheduler.conf; pkill -x kube-scheduler");
+    #[ignore = "slow"]
     empty_front_proxy_ca: stopping("kube-apiserver", "cp pki/front-proxy-ca.crt /root/; : >pki/front-proxy-ca.crt")
         .shown_by(API_IS_DOWN)
         .found_as("front-proxy-ca.crt", "is damaged")
