@@ -1,7 +1,9 @@
 //! The third stage: what follows from a spec, its cloud and the machine.
 
 use super::purpose::Purpose;
+use crate::component::change::leftovers::made::{Made, Origin};
 use crate::component::etcd::upgrade::data_version;
+use crate::engine::claim::Claim;
 use crate::engine::record::{Outcome, Record};
 use crate::facts::{Facts, NodeQuery};
 use crate::spec::Capability;
@@ -25,11 +27,21 @@ pub fn facts(root: &Root, purpose: Purpose, given: &Spec) -> Facts {
 }
 
 /// Has the facts describe the interface with the node's address, which on a machine with several may not be the first.
+///
+/// Its MTU is the one from before `network.mtu`, to which it returns when that setting goes or is undone.
 pub fn follow_address(root: &Root, given: &Spec, facts: &mut Facts) {
     if given.has(Capability::InterfaceSettings)
         && let Some(address) = given.node.ip.or(facts.network.address)
     {
         facts.network.follow(root, address);
+    }
+    let interface = &mut facts.network.interface;
+    let claim = Claim::Mtu { interface: interface.name.clone() };
+    if !given.has(Capability::InterfaceSettings) || given.network.mtu.is_some() {
+        // No plan rests on it then, and the run itself may change it.
+        interface.mtu = None;
+    } else if let Some(Origin::Found(mtu)) = Made::load(root).unwrap_or_default().origin_of(&claim) {
+        interface.mtu = mtu.trim().parse().ok();
     }
 }
 

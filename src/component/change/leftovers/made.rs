@@ -59,6 +59,11 @@ impl Made {
         Ok(state::load_usable(root, Self::FILE)?.unwrap_or_default())
     }
 
+    /// What was there before a claim, if that has been noted.
+    pub fn origin_of(&self, claim: &Claim) -> Option<&Origin> {
+        self.origins.iter().find(|(noted, _)| noted == claim).map(|(_, origin)| origin)
+    }
+
     /// The claims of the saved config, and those that an unfinished change has left.
     pub fn earlier(&self, saved: &BTreeSet<Claim>) -> Earlier {
         let origins: BTreeMap<_, _> = self.origins.iter().map(|(claim, origin)| (claim, origin)).collect();
