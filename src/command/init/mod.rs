@@ -116,6 +116,9 @@ pub fn init(request: &Request) -> Result<Cluster, CommandError> {
     if request.masters.is_empty() {
         warnings.push(format!("no --master is given, so the master must have the address {FIRST_ADDRESS}"));
     }
+    for master in masters.iter().filter(|master| master.ip.is_loopback() || master.ip.is_multicast()) {
+        warnings.push(format!("no other machine can reach {} at {}", master.name, master.ip));
+    }
     if is_one_of_several_masters(server, &masters) {
         warnings.push("agents will depend on one master; give --server the address of a load balancer".into());
     }
