@@ -80,7 +80,7 @@ pub async fn preview(inputs: Inputs, options: Options, observer: Arc<dyn Observe
                 session.observer.warned(warning);
             }
             let mut record = Record::begin(&hostname, warnings);
-            session.run(plan, &secrets, run_options, &mut record).await;
+            session.run(*plan, &secrets, run_options, &mut record).await;
             record.reboot_pending = session.root.exists(REBOOT_MARKER);
             record
         }

@@ -11,6 +11,7 @@ use crate::command::inspect::history::store::{Entry, History};
 use crate::command::load::{self, Inputs, Loaded};
 use crate::command::session::Session;
 use crate::command::{CommandError, Confirm};
+use crate::compat::kubeadm;
 use crate::engine::record::Record;
 use crate::error::{Error, Result};
 
@@ -36,7 +37,7 @@ struct Target {
 
 impl Target {
     fn find(session: &Session, number: Option<u32>) -> Result<Self> {
-        load::kubeadm::refuse(&session.root)?;
+        kubeadm::refuse_takeover(&session.root)?;
         let history = History::load(&session.root)?;
         let pending = Pending::load(&session.root)?;
         let undoes = pending.filter(|pending| number.is_none_or(|number| number == pending.previous));

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::command::load::{Inputs, Loaded, Purpose};
 use crate::command::session::Session;
 use crate::command::{CommandError, load, saved};
+use crate::compat::kubeadm;
 use crate::component::pki::front_proxy;
 use crate::component::pki::steps::is_front_proxy;
 use crate::engine::context::ADOPTED;
@@ -93,7 +94,7 @@ fn require_adoptable(errors: &[Problem]) -> Result<(), CommandError> {
 /// Saves the config, and brings the files into nodeboot's form. What runs goes on running.
 pub async fn adopt(session: &mut Session, is_preview: bool) -> Result<Record, CommandError> {
     let root = session.root.clone();
-    load::kubeadm::refuse(&root)?;
+    kubeadm::refuse_takeover(&root)?;
     let mut loaded = if !saved::exists(&root) {
         discover(&root, &session.system).await?
     } else if Record::load(&root)?.is_some_and(|run| run.outcome == Outcome::Succeeded) {

@@ -10,6 +10,7 @@ use crate::command::apply::{self, Options};
 use crate::command::load::{self, Inputs};
 use crate::command::session::{Session, require_root};
 use crate::command::{CommandError, saved};
+use crate::compat::kubeadm::refuse_takeover;
 use crate::component::control_plane::client::{CLUSTER_INFO, NodeStatus, Server};
 use crate::component::discovery::cluster_info::{ClusterInfo, NEW_TOKEN, Proven};
 use crate::component::discovery::kubeadm::{self, AgentSettings, KubeadmConfigs};
@@ -65,7 +66,7 @@ pub async fn join(
         return Err(error.remedy("nodeboot sets up containerd itself. Leave the flag out.").into());
     }
     require_root()?;
-    load::kubeadm::refuse(&Root::system())?;
+    refuse_takeover(&Root::system())?;
     if request.ignores_preflight_errors {
         observer.warned("--ignore-preflight-errors has no effect, for nodeboot makes its own checks and not kubeadm's");
     }

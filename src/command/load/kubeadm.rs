@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::loaded::Loaded;
 use crate::compat::kubeadm::node;
 use crate::component::change::leftovers::made::Earlier;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::facts::{self, Facts, NodeQuery, Running};
 use crate::plans;
 use crate::resource::command::program_version;
@@ -18,17 +18,6 @@ use crate::sys::{block_on_one_thread, blocking};
 
 /// How long the kubelet has to print its version.
 const VERSION_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// Fails on a node of kubeadm's. It is for every command that would give the machine a config, or needs one.
-pub fn refuse(root: &Root) -> Result<()> {
-    if !facts::is_kubeadms(root) {
-        return Ok(());
-    }
-    Err(Error::input("kubeadm has built this node, and nodeboot does not take it over").remedy(
-        "`nodeboot doctor`, `repair`, `logs`, `certs` and `etcd` work on it as it is; use kubeadm for any other change. \
-         To give the machine to nodeboot, drain it and run `kubeadm reset` first.",
-    ))
-}
 
 /// Reads and plans the node. `running` is given for the disk of a machine that is down.
 pub fn load(root: &Root, running: Option<Running>, wait: Option<WaitFor>) -> Result<Loaded> {

@@ -48,7 +48,7 @@ pub enum Planned {
     /// A master or an agent.
     Node(Box<Loaded>),
     /// User data that has no Kubernetes in it.
-    UserData { hostname: String, plan: Plan, problems: Problems, listing: Value, secrets: Redactor },
+    UserData { hostname: String, plan: Box<Plan>, problems: Problems, listing: Value, secrets: Redactor },
 }
 
 impl Planned {

@@ -34,6 +34,7 @@ pub use self::purpose::Purpose;
 use self::read::MainInput;
 pub use self::resolve::with_defaults;
 use super::CommandError;
+use crate::compat::kubeadm::refuse_takeover;
 use crate::component::change::leftovers::made::Made;
 use crate::facts::{self, Facts};
 use crate::secret::Redactor;
@@ -79,7 +80,7 @@ pub fn load_from(root: &Root, inputs: &Inputs, purpose: Purpose) -> Result<Plann
         MainInput::Unreadable => return Err(refuse(problems, &Redactor::default())),
     };
     if matches!(purpose, Purpose::Change { .. }) {
-        kubeadm::refuse(root)?;
+        refuse_takeover(root)?;
     }
 
     let Some(Merged { spec: mut given, references }) = merge::overlays(root, inputs, purpose, base, &mut problems)

@@ -64,7 +64,7 @@ pub fn user_data(
     let plan = plans::first_boot::plan_user_data(machine, &facts)?;
     Ok(Planned::UserData {
         hostname: facts.network.hostname,
-        plan,
+        plan: Box::new(plan),
         problems,
         listing: listing(machine),
         secrets: machine.secrets(),

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::inputs::Inputs;
 use super::user_data;
+use crate::compat::kubeadm;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result};
 use crate::input::kube_env::Metadata;
@@ -66,7 +67,7 @@ pub fn image_input(root: &Root, inputs: &Inputs, problems: &mut Problems) -> Opt
 
 /// The config that the last `apply` saved.
 pub fn saved_config(root: &Root) -> Result<Value> {
-    super::kubeadm::refuse(root)?;
+    kubeadm::refuse_takeover(root)?;
     let saved = state::load(root, state::CONFIG).map_err(|error| error.code(ExitCode::Input))?;
     saved.ok_or_else(|| {
         Error::input("no input is given, and no earlier `apply` has saved a config here").remedy(

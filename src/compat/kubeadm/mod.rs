@@ -19,10 +19,23 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::component::kubelet::unit::KUBELET;
+use crate::error::{Error, Result};
+use crate::facts;
 use crate::spec::node::Node;
 use crate::spec::paths::{KUBELET_CONFIG, manifest};
 use crate::sys::root::Root;
 use crate::sys::systemd::files::UnitFiles;
+
+/// Fails on a node of kubeadm's. It is for every command that would give the machine a config, or needs one.
+pub fn refuse_takeover(root: &Root) -> Result<()> {
+    if !facts::is_kubeadms(root) {
+        return Ok(());
+    }
+    Err(Error::input("kubeadm has built this node, and nodeboot does not take it over").remedy(
+        "`nodeboot doctor`, `repair`, `logs`, `certs` and `etcd` work on it as it is; use kubeadm for any other change. \
+         To give the machine to nodeboot, drain it and run `kubeadm reset` first.",
+    ))
+}
 
 /// The files that are the node's own, as those of its plan are on a node of ours.
 pub fn own_paths(root: &Root, node: &Node) -> BTreeSet<PathBuf> {

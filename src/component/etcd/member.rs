@@ -80,7 +80,7 @@ impl LocalMember {
 
     /// A member that systemd runs.
     pub fn in_unit(config: EtcdMember, access: Access) -> Self {
-        Self { config, endpoint: access.endpoint.clone(), runner: Runner::Unit(access) }
+        Self { config, endpoint: access.endpoint.clone(), runner: Runner::Unit(Box::new(access)) }
     }
 
     /// Saves its data at `path`. The file appears whole or not at all, and only root may read it.

@@ -26,7 +26,7 @@ use crate::sys::system::System;
 #[derive(Clone)]
 pub enum Runner {
     /// systemd, from programs on the host.
-    Unit(Access),
+    Unit(Box<Access>),
     /// The kubelet, from an image.
     Pod(EtcdPod),
 }
