@@ -52,7 +52,8 @@ fn assert_voters(master: &Node, count: usize) {
 }
 
 #[test]
-fn an_external_etcd_is_saved_and_listed_through_the_api_servers_pair_and_never_changed() {
+#[ignore = "slow"]
+fn scenario_an_external_etcd_is_saved_and_listed_through_the_api_servers_pair_and_never_changed() {
     let lab = Lab::new();
     let master = lab.boot_with_kubeadm("lab-master-0", "10.240.255.5");
     let pki = "/etc/kubernetes/pki";

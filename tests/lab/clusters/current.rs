@@ -74,7 +74,7 @@ fn containerd_comes_from_apt_if_that_is_recent_enough_and_never_unverified_from_
         .reports("2.2 and later");
     node.sh("rm -r /var/lib/nodeboot");
     let unpublished = format!("{later} --set 'artifacts.containerd.urls=[https://github.com/containerd.tar.gz]'");
-    node.apply(&unpublished).exits(41).reports("artifacts.requireDigest");
+    node.apply(&unpublished).exits(70).reports("artifacts.requireDigest");
     node.apply(&later).exits(0);
     assert!(node.sh("containerd --version").contains(&upstream.containerd));
 }

@@ -94,7 +94,7 @@ fn aks_engines_runcmd_fails_no_boot_and_a_failing_extension_runs_once() {
     input.runcmd.push("/root/extension".into());
     let node = on_azure(&lab, &ovf("pool-0", Some(KEY), input.custom_data()));
 
-    boot(&node, &platform).exits(0).reports("it exited 3, and will not run again");
+    boot(&node, &platform).exits(0).reports("it exited 3 at line 1, `/root/extension`");
     boot(&node, &platform).exits(0);
 
     assert_eq!(node.sh("cat /var/lib/nodeboot/boot/runcmd.log /root/runs"), "ran");

@@ -27,7 +27,7 @@ const SURVEY: &str = r#"set +e; cd /
     findmnt -rno TARGET,FSTYPE | grep ^/srv | sort
     for part in dev/data-part*; do blkid -p -o export $part | grep -E '^(LABEL|TYPE|PART_ENTRY_(SCHEME|TYPE))='; done
     for part in dev/data-part*; do echo $part $((($(blockdev --getsz $part) + 1024) / 2048)) MiB; done
-    grep -v -e '^#' -e '^$' -e ' image$' etc/hosts | tr -s '\t ' ' '
+    tr -s '\t ' ' ' <etc/hosts | grep -v -e '^#' -e '^$' -e ' image$'
     stat -c '%n %a %s' srv/swapfile 2>/dev/null && blkid -p -o value -s TYPE srv/swapfile
     sed -e 's/--reboot --/-r/' -e 's/--all/-a/' run/calls 2>/dev/null | sort -u
     sha256sum etc/apt/cloud-init.gpg.d/* 2>/dev/null

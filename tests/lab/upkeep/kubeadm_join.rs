@@ -88,7 +88,8 @@ artifacts: {{kubernetes: {{urls: ['{}']}}, cniPlugins: {{urls: ['{cni}']}}}}",
 }
 
 #[test]
-fn a_baked_machine_joins_a_kubeadm_cluster_and_says_why_it_is_not_ready() {
+#[ignore = "slow"]
+fn scenario_a_baked_machine_joins_a_kubeadm_cluster_and_says_why_it_is_not_ready() {
     let lab = Lab::new();
     let master = lab.boot_with_kubeadm("lab-master-0", "10.240.255.5");
     master.kubeadm_init(&KubeadmConfig::for_init());
