@@ -1,4 +1,4 @@
-//! [`Spec`]: what a node should be, whichever input said so. `docs/settings.md` lists the fields.
+//! [`Spec`]: what a node should be, whichever input said so. `docs/reference/settings.md` lists the fields.
 //!
 //! A spec is saved as it was given. [`defaults`] completes it, [`validate`] checks it, and [`node`] resolves it into
 //! the form that components read. Nothing here reads or writes the machine.
@@ -37,10 +37,11 @@ pub use self::settings::edition::Edition;
 pub use self::settings::files::{Content, FileSpec, Mode, Owner};
 pub use self::settings::hooks::{Hook, OnFailure, When};
 pub use self::settings::kubelet::Kubelet;
+pub use self::settings::machine::{System, UnitSpec};
 pub use self::settings::network::{
     AzureCniMode, Cidrs, KubeProxy, Network, NetworkPlugin, NetworkPolicy, Proxy, ProxyMode, SearchDomain,
 };
-pub use self::settings::root::{Addon, Manifests, Role, Spec, System, UnitSpec, WaitFor};
+pub use self::settings::root::{Addon, Manifests, Role, Spec, WaitFor};
 pub use self::settings::scalars::{Pairs, Span, Version};
 pub use self::settings::software::{Artifacts, CgroupDriver, Packages, Runtime, RuntimeName, RuntimeSource, Source};
 pub use self::settings::storage::{Disk, DiskAddress, Mount};

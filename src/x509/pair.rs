@@ -11,7 +11,9 @@ use crate::secret::Secret;
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct KeyPair {
+    /// The certificate, in PEM.
     pub cert: Certificate,
+    /// Its private key, in PEM.
     pub key: Secret,
 }
 

@@ -20,8 +20,11 @@ use crate::secret::{Secret, Url};
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct Login {
+    /// The registry's host.
     pub server: String,
+    /// The user's name.
     pub username: String,
+    /// The user's password.
     pub password: Secret,
 }
 

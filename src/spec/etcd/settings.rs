@@ -15,15 +15,20 @@ use crate::spec::settings::storage::DiskAddress;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Etcd {
+    /// etcd's version. By default an installed etcd is used, or else the catalogue's. On a new machine, existing data
+    /// gets its own minor version.
     pub version: Option<Version>,
     /// The URL of a directory of release tarballs, or the start of an image name.
     pub download_base: Address,
-    /// The LUN or device for its data, which is formatted if it is blank. With none, and none in `disks`, the OS disk.
+    /// The LUN or device for etcd's data, which is formatted if it is blank. With none, and none in `disks`, the data
+    /// is on the OS disk. It needs built-in manifests.
     pub disk: Option<DiskAddress>,
+    /// etcd's flags, without the leading dashes.
     pub flags: Pairs,
-    /// How many masters the cluster has. During an upgrade `flags` may list fewer.
+    /// How many masters the cluster has. It follows from the rest of the input. During an upgrade `flags` may list
+    /// fewer.
     pub cluster_size: usize,
-    /// When a master with no data may found a cluster. It always joins one that exists.
+    /// When a master with no data may found a new etcd cluster. By default `auto`. It always joins one that exists.
     #[serde(skip_serializing_if = "is_default")]
     pub bootstrap: Bootstrap,
     /// The version of the data that a new or emptied machine has found on its disk. Only a load sets it.

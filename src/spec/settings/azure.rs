@@ -10,22 +10,35 @@ use crate::secret::Secret;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Azure {
-    /// `AzureStackCloud` stands for every custom cloud; `environment` tells them apart.
+    /// The cloud's name, with built-in manifests by default `AzurePublicCloud`. `AzureStackCloud` stands for every
+    /// custom cloud, and is the default with `environment`.
     pub cloud: String,
+    /// A custom cloud's whole environment file.
     pub environment: Option<Environment>,
+    /// The Azure AD tenant.
     pub tenant_id: String,
+    /// The subscription that holds the VM.
     pub subscription_id: String,
+    /// The resource group that holds the VM.
     pub resource_group: String,
+    /// The VM's region.
     pub location: String,
+    /// The service that issues tokens.
     pub identity_system: IdentitySystem,
+    /// The service principal's application ID.
     pub client_id: String,
+    /// The service principal's secret.
     pub client_secret: Option<Secret>,
+    /// A certificate with which the service principal logs in, in place of a secret.
     pub client_certificate: Option<ClientCertificate>,
+    /// Logs in with the VM's managed identity, in place of a service principal.
     pub managed_identity: bool,
+    /// The API version with which the NICs are listed on Azure Stack Hub. With built-in manifests, by default
+    /// `2018-11-01`.
     pub network_api_version: String,
-    /// Whether this node gets azure.json, and so the credentials. Always so with built-in manifests.
+    /// Whether this node gets `azure.json`, and so the credentials. With built-in manifests it always does.
     pub write_config: bool,
-    /// The remaining fields of azure.json, as they stand there.
+    /// Any other field of `azure.json`, such as `vnetName`.
     pub provider: Map<String, Value>,
 }
 
@@ -75,6 +88,7 @@ pub enum IdentitySystem {
 pub struct ClientCertificate {
     /// A PFX file, in base64.
     pub pfx: Secret,
+    /// The PFX file's password.
     pub password: Secret,
 }
 
@@ -82,10 +96,15 @@ pub struct ClientCertificate {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Environment {
+    /// The cloud's name. `AzureStackCloud` means Azure Stack Hub.
     pub name: String,
+    /// The URL of Azure Resource Manager.
     pub resource_manager_endpoint: String,
+    /// The URL at which tokens are requested.
     pub active_directory_endpoint: String,
+    /// The resource for which tokens are requested.
     pub service_management_endpoint: String,
+    /// The DNS suffix of storage accounts.
     pub storage_endpoint_suffix: String,
     #[serde(flatten)]
     pub others: Map<String, Value>,

@@ -15,18 +15,19 @@ use crate::x509::{Certificate, KeyPair};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Kubernetes {
+    /// The version of Kubernetes, such as `1.34.3`.
     pub version: Option<Version>,
-    /// Whose builds to use. By default Microsoft's with `azure`, and otherwise upstream's.
+    /// Whose images to use. By default Microsoft's with `azure`, and otherwise upstream's. It needs built-in manifests.
     pub image_base: Option<ImageBase>,
-    /// A repository that holds every image under the last part of its name.
+    /// A repository that holds every image under the last part of its name. It needs built-in manifests.
     pub image_repository: Option<String>,
-    /// Whole image names by component. `nodeboot components` lists them.
+    /// Whole image names by component. `nodeboot components` lists the components. It needs built-in manifests.
     pub images: Pairs,
-    /// For every component.
+    /// Feature gates for every component. A component's own `feature-gates` flag wins.
     pub feature_gates: BTreeMap<String, bool>,
-    /// Lets a master in service go back a minor version, or skip one.
+    /// Turns off the version skew guard, so that a master in service may go back a minor version or skip one.
     pub allow_any_version: bool,
-    /// `artifacts.kubernetes` is a server tarball, whose images are imported.
+    /// Imports the images in `artifacts.kubernetes`, which must then be a server tarball.
     pub saved_images: bool,
 }
 
@@ -57,27 +58,33 @@ pub enum ImageBase {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Cluster {
+    /// The cluster's name. By default it is `kubernetes`.
     pub name: String,
-    /// The API server. A master that renders its own manifests talks to its own.
+    /// The API server's URL. A master with built-in manifests talks to its own API server instead.
     pub server: Option<Address>,
-    /// The API server in the admin's kubeconfig, if it is another.
+    /// The API server's URL in the admin's kubeconfig, if it differs from `server`.
     pub admin_server: Option<Address>,
-    /// Further names and addresses that the API server's certificate must have.
+    /// Further DNS names and addresses (SANs) for the API server's certificate. `config update` issues it for them.
     #[serde(skip_serializing_if = "is_default")]
     pub api_server_names: Vec<String>,
+    /// The certificate of the cluster's CA.
     pub ca: Option<Certificate>,
-    /// On masters: publish what `nodeboot join` needs, for anybody to read.
+    /// Has masters publish what `nodeboot join` needs, for anybody to read. By default false; `config init` sets it. It
+    /// needs built-in manifests.
     #[serde(skip_serializing_if = "is_default")]
     pub discovery: bool,
-    /// Who signs the kubelets' serving certificates. By default they do themselves, but an agent follows its cluster.
+    /// Who signs the kubelets' serving certificates. By default `selfSigned`, but an agent follows its cluster; `config
+    /// init` writes `verified`. It needs built-in manifests.
     pub kubelet_certificates: Option<KubeletCertificates>,
-    /// Lets agents ask for a certificate of their own. Masters publish it.
+    /// A lasting token for TLS bootstrapping. Masters publish it, and agents ask for their certificates with it. It
+    /// needs built-in manifests.
     pub bootstrap_token: Option<Secret>,
-    /// The etcd members, in the same order on every master. With none, this master is alone.
+    /// All masters, in the same order on each of them. With none, this master is alone. It needs built-in manifests.
     pub masters: Vec<Master>,
     /// The client URL of an etcd that runs elsewhere.
     pub external_etcd: Option<Address>,
-    /// A master accepts them all. A program with no certificate uses its own.
+    /// Static tokens. A master accepts them all, and a component with no certificate logs in with its own. It needs
+    /// built-in manifests.
     pub tokens: Vec<StaticToken>,
 }
 
@@ -127,7 +134,9 @@ pub enum KubeletCertificates {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Master {
+    /// The master's name.
     pub name: String,
+    /// The master's address.
     pub ip: IpAddr,
 }
 
@@ -135,29 +144,38 @@ pub struct Master {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Pki {
+    /// The private key of the cluster's CA, in PEM.
     pub ca_key: Option<Secret>,
-    /// The kubelet's identity. An agent with a bootstrap token needs none.
+    /// The kubelet's client certificate. An agent with a bootstrap token needs none.
     pub client: Option<KeyPair>,
-    /// Agents of the 2019 generation hold the certificate alone.
+    /// The API server's serving certificate. Agents of aks-engine's 2019 generation hold it without its key.
     pub api_server_cert: Option<Certificate>,
+    /// The private key of the API server's serving certificate.
     pub api_server_key: Option<Secret>,
-    /// What the API server shows to kubelets.
+    /// The client certificate that the API server shows to kubelets. It needs built-in manifests.
     pub api_server_client: Option<KeyPair>,
+    /// The controller manager's client certificate. It needs built-in manifests.
     pub controller_manager: Option<KeyPair>,
+    /// The scheduler's client certificate. It needs built-in manifests.
     pub scheduler: Option<KeyPair>,
+    /// The client certificate in the admin's kubeconfig.
     pub admin: Option<KeyPair>,
-    /// Signs service account tokens. The same on every master.
+    /// The key that signs service account tokens. It must be the same on every master. It needs built-in manifests.
     pub service_account_key: Option<Secret>,
-    /// Without a CA of its own, etcd admits every kubelet's certificate.
+    /// The certificate of etcd's CA. Without it etcd trusts the cluster's CA, and so admits every kubelet's
+    /// certificate.
     pub etcd_ca: Option<Certificate>,
-    /// Lets a master renew etcd's certificates.
+    /// The private key of etcd's CA, with which a master can renew etcd's certificates.
     pub etcd_ca_key: Option<Secret>,
+    /// The certificate that etcd shows to clients.
     pub etcd_server: Option<KeyPair>,
+    /// The client certificate with which the API server and nodeboot reach etcd.
     pub etcd_client: Option<KeyPair>,
+    /// The certificate that this etcd member shows to the other members.
     pub etcd_peer: Option<KeyPair>,
-    /// Whether the masters agree on front-proxy certificates. Always so with built-in manifests.
+    /// Has the masters share front-proxy certificates through etcd. With built-in manifests they always do.
     pub front_proxy: bool,
-    /// Encrypts Secrets in etcd: 32 bytes, in base64.
+    /// The key that encrypts Secrets in etcd: 32 bytes, in base64.
     pub encryption_key: Option<Secret>,
 }
 
@@ -172,12 +190,18 @@ impl Pki {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ControlPlane {
+    /// Changes to kube-apiserver's pod.
     pub api_server: Overrides,
+    /// Changes to kube-controller-manager's pod.
     pub controller_manager: Overrides,
+    /// Changes to kube-scheduler's pod.
     pub scheduler: Overrides,
+    /// Changes to cloud-controller-manager's pod.
     pub cloud_controller_manager: Overrides,
-    /// A whole audit policy, in place of the built-in one.
+    /// A whole audit policy. The built-in one logs metadata, and the requests that change RBAC. It needs built-in
+    /// manifests.
     pub audit_policy: Option<String>,
+    /// Lets users log in to the API server with Azure AD. It needs built-in manifests.
     pub azure_ad: Option<AzureAd>,
 }
 
@@ -197,9 +221,10 @@ impl ControlPlane {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Overrides {
-    /// Laid over the component's own, without the leading dashes.
+    /// Flags that are laid over the component's own, without the leading dashes.
     pub flags: Pairs,
-    /// Paths of the node that a built-in pod may read, beside those that its flags name.
+    /// Further hostPath volumes that the pod may read, beside the files that its flags name. It needs built-in
+    /// manifests.
     pub mounts: Vec<PathBuf>,
 }
 
@@ -207,9 +232,11 @@ pub struct Overrides {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct AzureAd {
+    /// The tenant whose users may log in.
     pub tenant_id: String,
+    /// The ID of the application that stands for the API server.
     pub server_app_id: String,
-    /// Its members become cluster admins.
+    /// A group whose members become cluster admins.
     pub admin_group_id: Option<String>,
 }
 
@@ -217,8 +244,11 @@ pub struct AzureAd {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct StaticToken {
+    /// The user that the token logs in as.
     pub user: String,
+    /// The token itself.
     pub token: Secret,
+    /// The component of this node that logs in with it, if any.
     pub used_by: Option<Client>,
 }
 

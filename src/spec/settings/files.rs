@@ -13,14 +13,18 @@ use crate::secret::{REDACTED, Redactor};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileSpec {
+    /// The file's absolute path.
     pub path: PathBuf,
+    /// The file's permissions, as octal in quotes.
     #[serde(default)]
     pub mode: Mode,
+    /// The file's owner, as `user` or `user:group`.
     #[serde(default)]
     pub owner: Owner,
+    /// The file's text, or its bytes as `{base64: ...}`.
     #[serde(default)]
     pub content: Content,
-    /// The content is added to what the file holds, once.
+    /// Adds the content to what the file holds, once. By default false.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub append: bool,
 }

@@ -11,13 +11,13 @@ use crate::x509::KeyPair;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Gce {
-    /// The `[global]` section of gce.conf.
+    /// The fields of the `[global]` section of `gce.conf`.
     pub cloud_config: Pairs,
     /// An admin's certificate, which the master keeps for its operators.
     pub kubecfg: Option<KeyPair>,
     /// The admin's password, which API servers take before 1.19.
     pub basic_auth: Option<BasicAuth>,
-    /// Gives the token for downloads from Cloud Storage.
+    /// The metadata server that gives the token for downloads from Cloud Storage.
     pub metadata_server: Option<Url>,
 }
 
@@ -25,6 +25,8 @@ pub struct Gce {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BasicAuth {
+    /// The user's name.
     pub user: String,
+    /// The user's password.
     pub password: Secret,
 }

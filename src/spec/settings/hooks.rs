@@ -10,16 +10,21 @@ use crate::order::phase::Phase;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Hook {
+    /// The hook's name in reports.
     pub name: String,
-    /// Give this or `after`.
+    /// The phase that the hook runs before. Give this or `after`.
     pub before: Option<Phase>,
+    /// The phase that the hook runs after.
     pub after: Option<Phase>,
-    /// A script. Without a `#!` line, `sh -e` runs it.
+    /// The script. Without a `#!` line, `sh -e` runs it. It gets `NODEBOOT_ROLE` and `NODEBOOT_NODE`, and no other
+    /// variable of nodeboot's.
     pub run: String,
-    /// By default 10m.
+    /// How long the script may run before it and its children are killed. By default 10m.
     pub timeout: Option<Span>,
+    /// Whether a failure ends the run with exit code 6, or is a warning. Either way the next run tries again.
     #[serde(default)]
     pub on_failure: OnFailure,
+    /// How often the hook runs.
     #[serde(default)]
     pub when: When,
 }

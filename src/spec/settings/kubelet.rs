@@ -10,15 +10,19 @@ use super::scalars::Pairs;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Kubelet {
+    /// The kubelet's flags, without the leading dashes.
     pub flags: Pairs,
     /// Fields of a KubeletConfiguration. A flag wins over its field.
     pub config: Map<String, Value>,
+    /// The node's labels. On a node in service they follow the config, as far as the node's rights allow.
     pub labels: Pairs,
-    /// Each `key=value:Effect` or `key:Effect`.
+    /// The node's taints, each `key=value:Effect` or `key:Effect`. They follow the config as the labels do.
     pub taints: Vec<String>,
+    /// The resources that pods may not use.
     pub reserved: Reserved,
+    /// Environment variables for the kubelet.
     pub environment: Pairs,
-    /// Bash that runs before every start.
+    /// Bash that runs before every start of the kubelet.
     pub start_script: String,
 }
 
@@ -49,6 +53,8 @@ impl Kubelet {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Reserved {
+    /// What is kept for Kubernetes' daemons, such as `{cpu: 100m, memory: 1Gi}`.
     pub kube: Pairs,
+    /// What is kept for the operating system.
     pub system: Pairs,
 }

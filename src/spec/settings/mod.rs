@@ -1,4 +1,5 @@
-//! The sections of a config file, as serde types. Their doc comments are the descriptions in `config schema`.
+//! The sections of a config file, as serde types. Their doc comments are the descriptions in `config schema`
+//! and in `docs/reference/settings.md`.
 
 pub mod azure;
 pub mod cluster;
@@ -7,6 +8,7 @@ pub mod files;
 pub mod gce;
 pub mod hooks;
 pub mod kubelet;
+pub mod machine;
 pub mod network;
 pub mod root;
 pub mod scalars;

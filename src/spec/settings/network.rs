@@ -15,23 +15,31 @@ use crate::spec::firewall::Rule;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Network {
+    /// The network plugin that connects the pods.
     pub plugin: NetworkPlugin,
+    /// The add-on that enforces network policies, if any.
     pub policy: Option<NetworkPolicy>,
-    /// One range, or an IPv4 and an IPv6 one with a comma between. By default 10.244.0.0/16.
+    /// The pods' range, by default `10.244.0.0/16`. For dual stack, give an IPv4 and an IPv6 range with a comma
+    /// between. It needs built-in manifests.
     pub pod_cidr: Option<Cidrs>,
-    /// Likewise. By default 10.0.0.0/16.
+    /// The Services' range or ranges. By default `10.0.0.0/16`, and `config init` writes `10.96.0.0/16`. It needs
+    /// built-in manifests.
     pub service_cidr: Option<Cidrs>,
-    /// By default the tenth address of the service range.
+    /// The address of the cluster's DNS Service. By default it is the tenth of the Services' range. It needs built-in
+    /// manifests.
     pub dns_service_ip: Option<IpAddr>,
-    /// By default cluster.local.
+    /// The cluster's DNS domain. By default `cluster.local`. It needs built-in manifests.
     pub dns_domain: Option<String>,
-    /// Of CoreDNS. By default 2.
+    /// How many pods CoreDNS has. By default 2. It needs built-in manifests.
     pub dns_replicas: Option<u32>,
-    /// Pods keep their addresses towards it. By default the pod range, and 10.0.0.0/8 with Azure CNI.
+    /// The range towards which pods keep their own addresses. By default the pods' range, and `10.0.0.0/8` with Azure
+    /// CNI. It needs built-in manifests.
     pub non_masquerade_cidr: Option<Cidrs>,
+    /// Settings of the Azure CNI plugin.
     pub azure_cni: AzureCni,
-    /// Kept across reboots by the host's network manager.
+    /// The MTU of the node's interface and of the built-in bridge. The host's network manager keeps it across reboots.
     pub mtu: Option<u32>,
+    /// A DNS search domain, whose realm the node joins.
     pub search_domain: Option<SearchDomain>,
     /// The rules that follow from the other settings. Only the defaults set them.
     #[serde(skip)]
@@ -151,10 +159,11 @@ pub enum NetworkPolicy {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AzureCni {
-    /// None keeps the mode that the plugin ships with.
+    /// How pods are connected to the NIC. By default the plugin keeps the mode that it ships with.
     pub mode: Option<AzureCniMode>,
-    /// Set when kube-proxy uses IPVS.
+    /// The Services' ranges, which the plugin must know when kube-proxy uses IPVS.
     pub service_cidrs: Option<String>,
+    /// Sets the plugin's `ipv6Mode` to `ipv6nat`, for dual stack.
     pub ipv6_nat: bool,
 }
 
@@ -170,8 +179,11 @@ pub enum AzureCniMode {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SearchDomain {
+    /// The domain, which is also the realm's name.
     pub name: String,
+    /// The user who joins the node to the realm.
     pub realm_user: String,
+    /// That user's password.
     pub realm_password: Secret,
 }
 
@@ -179,7 +191,9 @@ pub struct SearchDomain {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct KubeProxy {
+    /// How kube-proxy forwards traffic to Services.
     pub mode: ProxyMode,
+    /// kube-proxy's flags, without the leading dashes.
     pub flags: Pairs,
 }
 
@@ -197,7 +211,9 @@ pub enum ProxyMode {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Proxy {
+    /// The proxy for plain HTTP.
     pub http: Option<Url>,
+    /// The proxy for HTTPS.
     pub https: Option<Url>,
     /// Hosts, domains and ranges to reach directly. The node's and the cluster's own are added.
     pub no_proxy: Vec<String>,

@@ -1,7 +1,6 @@
 //! The top level of a config file.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -14,59 +13,84 @@ use super::files::FileSpec;
 use super::gce::Gce;
 use super::hooks::Hook;
 use super::kubelet::Kubelet;
+use super::machine::{NodeSettings, System, UnitSpec};
 use super::network::{KubeProxy, Network, Proxy};
-use super::scalars::{Pairs, Span, Version, is_default};
+use super::scalars::{Version, is_default};
 use super::software::{Artifacts, Packages, Runtime};
 use super::storage::{Disk, Mount};
 use super::timers::Timers;
 use crate::spec::capabilities::{Capabilities, Capability};
 use crate::spec::etcd::settings::Etcd;
-use crate::x509::Certificate;
 
 /// What a node should be.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(rename = "NodeConfig")]
 pub struct Spec {
+    /// The version of the config format.
     pub api_version: ApiVersion,
-    /// The edition of the defaults. By default 1, and `config init` writes 2.
+    /// The edition of the defaults that the node follows. By default 1, and `config init` writes 2. It needs built-in
+    /// manifests.
     #[serde(skip_serializing_if = "is_default")]
     pub defaults: Edition,
+    /// Whether the node runs the control plane.
     pub role: Role,
+    /// Where the control plane's manifests, the kubelet's flags and the runtime's config come from.
     pub manifests: Manifests,
-    /// Switches for what is done to some nodes and not to others. Importers set them.
+    /// Switches for what is done to some nodes and not to others. Each kind of input has its own defaults.
     #[serde(skip_serializing_if = "Capabilities::is_empty")]
     pub capabilities: Capabilities,
+    /// The machine's name and address, and the admin's account.
     pub node: NodeSettings,
+    /// The version of Kubernetes, and its images.
     pub kubernetes: Kubernetes,
+    /// The cluster that the node belongs to.
     pub cluster: Cluster,
+    /// The node's certificates and keys.
     pub pki: Pki,
-    /// On masters that run a member themselves.
+    /// The etcd member that a master runs. Leave it out on agents, and with `cluster.externalEtcd`.
     pub etcd: Option<Etcd>,
+    /// Flags and mounts of the control plane's static pods.
     pub control_plane: ControlPlane,
+    /// The settings of kube-proxy. It needs built-in manifests.
     pub kube_proxy: KubeProxy,
-    /// By name: a manifest to apply once the API server is up, or `false` to leave a built-in one out.
+    /// Add-ons by name. Each is a manifest to apply once the API server is up, or `false` to leave a built-in one out.
     pub addons: BTreeMap<String, Addon>,
+    /// The node's place and identity in Azure, if it runs there.
     pub azure: Option<Azure>,
+    /// The settings of a node on GCE, which kube-env fills in.
     pub gce: Option<Gce>,
+    /// An HTTP proxy for nodeboot, apt, the runtime, the kubelet, and pods that talk to the cloud.
     pub proxy: Proxy,
+    /// The networks of pods and Services.
     pub network: Network,
+    /// The container runtime.
     pub runtime: Runtime,
+    /// The kubelet's settings.
     pub kubelet: Kubelet,
+    /// Where downloads come from, and how they are verified.
     pub artifacts: Artifacts,
+    /// The distribution's packages and their upgrades.
     pub packages: Packages,
+    /// Settings of the operating system.
     pub system: System,
+    /// Data disks. Each is formatted only if it is blank.
     pub disks: Vec<Disk>,
+    /// Further entries of `/etc/fstab`, for which nothing is formatted.
     pub mounts: Vec<Mount>,
+    /// Files to write. One that has the path of a built-in manifest or unit replaces it.
     pub files: Vec<FileSpec>,
-    /// Units that come with `files` and are to be enabled and started.
+    /// systemd units that come with `files` and are to be enabled and started.
     pub units: Vec<UnitSpec>,
-    /// The custom data's own lines. They run once: by cloud-init where it is present, else by nodeboot.
+    /// The custom data's own commands, which run once. Where cloud-init is present it runs them, so use `hooks` for
+    /// yours.
     pub runcmd: Vec<String>,
+    /// Scripts that run before or after a phase.
     pub hooks: Vec<Hook>,
-    /// On masters.
+    /// The snapshots and certificate renewals that a master makes by itself.
     #[serde(skip_serializing_if = "is_default")]
     pub timers: Timers,
+    /// How much of the node's health a run waits for, unless `--wait` is given.
     pub wait: WaitFor,
 }
 
@@ -264,48 +288,6 @@ pub enum Manifests {
 pub enum Addon {
     Switch(bool),
     Manifest(String),
-}
-
-/// The machine's name and address, and the admin's account.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(rename = "Node")]
-pub struct NodeSettings {
-    pub hostname: Option<String>,
-    pub ip: Option<IpAddr>,
-    pub admin_user: Option<String>,
-}
-
-/// Settings of the operating system.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct System {
-    pub sysctls: Pairs,
-    pub modules: Vec<String>,
-    pub trusted_cas: Vec<Certificate>,
-    /// Installs and starts auditd.
-    pub auditd: bool,
-    /// Turns sshd off once the first run has made a working node.
-    pub disable_sshd: bool,
-    /// Applies the settings of DISA's Ubuntu STIG.
-    pub ubuntu_stig: bool,
-    /// Installs NVIDIA's driver and container runtime.
-    pub gpu: bool,
-    /// Installs Intel's SGX driver, unless the kernel has one.
-    pub sgx: bool,
-}
-
-/// A systemd unit to enable and start.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct UnitSpec {
-    pub name: String,
-    #[serde(default)]
-    pub before_kubelet: bool,
-    /// How long to go on trying to start it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[serde(rename = "patience")]
-    pub timeout: Option<Span>,
 }
 
 /// How much of the node's health a run waits for. Each level includes those before it.

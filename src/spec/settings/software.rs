@@ -19,25 +19,34 @@ use crate::spec::paths;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Runtime {
+    /// Which container runtime to use.
     pub name: RuntimeName,
+    /// The version of containerd. By default an installed one will do, or else the distribution's package.
     pub containerd_version: Option<Version>,
+    /// The version of Docker. By default an installed one will do, or else the distribution's package.
     pub docker_version: Option<Version>,
-    /// Where containerd and runc come from. By default the packages, unless there are none or they are too old.
+    /// Whose containerd and runc are installed. By default `apply` takes the packages, unless there are none or they
+    /// are too old. It needs built-in manifests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<RuntimeSource>,
     /// The URL of a directory of `cri-containerd` tarballs, to be used in place of packages.
     pub containerd_download_base: Option<Url>,
-    /// `NAME` or `NAME=VERSION`, in place of Microsoft's moby packages.
+    /// The apt packages that hold the runtime, as `NAME` or `NAME=VERSION`, in place of Microsoft's moby packages.
     pub packages: Vec<String>,
-    /// Package files that are installed on top.
+    /// The URLs of `.deb` files that are installed on top.
     pub package_urls: Vec<Url>,
+    /// A registry's login, for nodeboot's pulls and the kubelet's.
     pub registry_login: Option<Login>,
-    /// Mirrors by registry, such as `docker.io`, in the order to try them.
+    /// The URLs of mirrors by registry, such as `docker.io`, in the order to try them. Docker takes them for that
+    /// registry only.
     pub registry_mirrors: BTreeMap<String, Vec<Url>>,
-    /// For the runtime and the kubelet. By default systemd, and cgroupfs on cgroup v1.
+    /// The cgroup driver of the runtime and the kubelet. With built-in manifests by default `systemd`, or `cgroupfs` on
+    /// cgroup v1.
     pub cgroup_driver: Option<CgroupDriver>,
-    /// Laid over containerd's config.toml, or Docker's daemon.json.
+    /// Fields that are laid over containerd's `config.toml` or Docker's `daemon.json`. The built-in TOML has `version`
+    /// 2, or 3 if containerd 2 is named.
     pub config: Map<String, Value>,
+    /// Also installs Kata Containers.
     pub kata: bool,
     /// The unit of a runtime that nodeboot cannot install, such as CRI-O, on a node that another tool has built.
     #[serde(skip)]
@@ -115,17 +124,28 @@ impl RuntimeName {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Artifacts {
+    /// The kubelet and kubectl.
     pub kubernetes: Source,
+    /// etcd's release.
     pub etcd: Source,
+    /// containerd's release, where it does not come from packages.
     pub containerd: Source,
+    /// runc's release, where it does not come from packages.
     #[serde(skip_serializing_if = "is_default")]
     pub runc: Source,
+    /// The reference CNI plugins.
     pub cni_plugins: Source,
+    /// The Azure CNI plugin.
     pub azure_cni: Source,
+    /// The kubelet's credential provider for Azure Container Registry.
     pub acr_provider: Source,
+    /// NVIDIA's driver.
     pub gpu_driver: Source,
+    /// Intel's SGX driver.
     pub sgx_driver: Source,
+    /// Refuses a download whose checksum is neither given nor published beside it. `config init` sets it.
     pub require_digest: bool,
+    /// How long a download may receive nothing before it is tried again.
     pub stall_timeout: Span,
     /// Registries that nodeboot itself reaches by plain HTTP.
     pub insecure_registries: Vec<String>,
@@ -154,14 +174,17 @@ impl Default for Artifacts {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Source {
-    /// Mirrors of one file. They win over `image`.
+    /// The URLs of one file, which are mirrors of each other. They win over `image`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub urls: Vec<Url>,
+    /// A container image that holds the files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
+    /// The checksum that the download must have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
-    /// A custom build: binaries of the same version that the node already has will not do.
+    /// Marks a custom build, so that binaries of the same version that the node already has will not do. By default
+    /// false.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub custom: bool,
     /// nodeboot chose these addresses, so whatever will do on the node stays.
@@ -180,21 +203,25 @@ impl Source {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Packages {
-    /// The image is a stock one, and lacks the tools that nodes are expected to have. A baked image ignores it.
+    /// Installs aks-engine's tools and runs a dist-upgrade, as a stock image needs. A baked image ignores it.
     pub stock_image: bool,
-    /// Microsoft's repository, added when no source has the runtime.
+    /// Microsoft's apt repository, which is added when no source has the runtime.
     pub vendor_repository: Option<Url>,
+    /// The apt repository of NVIDIA's container runtime. By default NVIDIA's own.
     pub gpu_repository: Option<Url>,
+    /// The apt repository of Kata Containers. By default the project's own.
     pub kata_repository: Option<Url>,
-    /// A whole new /etc/apt/sources.list.
+    /// A whole new `/etc/apt/sources.list`.
     pub sources_list: Option<String>,
+    /// Removes the file by which aks-engine turns apt's periodic upgrades off, once the node works.
     pub periodic_upgrades: bool,
+    /// Runs `unattended-upgrade` once. An image that `nodeboot bake` made ignores it.
     pub upgrade_on_first_boot: bool,
-    /// After that upgrade, with `needrestart`.
+    /// After that upgrade, has `needrestart` restart the services that use replaced files.
     pub restart_services: bool,
-    /// Even if a package asks for it.
+    /// Ignores a package's request for a reboot.
     pub never_reboot: bool,
-    /// A `deb` line that holds one of these texts is commented out.
+    /// Comments out each apt source that holds one of these texts.
     pub retired_sources: Vec<String>,
 }
 

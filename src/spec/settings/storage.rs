@@ -12,12 +12,18 @@ use crate::spec::paths;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Disk {
+    /// The disk's LUN, or the path of its device.
     pub device: DiskAddress,
+    /// The file system that a blank disk is given, such as `ext4`.
     pub filesystem: String,
+    /// The label of that file system.
     pub label: Option<String>,
+    /// Further arguments for `mkfs`.
     #[serde(default)]
     pub mkfs_options: Vec<String>,
+    /// Where the disk is mounted. With none, it is not mounted.
     pub mount_point: Option<PathBuf>,
+    /// The mount's options. By default `defaults,nofail`.
     pub mount_options: Option<String>,
 }
 
@@ -56,8 +62,12 @@ impl fmt::Display for DiskAddress {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Mount {
+    /// What is mounted, as fstab names it.
     pub source: String,
+    /// Where it is mounted.
     pub mount_point: PathBuf,
+    /// The file system's type.
     pub filesystem: Option<String>,
+    /// The mount's options. By default `defaults,nofail`.
     pub options: Option<String>,
 }

@@ -11,9 +11,11 @@ use super::scalars::Span;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Timers {
-    /// Both timers. By default they are on with built-in manifests.
+    /// Turns both timers on or off. By default they are on with built-in manifests.
     pub enabled: Option<bool>,
+    /// Scheduled snapshots of etcd.
     pub snapshots: Snapshots,
+    /// The renewal of certificates before they expire.
     pub renewal: Renewal,
 }
 
@@ -21,11 +23,11 @@ pub struct Timers {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Snapshots {
-    /// By default as `timers.enabled`.
+    /// Turns the snapshots on or off. By default as `timers.enabled`.
     pub enabled: Option<bool>,
-    /// By default 6h.
+    /// The time between snapshots. By default 6h.
     pub every: Option<Span>,
-    /// How many stay on the node. By default 8.
+    /// How many snapshots stay on the node. By default 8.
     pub keep: Option<usize>,
     /// A script that copies the file in `$NODEBOOT_SNAPSHOT` off the node. Without a `#!` line, `sh -e` runs it.
     pub hook: Option<String>,
@@ -47,7 +49,7 @@ impl Snapshots {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Renewal {
-    /// By default as `timers.enabled`.
+    /// Turns the renewal on or off. By default as `timers.enabled`.
     pub enabled: Option<bool>,
     /// How often a master looks at the dates, and for another master's new front-proxy certificates. By default 2m.
     pub every: Option<Span>,
