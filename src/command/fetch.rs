@@ -71,8 +71,9 @@ async fn download(request: &Request, permissions: Permissions, reporter: &Report
         _ => Path::new("."),
     };
     let partial = tempfile::Builder::new().prefix(".nodeboot-fetch").tempfile_in(directory).with_context(failure);
-    let partial = partial
-        .map_err(|error| error.code(ExitCode::Input).remedy("Give --out a file in a folder that you may write to."))?;
+    let partial = partial.map_err(|error| {
+        error.code(ExitCode::Input).remedy("Give --out a file in a directory that you may write to.")
+    })?;
     in_own_task(transfer(request.clone(), partial.path().to_owned(), permissions, reporter.clone())).await?;
     partial.persist(&request.out).with_context(failure)?;
     let directory = File::open(directory).with_context(failure)?;

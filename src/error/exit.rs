@@ -137,7 +137,7 @@ exit_codes! {
 /// Codes that the scripts, or the command line around them, name and nodeboot never returns.
 const SCRIPT_ONLY: &[(u8, &str, &str)] = &[
     (5, "ERR_CLOUD_INIT_TIMEOUT", "cloud-init did not finish."),
-    (10, "ERR_ETCD_DATA_DIR_NOT_FOUND", "etcd's data folder was missing."),
+    (10, "ERR_ETCD_DATA_DIR_NOT_FOUND", "etcd's data directory was missing."),
     (20, "ERR_DOCKER_INSTALL_TIMEOUT", "Docker could not be installed."),
     (21, "ERR_DOCKER_DOWNLOAD_TIMEOUT", "Docker could not be fetched."),
     (22, "ERR_DOCKER_KEY_DOWNLOAD_TIMEOUT", "Docker's apt key could not be fetched."),

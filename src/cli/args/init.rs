@@ -10,34 +10,34 @@ use crate::spec::{Master, Span, Version, catalogue};
 
 #[derive(Args)]
 pub struct Init {
-    /// A new or empty directory
+    /// The directory to write to, which must be new or empty
     #[arg(long, value_name = "DIR", default_value = "cluster")]
     out: PathBuf,
     /// The cluster's name
     #[arg(long, default_value = "kubernetes")]
     name: String,
-    /// The version for every node
+    /// The version of Kubernetes for every node
     #[arg(long, value_name = "VERSION", default_value = catalogue::DEFAULT_VERSION, value_parser = version)]
     kubernetes_version: Version,
-    /// Once, three times or five times [default: master-0=10.240.255.5]
+    /// A master's name and address; give one, three or five [default: master-0=10.240.255.5]
     #[arg(long = "master", value_name = "[NAME=]IP", value_delimiter = ',', value_parser = master)]
     masters: Vec<(Option<String>, IpAddr)>,
     /// Where agents reach the API server [default: the first master]
     #[arg(long, value_name = "URL")]
     server: Option<String>,
-    /// Settings for every node
+    /// A file of settings for every node
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// One setting for every node
     #[arg(long = "set", value_name = "PATH=VALUE")]
     settings: Vec<String>,
-    /// The certificate of a CA that exists, in place of a new one
+    /// The certificate of an existing CA, to use in place of a new one
     #[arg(long, value_name = "FILE", requires = "ca_key")]
     ca_cert: Option<PathBuf>,
-    /// That CA's key
+    /// The private key of the CA in --ca-cert
     #[arg(long, value_name = "FILE", requires = "ca_cert")]
     ca_key: Option<PathBuf>,
-    /// How long the certificates last, if that is to be a year or less. Otherwise it is 30 years
+    /// How long the certificates are valid, up to a year [default: 30 years]
     #[arg(long, value_name = "DURATION")]
     valid: Option<Span>,
 }
@@ -56,16 +56,16 @@ pub struct Update {
     /// The directory that `config init` has made
     #[arg(long, value_name = "DIR", default_value = "cluster")]
     dir: PathBuf,
-    /// A new master, or a new address for one that is there
+    /// Add a master, or give an existing one a new address
     #[arg(long = "add-master", value_name = "NAME=IP", value_delimiter = ',', value_parser = named_master)]
     added: Vec<Master>,
-    /// A master that is to go, or is gone
+    /// Remove this master from the configs
     #[arg(long = "remove-master", value_name = "NAME", value_delimiter = ',')]
     removed: Vec<String>,
     /// One setting, for every node that it concerns
     #[arg(long = "set", value_name = "PATH=VALUE")]
     settings: Vec<String>,
-    /// How long new certificates last, if that is to be a year or less. Otherwise it is 30 years
+    /// How long new certificates are valid, up to a year [default: 30 years]
     #[arg(long, value_name = "DURATION")]
     valid: Option<Span>,
 }

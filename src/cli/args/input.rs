@@ -24,10 +24,10 @@ pub struct Input {
     /// Take aks-engine's CustomScript variables from the environment
     #[arg(long, conflicts_with = "cse_command")]
     cse_env: bool,
-    /// Take them from a saved commandToExecute, which is never run
+    /// Take aks-engine's variables from a saved commandToExecute, which is read and never run
     #[arg(long, value_name = "FILE")]
     cse_command: Option<PathBuf>,
-    /// The cloud-config that goes with them [default: this VM's own], or user data alone
+    /// User data alone, or the cloud-config that goes with aks-engine's variables [default: with those, this VM's own]
     #[arg(long, value_name = "FILE")]
     custom_data: Option<PathBuf>,
     /// For a Jinja template in user data: what the VM will have under ds.meta_data, in YAML or JSON
@@ -39,19 +39,19 @@ pub struct Input {
     /// Take kube-env from GCE's metadata server
     #[arg(long, conflicts_with_all = ["cse_env", "cse_command", "custom_data"])]
     gce: bool,
-    /// The same, from this address
+    /// Take kube-env from the metadata server at this address
     #[arg(long, value_name = "URL", conflicts_with_all = ["cse_env", "cse_command", "custom_data"])]
     gce_metadata: Option<Url>,
-    /// A config in YAML or JSON: a whole node, or settings to lay over the above
+    /// A config in YAML or JSON: a whole node, or settings that override another input
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// One setting, laid over all else
+    /// One setting, which overrides every other input
     #[arg(long = "set", value_name = "PATH=VALUE")]
     settings: Vec<String>,
-    /// In place of this machine's host name
+    /// The host name to use in place of this machine's
     #[arg(long, value_name = "NAME")]
     hostname: Option<String>,
-    /// In place of this machine's address
+    /// The node's address, in place of this machine's default one
     #[arg(long, value_name = "IP")]
     node_ip: Option<IpAddr>,
 }
@@ -117,10 +117,10 @@ impl From<ChangeArgs> for Terms {
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// Only these phases
+    /// Run only these phases
     #[arg(long, value_name = "PHASE", value_enum, value_delimiter = ',')]
     only: Vec<Phase>,
-    /// All but these phases
+    /// Run all but these phases
     #[arg(long, value_name = "PHASE", value_enum, value_delimiter = ',', hide_possible_values = true)]
     skip: Vec<Phase>,
     /// Give up after this long
@@ -146,19 +146,19 @@ impl RunArgs {
 
 #[derive(Args)]
 pub struct Bake {
-    /// Once for each version [default: the input's]
+    /// A version of Kubernetes for the image to hold; it may be repeated [default: the input's]
     #[arg(long = "kubernetes-version", value_name = "VERSION", value_delimiter = ',', value_parser = version)]
     versions: Vec<Version>,
-    /// Hold what that generator's clusters need: its etcd, containerd and runc, and the images of its add-ons
+    /// Include what this generator's clusters need: its etcd, containerd and runc, and its add-ons' images
     #[arg(long, value_name = "NAME", conflicts_with = "generic")]
     preset: Option<Preset>,
-    /// A further container image to hold
+    /// A further container image to include
     #[arg(long = "image", value_name = "IMAGE")]
     images: Vec<String>,
     /// Bake the system that is mounted here, and not this machine
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
-    /// Then remove the machine id, host keys, state, logs and secrets
+    /// After baking, remove the machine id, host keys, state, logs and secrets
     #[arg(long)]
     seal: bool,
     /// Leave first-boot provisioning to cloud-init

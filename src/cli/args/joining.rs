@@ -23,13 +23,13 @@ pub struct Join {
     /// The blanks and backslashes of a pasted command, where a program has split it into words.
     #[arg(hide = true)]
     rest: Vec<String>,
-    /// From `nodeboot token create` or `kubeadm token create`
+    /// A bootstrap token, from `nodeboot token create` or `kubeadm token create`
     #[arg(long, required_unless_present_any = ["discovery_token", "Unsupported"])]
     token: Option<String>,
-    /// In place of --token, to check the cluster
+    /// The token that verifies the cluster's information, in place of --token
     #[arg(long, value_name = "TOKEN")]
     discovery_token: Option<String>,
-    /// In place of --token, to log in to the cluster
+    /// The token for TLS bootstrapping, in place of --token
     #[arg(long, value_name = "TOKEN")]
     tls_bootstrap_token: Option<String>,
     /// The hash of the cluster's CA; of several, one must match
@@ -39,13 +39,13 @@ pub struct Join {
     /// Settings to lay over those that the cluster publishes
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// One setting, laid over all else
+    /// One setting, which overrides every other input
     #[arg(long = "set", value_name = "PATH=VALUE")]
     settings: Vec<String>,
-    /// In place of this machine's host name
+    /// The host name to use in place of this machine's
     #[arg(long, value_name = "NAME", visible_alias = "node-name")]
     hostname: Option<String>,
-    /// In place of this machine's address
+    /// The node's address, in place of this machine's default one
     #[arg(long, value_name = "IP")]
     node_ip: Option<IpAddr>,
     /// How far to wait for health [default: registered]
@@ -54,13 +54,13 @@ pub struct Join {
     /// Give up after this long
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_DEADLINE)]
     deadline: Span,
-    /// As for kubeadm; only containerd's is taken
+    /// The runtime's socket, as for kubeadm; only containerd's is accepted
     #[arg(long, value_name = "SOCKET")]
     cri_socket: Option<String>,
-    /// As for kubeadm; above 0 it means --verbose
+    /// The log level, as for kubeadm; above 0 it means --verbose
     #[arg(long = "v", value_name = "LEVEL")]
     log_level: Option<u32>,
-    /// Taken with a warning, for kubeadm's checks are not made
+    /// Ignored with a warning, because nodeboot does not make kubeadm's checks
     #[arg(long, value_name = "NAMES")]
     ignore_preflight_errors: Vec<String>,
     #[command(flatten)]
@@ -100,13 +100,13 @@ impl Join {
 pub enum Token {
     /// Make a token, and print it
     Create {
-        /// How long it lasts; 0 for as long as it is not deleted
+        /// How long the token is valid; 0 means until it is deleted
         #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = lifetime)]
         ttl: Duration,
         /// A note for `token list`
         #[arg(long, value_name = "TEXT")]
         description: Option<String>,
-        /// Print the whole command that joins by it
+        /// Print the whole `nodeboot join` command for the token
         #[arg(long)]
         print_join_command: bool,
     },
@@ -114,7 +114,7 @@ pub enum Token {
     List,
     /// Revoke tokens; the nodes that have joined by them stay
     Delete {
-        /// Each whole, or its first six characters
+        /// A whole token, or its first six characters
         #[arg(required = true, value_name = "TOKEN")]
         tokens: Vec<String>,
     },

@@ -17,7 +17,7 @@ pub struct DeadlineArg {
 
 #[derive(Args)]
 pub struct Consent {
-    /// Do not ask first
+    /// Do not ask for confirmation
     #[arg(long, short)]
     pub yes: bool,
     #[command(flatten)]
@@ -35,7 +35,7 @@ pub enum Maintenance {
         #[arg(long, value_name = "DIR", conflicts_with = "probe")]
         root: Option<PathBuf>,
     },
-    /// Mend what `doctor` finds, on a node of ours or of kubeadm's
+    /// Fix what `doctor` finds, on a node that nodeboot or kubeadm built
     Repair {
         /// Only show what would change
         #[arg(long)]
@@ -43,7 +43,7 @@ pub enum Maintenance {
         /// Put back the files that a run replaced [default: the last such run's]
         #[arg(long, value_name = "BACKUP")]
         undo: Option<Option<String>>,
-        /// Mend the disk of a node that is down, which is mounted here
+        /// Repair the disk of a node that is down, which is mounted here
         #[arg(long, value_name = "DIR")]
         root: Option<PathBuf>,
         #[command(flatten)]
@@ -53,7 +53,7 @@ pub enum Maintenance {
     History,
     /// Return to a config that this node has run
     Rollback {
-        /// Its number in `history` [default: the last one that worked before this one]
+        /// The config's number in `history` [default: the last one that worked before this one]
         #[arg(value_name = "N")]
         number: Option<u32>,
         /// Only show what would change
@@ -72,10 +72,10 @@ pub enum Maintenance {
         #[command(flatten)]
         limit: DeadlineArg,
     },
-    /// List or renew certificates, give a person a login, or replace the cloud secret
+    /// List or renew certificates, issue a user's kubeconfig, or replace the cloud secret
     #[command(subcommand)]
     Certs(Certs),
-    /// Take, list or restore snapshots, and list, remove or replace members
+    /// Back up or restore etcd, and list, remove or replace its members
     #[command(subcommand)]
     Etcd(Etcd),
     /// Write an archive for a support case, without secrets
@@ -87,7 +87,7 @@ pub enum Maintenance {
         #[arg(long, value_name = "DIR")]
         root: Option<PathBuf>,
     },
-    /// Undo this node, keeping etcd's data; a master leaves etcd first
+    /// Remove what nodeboot set up on this node, but keep etcd's data; a master leaves etcd first
     Reset {
         /// Delete etcd's data too
         #[arg(long)]
@@ -108,9 +108,9 @@ pub enum Certs {
         #[arg(long, value_name = "DIR")]
         root: Option<PathBuf>,
     },
-    /// Give certificates new dates, and restart what reads them
+    /// Renew certificates, and restart the programs that read them
     Renew {
-        /// Only those that expire within this time, such as 90d [default: all]
+        /// Renew only the certificates that expire within this time, such as 90d [default: all]
         #[arg(long, value_name = "DURATION")]
         within: Option<Span>,
         /// The key of a CA that this node does not hold
@@ -122,18 +122,18 @@ pub enum Certs {
         #[command(flatten)]
         limit: DeadlineArg,
     },
-    /// Print a kubeconfig for a person, which ends by itself
+    /// Print a kubeconfig for a user, with a short-lived client certificate
     Kubeconfig {
-        /// The person's name
+        /// The user's name
         #[arg(long, value_name = "NAME")]
         user: String,
-        /// Once for each of their groups
+        /// A group of the user's; it may be repeated
         #[arg(long = "group", value_name = "NAME")]
         groups: Vec<String>,
-        /// How long it lasts, up to a year
+        /// How long the certificate is valid, up to a year
         #[arg(long, value_name = "DURATION", default_value = "8h")]
         valid: Span,
-        /// A new file for it [default: standard output]
+        /// A new file for the kubeconfig [default: standard output]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
@@ -141,7 +141,7 @@ pub enum Certs {
     CloudSecret {
         /// A file that holds the new secret, or /dev/stdin
         file: PathBuf,
-        /// If the service principal changes too
+        /// The new application ID, if the service principal changes too
         #[arg(long, value_name = "ID")]
         client_id: Option<String>,
         #[command(flatten)]
@@ -151,7 +151,7 @@ pub enum Certs {
 
 #[derive(Subcommand)]
 pub enum Etcd {
-    /// Save this member's data
+    /// Save a snapshot of this etcd member's data
     Snapshot {
         /// A new file [default: in /var/lib/nodeboot/snapshots]
         #[arg(long, value_name = "FILE")]
@@ -161,7 +161,7 @@ pub enum Etcd {
     },
     /// Show the snapshots on this node
     Snapshots,
-    /// Show the cluster's members, and how each is
+    /// Show etcd's members, and the health of each
     Members {
         /// Another member's client URL, if the config lists none
         #[arg(long = "peer", value_name = "URL")]
@@ -169,7 +169,7 @@ pub enum Etcd {
     },
     /// Take a member that is gone out of the cluster
     RemoveMember {
-        /// Its name, id or peer URL
+        /// The member's name, id or peer URL
         name: String,
         /// Another member's client URL, if the config lists none
         #[arg(long = "peer", value_name = "URL")]
@@ -179,6 +179,7 @@ pub enum Etcd {
     },
     /// Make this master a cluster of one from a snapshot; the others then run `replace-member`
     Restore {
+        /// The snapshot's file
         snapshot: PathBuf,
         /// The master's config, on a machine that has none saved
         #[arg(long, value_name = "FILE")]

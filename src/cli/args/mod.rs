@@ -13,7 +13,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 
 use self::init::{Init, Update, minor_or_version};
-use self::input::{Bake, Input, RunArgs};
+pub use self::input::Input;
+use self::input::{Bake, RunArgs};
 use self::joining::{Join, Token};
 use self::maintenance::Maintenance;
 use crate::command::boot::FailedScripts;
@@ -72,9 +73,9 @@ pub enum Command {
     Token(Token),
     #[command(flatten)]
     Maintenance(Maintenance),
-    /// Stay, restart what hangs, and keep this node's routes and firewall rules
+    /// Keep running, restart services that hang, and maintain this node's routes and firewall rules
     Watch {
-        /// Ask each service this often; the other times are multiples of it
+        /// Check each service's health this often; the other times are multiples of it
         #[arg(long, value_name = "DURATION", default_value = "10s")]
         interval: Span,
     },
@@ -85,10 +86,10 @@ pub enum Command {
         /// Mirrors of the file, in the order to try them
         #[arg(required = true, value_name = "URL")]
         urls: Vec<String>,
-        /// Its SHA-1, SHA-256 or SHA-512
+        /// The file's SHA-1, SHA-256 or SHA-512 checksum
         #[arg(long, value_name = "[ALGO:]HEX")]
         digest: Digest,
-        /// Replaced only by a verified file
+        /// The file to write; it is replaced only by a verified download
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
         /// Give up after this long
@@ -100,16 +101,16 @@ pub enum Command {
     },
     /// Provision a VM at its first boot, in cloud-init's place
     Boot {
-        /// Only this stage, as each unit does [default: all]
+        /// Run only this stage, as each of the boot units does [default: all]
         #[arg(long, value_enum)]
         stage: Option<Stage>,
         /// A NoCloud seed to use, whatever the platform
         #[arg(long, value_name = "DIR")]
         seed: Option<PathBuf>,
-        /// In place of the address that DHCP gives
+        /// Azure's wire server, in place of the address that DHCP gives
         #[arg(long, value_name = "URL")]
         wire_server: Option<Url>,
-        /// In place of http://169.254.169.254
+        /// Azure's instance metadata service, in place of http://169.254.169.254
         #[arg(long, value_name = "URL")]
         imds: Option<Url>,
         /// What to do with scripts of the user data that have failed [default: run them again, unless they ran kubeadm]
@@ -121,7 +122,7 @@ pub enum Command {
     },
     /// Show this boot's provisioning and the last run, with its timings
     Status {
-        /// Wait for them to end, then exit as cloud-init does: 1 for an error, 2 for warnings
+        /// Wait for the provisioning and the run to end, then exit as cloud-init does: 1 for an error, 2 for warnings
         #[arg(long)]
         wait: bool,
         /// Show the last run as a timeline, with its critical path
@@ -130,18 +131,18 @@ pub enum Command {
     },
     /// Say what an exit code means and what to do; with none, list them all
     Explain {
-        /// A number, or aks-engine's name for it
+        /// An exit code, or aks-engine's name for it
         code: Option<String>,
     },
     /// Print the images and defaults of a Kubernetes version
     Components {
-        /// Such as 1.34.3; 1.34 stands for 1.34.0
+        /// A version such as 1.34.3; 1.34 stands for 1.34.0
         #[arg(value_parser = minor_or_version)]
         version: Version,
-        /// Whose builds [default: microsoft, as aks-engine has them]
+        /// Whose images to print [default: microsoft, as aks-engine has them]
         #[arg(long, value_name = "BASE", value_enum, default_value = "microsoft", hide_default_value = true)]
         image_base: ImageBase,
-        /// Azure Stack Hub's variants
+        /// Print Azure Stack Hub's variants
         #[arg(long)]
         azure_stack: bool,
         /// The edition of the defaults, as in a config's `defaults` setting
@@ -165,7 +166,7 @@ pub enum Config {
     Show(Input),
     /// Make a new cluster's keys, and the config files of its nodes
     Init(Init),
-    /// Change the masters or the settings of such a cluster, and issue the certificates which that needs
+    /// Change the masters or settings in a directory from `config init`, and issue the certificates needed
     Update(Update),
     /// Print the JSON Schema of a config file
     Schema,
@@ -182,17 +183,18 @@ pub enum Arm {
         /// The resource group that it will be deployed to [default: a stand-in]
         #[arg(long, short = 'g', value_name = "NAME")]
         resource_group: Option<String>,
-        /// That group's location [default: a stand-in in the public cloud]
+        /// The resource group's location [default: a stand-in in the public cloud]
         #[arg(long, value_name = "NAME")]
         location: Option<String>,
     },
     /// Print the template with each Linux node's command calling nodeboot
     Rewrite {
+        /// The azuredeploy.json
         template: PathBuf,
         /// Have each node fetch nodeboot from here first
         #[arg(long, value_name = "URL", requires = "binary_digest")]
         binary_url: Option<String>,
-        /// What that download must match
+        /// The checksum that the download from --binary-url must have
         #[arg(long, value_name = "[ALGO:]HEX", requires = "binary_url")]
         binary_digest: Option<Digest>,
     },

@@ -55,7 +55,7 @@ pub fn new_cluster(cluster: &Cluster) -> String {
     text += &row(&cluster.agent, "every agent");
     text += &row(&cluster.kubeconfig, "for kubectl");
     text += &row(&cluster.keys, "the CAs; keep them safe");
-    text + "\nCopy each node its folder, and run `nodeboot apply --config node.yaml` there."
+    text + "\nCopy each node its directory, and run `nodeboot apply --config node.yaml` there."
 }
 
 /// What one exit code means, and what to do.

@@ -147,7 +147,7 @@ fn require_unused(out: &Path) -> Result<()> {
         return Ok(());
     }
     Err(Error::input(format!("{} is there already, and may hold a cluster's only keys", out.display()))
-        .remedy("Give --out a new or empty folder."))
+        .remedy("Give --out a new or empty directory."))
 }
 
 fn masters(given: &[(Option<String>, IpAddr)]) -> Result<Vec<Master>> {

@@ -34,7 +34,7 @@ pub fn render(planned: &Planned, out: &Path) -> Result<Rendering> {
         .and_then(|()| out.canonicalize())
         .with_context(|| format!("cannot make {}", out.display()))?;
     if directory == Path::new("/") {
-        return Err(Error::input("--out is this machine's root").remedy("Name a folder, or use `nodeboot apply`."));
+        return Err(Error::input("--out is this machine's root").remedy("Name a directory, or use `nodeboot apply`."));
     }
     let root = Root::new(directory);
     let mut rendering = Rendering { warnings: planned.warnings(), ..Rendering::default() };

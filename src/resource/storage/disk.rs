@@ -176,9 +176,8 @@ async fn clear_mount_point(cx: &Context, device: &Device, path: &Path) -> Result
     if cx.root.exists(path.join("member")) {
         let place = other.map_or("the OS disk".into(), |mount| mount.source);
         let cause = format!("{} holds etcd data on {place}, which mounting {device} would hide", path.display());
-        return Err(
-            Error::new(cause).remedy("Stop etcd, and move its `member` folder onto the data disk or out of the way.")
-        );
+        return Err(Error::new(cause)
+            .remedy("Stop etcd, and move its `member` directory onto the data disk or out of the way."));
     }
     if other.is_some() {
         cx.system.run(&Command::new("umount").arg(path)).await?;

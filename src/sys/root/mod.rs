@@ -159,7 +159,7 @@ impl Root {
             let place = self.walk(path, Walk::Create)?;
             attributes.set(&walk::enter(&place.directory, &place.name, Some(attributes.mode))?)
         };
-        make().with_context(|| format!("cannot make the folder {}", path.display()))
+        make().with_context(|| format!("cannot make the directory {}", path.display()))
     }
 
     /// Moves a file or directory within one file system.
