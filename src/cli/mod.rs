@@ -7,6 +7,8 @@ mod manual;
 mod output;
 mod printer;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod report;
 
 use clap::Parser;

@@ -115,7 +115,7 @@ fn the_shortest_agent_config_takes_its_token_from_the_environment() {
 }
 
 #[test]
-fn the_schema_accepts_real_configs_and_the_manual_names_its_every_setting() {
+fn the_schema_accepts_real_configs_and_refuses_wrong_ones() {
     let scratch = Scratch::new();
     let schema = scratch.run("config schema").exits(0).json();
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
@@ -130,11 +130,4 @@ fn the_schema_accepts_real_configs_and_the_manual_names_its_every_setting() {
     for wrong in ["kubelt: {}", "role: boss", "cluster: {ca: {path: x}}", "hooks: [{name: a, run: b, before: lunch}]"] {
         assert!(verdict(&format!("apiVersion: nodeboot/v1\n{wrong}")).is_err(), "{wrong}");
     }
-
-    let manual = include_str!("../../docs/settings.md");
-    let objects = schema["definitions"].as_object().unwrap().values().chain([&schema]);
-    let names = objects.filter_map(|object| object["properties"].as_object()).flat_map(|fields| fields.keys());
-    let missing: Vec<_> =
-        names.filter(|name| !manual.split(|c: char| !c.is_alphanumeric()).any(|word| word == *name)).collect();
-    assert!(missing.is_empty(), "{missing:?}");
 }
