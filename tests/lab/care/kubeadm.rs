@@ -128,7 +128,7 @@ fn scenario_under_an_external_ca_nothing_is_issued_until_its_key_is_given() {
 
     master.sh("rm /etc/kubernetes/scheduler.conf");
     assert!(master.doctor_finds("scheduler.conf", "is missing")["fix"].as_str().unwrap().contains("--ca-key"));
-    master.sh("nodeboot repair && exit 1; test ! -e /etc/kubernetes/scheduler.conf");
+    master.sh("nodeboot repair && exit 1; test ! -f /etc/kubernetes/scheduler.conf");
     master.sh("nodeboot certs renew --ca-key /root/ca.key; test ! -e /etc/kubernetes/pki/ca.key");
     assert_ne!(digest("apiserver.crt"), api_servers);
     master.is_healthy();

@@ -133,7 +133,7 @@ rows! {
     #[ignore = "slow"]
     unknown_api_server_flag: master()
         .by(&format!("cd /root; sed s/--secure-port/--secure-prot/ {API_MANIFEST} >edited; cp {API_MANIFEST} .; mv edited {API_MANIFEST}"))
-        .shown_by(API_IS_DOWN)
+        .shown_by("grep 'unknown flag' /var/log/containers/kube-apiserver-*")
         .found_as("kube-apiserver", "does not run")
         .is_fixed_by_hand("kube-apiserver-*.log, and mend what that names", &format!("mv /root/kube-apiserver.yaml {API_MANIFEST}"));
     #[ignore = "slow"]
