@@ -91,7 +91,7 @@ impl Member {
 pub struct MemberStatus {
     pub version: String,
     pub cluster_id: String,
-    revision: String,
+    pub revision: String,
     /// The size of its database, in bytes.
     pub size: u64,
     pub is_leader: bool,
@@ -198,6 +198,13 @@ impl EtcdClient {
         let end = [start.as_bytes(), &[u8::MAX]].concat();
         let range = json!({"key": encode(start), "range_end": encode(end), "limit": 1, "keys_only": true});
         Ok(!items(&self.call("kv/range", &range).await?["kvs"]).is_empty())
+    }
+
+    /// This member's own record of the keys that begin with `start`, as they were at `revision`. It needs no quorum.
+    pub async fn keys_at(&self, start: &str, revision: u64) -> Result<Value> {
+        let end = encode([start.as_bytes(), &[u8::MAX]].concat());
+        let range = json!({"key": encode(start), "range_end": end, "revision": revision, "keys_only": true, "serializable": true});
+        Ok(self.call("kv/range", &range).await?["kvs"].take())
     }
 
     /// Fails unless the member is part of a quorum.

@@ -5,6 +5,8 @@ use crate::harness::{Disk, KubeadmCluster, KubeadmConfig, LUN_0, Lab, Node};
 const MANIFEST: &str = "/etc/kubernetes/manifests/etcd.yaml";
 const RESTORE: &str = "nodeboot etcd restore /root/good.db --yes";
 const REPLACE: &str = "nodeboot etcd replace-member --yes";
+/// Keeps the other members from reaching this one.
+const NO_PEERS: &str = "INPUT -p tcp --dport 2380 -j DROP";
 const BLANK: &str = "none of kubeadm's objects";
 
 /// The name, mode, owner and content of every file among the manifests, hidden ones too.
@@ -220,10 +222,12 @@ fn scenario_the_first_of_three_masters_loses_its_data_and_joins_the_others_again
     first.run(RESTORE).exits(2).reports("has a quorum");
 
     // Its manifest lists no other master, and the cluster's endpoint is its own address. Only the snapshot knows of them.
+    first.sh(&format!("iptables -I {NO_PEERS}"));
     lose_data(first, "/var/lib/etcd");
     first.doctor_finds("/var/lib/etcd", BLANK);
     first.run(RESTORE).exits(2).reports("has a quorum");
     first.run(REPLACE).exits(15).reports("--peer");
+    first.sh(&format!("iptables -D {NO_PEERS}"));
 
     // It has been added as a learner, and has the stand-in for its manifest.
     kill_at(first, &format!("{REPLACE} --peer https://10.240.255.6:2379"), "start kubelet.service", 2);
@@ -237,6 +241,30 @@ fn scenario_the_first_of_three_masters_loses_its_data_and_joins_the_others_again
     first.sh(REPLACE);
     assert_voters(first, 3);
     assert_eq!(manifests(first), before);
+    first.is_healthy();
+}
+
+#[test]
+#[ignore = "slow"]
+fn scenario_a_member_that_grafts_the_clusters_log_onto_its_own_is_found_and_replaced() {
+    let lab = Lab::new();
+    let mut cluster = KubeadmCluster::init(&lab, &KubeadmConfig::for_init());
+    cluster.add_master(&lab);
+    cluster.add_master(&lab);
+    let first = cluster.master();
+    take_snapshot(first);
+    first.is_healthy();
+
+    // If the leader reaches it before the API server has written anything, it simply catches up.
+    first.sh(&format!("iptables -I {NO_PEERS}"));
+    lose_data(first, "/var/lib/etcd");
+    first.eventually("kubectl --kubeconfig /etc/kubernetes/super-admin.conf create namespace made-meanwhile");
+    first.sh(&format!("iptables -D {NO_PEERS}"));
+    first.doctor_finds("/var/lib/etcd", "other data than the other members");
+    assert!(!cluster.masters[1].run("nodeboot doctor").stdout.contains("other data"));
+    first.sh(REPLACE);
+    assert_voters(first, 3);
+    assert_eq!(secrets(first), "secret/kept\nsecret/later");
     first.is_healthy();
 }
 

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::control::{EtcdPod, NAME};
-use super::{blank, manifest};
+use super::{blank, diverged, manifest};
 use crate::component::check::unit::SETTLED;
 use crate::component::check::{CheckContext, Cure, FOLLOW_UP, Finding, Layer, NotRun, Outcome, Treatment, ask};
 use crate::component::control_plane::pods::{self, PodProcess};
@@ -42,7 +42,7 @@ pub async fn is_steady(cx: &CheckContext, pod: &EtcdPod, endpoint: &Endpoint) ->
     monotonic().saturating_sub(process.started) > SETTLED || answer.await.is_ok()
 }
 
-/// The fault of a member that has founded a new cluster on an empty directory.
+/// The fault of a member that has started on an empty directory: it is a new cluster, or has other data than its peers.
 pub async fn blank_cluster(
     cx: &CheckContext,
     pod: &EtcdPod,
@@ -51,7 +51,11 @@ pub async fn blank_cluster(
     is_steady: bool,
 ) -> Result<Option<Finding>> {
     if has_peers(&cx.root, member) {
-        return Ok(None);
+        let comparison = diverged::is_diverged(endpoint, &member.name, &pod.key_prefix);
+        let is_diverged = is_steady && ask(comparison).await?;
+        let problem = "holds other data than the other members, as after a start on an empty directory";
+        let fault = Finding::fault_at(Layer::Disks, &member.data_directory, problem);
+        return Ok(is_diverged.then(|| fault.fix("nodeboot etcd replace-member, on the master whose data was lost")));
     }
     let mut answer = None;
     if is_steady {

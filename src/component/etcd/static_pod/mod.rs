@@ -6,5 +6,6 @@
 pub mod blank;
 pub mod checks;
 pub mod control;
+mod diverged;
 pub mod manifest;
 pub mod tools;
