@@ -60,7 +60,10 @@ async fn unresolved_name(server: &str) -> Option<Finding> {
         return None;
     }
     let problem = format!("the API server's name, {host}, does not resolve");
-    Some(Finding::fault(Layer::Machine, "DNS", problem).fix("cat /etc/resolv.conf /etc/hosts"))
+    Some(
+        Finding::fault(Layer::Machine, "DNS", problem)
+            .fix("correct the DNS record or the servers in /etc/resolv.conf, or add the name to /etc/hosts"),
+    )
 }
 
 fn skewed_clock(theirs: SystemTime, ours: SystemTime) -> Option<Finding> {

@@ -62,7 +62,10 @@ impl Check for NameServers {
             }
         }
         let problem = if servers.is_empty() { "no server is named" } else { "no server answers" };
-        Ok(vec![Finding::warning(Layer::Machine, "DNS", problem).fix(format!("cat {RESOLV_CONF}"))])
+        Ok(vec![
+            Finding::warning(Layer::Machine, "DNS", problem)
+                .fix(format!("correct the nameserver lines of {RESOLV_CONF}, or let this node reach them")),
+        ])
     }
 }
 

@@ -28,7 +28,7 @@ pub fn add(plan: &mut Builder<'_>, node: &Node) {
     }
     let probe = move |_: &Root| require_begun(valid_from, SystemTime::now());
     let backoff = Backoff::POLL.timeout(Duration::from_secs(300));
-    let clock = Wait { backoff, ..Wait::until("the certificates have begun", probe) };
+    let clock = Wait { backoff, ..Wait::until("the certificates are valid by it", probe) };
     plan.add(Phase::Preflight, StepName::task("clock", "clock"), clock)
         .between(Barrier::Begun, Barrier::Probed)
         .code(ExitCode::KubernetesRunning);
