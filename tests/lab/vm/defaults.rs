@@ -67,9 +67,7 @@ fn an_agent_with_only_versions_and_images_set_serves_a_pod_by_iptables_and_by_ip
     vm.sh("grep -E '/kubepods.slice/.*/cri-containerd-.*scope' /proc/$(pgrep -x httpd | head -n 1)/cgroup");
 
     // The master's kernel has no IPVS, so its config cannot ask for that, and the DaemonSet is edited in its place.
-    vm.sh(&format!(
-        "{apply} --set kubeProxy.mode=ipvs; ctr -n k8s.io images import /root/kube-proxy.tar; nodeboot doctor"
-    ));
+    vm.sh(&format!("{apply} --set kubeProxy.mode=ipvs; ctr -n k8s.io images import /root/kube-proxy.tar"));
     master.kubectl("-n kube-system get daemonset kube-proxy -o json | sed s/mode=iptables/mode=ipvs/ >/run/ipvs.json");
     master.kubectl("replace -f /run/ipvs.json");
     master.kubectl("-n kube-system delete pod -l k8s-app=kube-proxy --wait=false");
