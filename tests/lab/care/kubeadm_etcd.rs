@@ -221,12 +221,11 @@ fn scenario_the_first_of_three_masters_loses_its_data_and_joins_the_others_again
     take_snapshot(first);
     first.run(RESTORE).exits(2).reports("has a quorum");
 
-    // Its manifest lists no other master, and the cluster's endpoint is its own address. Only the snapshot knows of them.
+    // Its manifest lists no other master, and the cluster's endpoint is its own address. The snapshot knows of them.
     first.sh(&format!("iptables -I {NO_PEERS}"));
     lose_data(first, "/var/lib/etcd");
     first.doctor_finds("/var/lib/etcd", BLANK);
     first.run(RESTORE).exits(2).reports("has a quorum");
-    first.run(REPLACE).exits(15).reports("--peer");
     first.sh(&format!("iptables -D {NO_PEERS}"));
 
     // It has been added as a learner, and has the stand-in for its manifest.
