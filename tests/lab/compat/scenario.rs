@@ -74,7 +74,7 @@ fn carry_on(nodes: [&Node; 2]) -> Survey {
         node.sh("nodeboot apply");
         node.apply(HOOK).exits(0);
         assert_eq!(node.sh(PROCESSES), processes, "something has restarted on {}", node.name);
-        node.sh(TAKEN_OVER);
+        node.eventually(&format!("set -x; {TAKEN_OVER}"));
         // Only now, because it restarts a service that is slow to answer.
         node.eventually("nodeboot repair");
     }

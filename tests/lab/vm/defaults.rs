@@ -74,6 +74,7 @@ fn an_agent_with_only_versions_and_images_set_serves_a_pod_by_iptables_and_by_ip
     let address: std::net::Ipv4Addr =
         master.kubectl("get service greeter -o jsonpath={.spec.clusterIP}").parse().unwrap();
     let entry = format!("TCP  {:08X}:0050", address.to_bits());
-    vm.eventually(&format!("grep '{entry}' /proc/net/ip_vs && ! iptables -t nat -S | grep KUBE-SVC"));
+    // The chains of the earlier mode stay, but nothing leads to them.
+    vm.eventually(&format!("grep '{entry}' /proc/net/ip_vs && ! iptables -t nat -S KUBE-SERVICES | grep KUBE-SVC"));
     a_pod_reaches_the_service(&master, "by-ipvs");
 }
