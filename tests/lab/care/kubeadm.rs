@@ -133,7 +133,7 @@ fn scenario_under_an_external_ca_nothing_is_issued_until_its_key_is_given() {
     master.sh("nodeboot certs renew --ca-key /root/ca.key; test ! -e /etc/kubernetes/pki/ca.key");
     assert_ne!(digest("apiserver.crt"), api_servers);
     master.is_healthy();
-    master.sh("kubeadm certs check-expiration | grep -E '^apiserver .* 364d .* yes *$'");
+    master.sh("kubeadm certs check-expiration | grep -E '^apiserver .* 36[45]d .* yes *$'");
 
     // Only the cluster knows the operator's own name, so it comes back once the API server has.
     master

@@ -30,7 +30,7 @@ const PROCESSES: &str = "pgrep -lx 'containerd|etcd|kubelet|kube-apiserver'";
 /// `nodeboot watch` runs, and the release's scripts are gone.
 const TAKEN_OVER: &str = r#"for unit in nodeboot-watch {docker,kubelet}-monitor; do systemctl is-active $unit; done
     test -z "$(pgrep -f '[/]opt/nodeboot/(monitor|node-routes)'; ip route show root 10.244.0.0/16 proto boot)"
-    test ! -e /opt/nodeboot/monitor.sh -a ! -e /etc/systemd/system/node-routes.service
+    cd /opt/nodeboot; test ! -e monitor.sh -a ! -e /etc/systemd/system/node-routes.service
     test -z "$(grep 10.244 /opt/azure/containers/kubelet.sh)""#;
 
 /// What a newer binary must leave as it is.
@@ -74,7 +74,7 @@ fn carry_on(nodes: [&Node; 2]) -> Survey {
         node.sh("nodeboot apply");
         node.apply(HOOK).exits(0);
         assert_eq!(node.sh(PROCESSES), processes, "something has restarted on {}", node.name);
-        node.eventually(&format!("set -x; {TAKEN_OVER}"));
+        node.eventually(TAKEN_OVER);
         // Only now, because it restarts a service that is slow to answer.
         node.eventually("nodeboot repair");
     }
