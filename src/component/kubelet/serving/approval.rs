@@ -61,7 +61,9 @@ impl Approver {
         if [409, 404].contains(&reply.status.as_u16()) {
             return Ok(None);
         }
-        reply.object()?;
+        // An older API server refuses even the admin an approval until it has made its default roles.
+        let is_refusal = reply.is_refusal();
+        reply.object().map_err(|error| if is_refusal { error.transient() } else { error })?;
         Ok(Some(format!("{} {name} of {node}: {message}", kind.to_lowercase())))
     }
 
