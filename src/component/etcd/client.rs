@@ -114,6 +114,12 @@ fn encode(bytes: impl AsRef<[u8]>) -> String {
     BASE64_STANDARD.encode(bytes)
 }
 
+/// The range of the keys that begin with `start`, without their values.
+fn keys_starting_with(start: &str) -> Value {
+    let end = [start.as_bytes(), &[u8::MAX]].concat();
+    json!({"key": encode(start), "range_end": encode(end), "keys_only": true})
+}
+
 /// The items of a list in a reply, from which the gateway leaves out one that is empty.
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
@@ -195,15 +201,16 @@ impl EtcdClient {
 
     /// Whether any key begins with `start`. It takes a quorum.
     pub async fn has_key_that_starts_with(&self, start: &str) -> Result<bool> {
-        let end = [start.as_bytes(), &[u8::MAX]].concat();
-        let range = json!({"key": encode(start), "range_end": encode(end), "limit": 1, "keys_only": true});
+        let mut range = keys_starting_with(start);
+        range["limit"] = 1.into();
         Ok(!items(&self.call("kv/range", &range).await?["kvs"]).is_empty())
     }
 
     /// This member's own record of the keys that begin with `start`, as they were at `revision`. It needs no quorum.
     pub async fn keys_at(&self, start: &str, revision: u64) -> Result<Value> {
-        let end = encode([start.as_bytes(), &[u8::MAX]].concat());
-        let range = json!({"key": encode(start), "range_end": end, "revision": revision, "keys_only": true, "serializable": true});
+        let mut range = keys_starting_with(start);
+        range["revision"] = revision.into();
+        range["serializable"] = true.into();
         Ok(self.call("kv/range", &range).await?["kvs"].take())
     }
 
