@@ -5,6 +5,7 @@ use crate::harness::{Image, Lab, Node};
 use crate::support::cluster::version;
 
 const BAD_FLAG: &str = "--set kubelet.flags.max-pod=60";
+const RESTART: &str = "restart kubelet.service";
 const HAS_BAD_FLAG: &str = "grep -q max-pod= /etc/default/kubelet";
 
 fn master(lab: &Lab) -> Node {
@@ -63,10 +64,10 @@ fn scenario_an_operator_sees_each_config_and_returns_to_one() {
     node.is_healthy();
 }
 
-/// Has nodeboot killed when it is about to restart the kubelet, if `condition` holds.
-fn kill_at_the_kubelets_restart(node: &Node, condition: &str) {
+/// Has nodeboot killed when it is about to run `systemctl` with these arguments, if `condition` holds.
+fn kill_at(node: &Node, arguments: &str, condition: &str) {
     let script = format!(
-        r#"if [[ $* == 'restart kubelet.service' ]] && {condition}; then rm $0; pkill -KILL -x nodeboot; exit; fi; exec $REAL "$@""#
+        r#"if [[ $* == '{arguments}' ]] && {condition}; then rm $0; pkill -KILL -x nodeboot; exit; fi; exec $REAL "$@""#
     );
     node.shadow("systemctl", &script);
 }
@@ -76,26 +77,29 @@ fn a_change_that_is_killed_in_either_half_is_ended_by_the_next_run_or_boot() {
     let lab = Lab::new();
     let mut node = master(&lab);
     let first = NodeState::of(&node);
-    let in_the_undo = format!("! {HAS_BAD_FLAG}");
+    // An undo always reloads systemd. It need not restart the kubelet, which systemd may have done by then.
+    let is_put_back = format!("! {HAS_BAD_FLAG}");
 
-    for (condition, next_run, code) in
-        [(HAS_BAD_FLAG, "apply", 34), (HAS_BAD_FLAG, "repair", 0), (&in_the_undo, "apply", 0)]
-    {
-        kill_at_the_kubelets_restart(&node, condition);
+    for (arguments, condition, next_run, code) in [
+        (RESTART, HAS_BAD_FLAG, "apply", 34),
+        (RESTART, HAS_BAD_FLAG, "repair", 0),
+        ("daemon-reload", &is_put_back, "apply", 0),
+    ] {
+        kill_at(&node, arguments, condition);
         node.apply(BAD_FLAG).exits(137);
         node.run("nodeboot doctor").exits(1);
         node.run(&format!("nodeboot {next_run}")).exits(code);
         first.assert_still_that_of(&node, &format!("{next_run}, killed if {condition}"));
     }
 
-    kill_at_the_kubelets_restart(&node, HAS_BAD_FLAG);
+    kill_at(&node, RESTART, HAS_BAD_FLAG);
     node.apply(BAD_FLAG).exits(137);
     node.restart();
     node.eventually("test ! -e /var/lib/nodeboot/change; nodeboot doctor");
     assert!(!node.succeeds(HAS_BAD_FLAG));
     assert_eq!(node.status()["failure"]["undo"]["outcome"], "succeeded");
 
-    kill_at_the_kubelets_restart(&node, "true");
+    kill_at(&node, RESTART, "true");
     node.apply("--set kubelet.flags.max-pods=50").exits(137);
     node.run("nodeboot apply").exits(0);
     node.sh("pgrep -af kubelet | grep -e '--max-pods=5[0]'");
