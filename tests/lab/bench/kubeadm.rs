@@ -14,8 +14,12 @@ const PREPARE: &str = r#"nodeboot render --config /root/node/node.yaml --set run
         >/etc/systemd/system/kubelet.service
     systemctl daemon-reload; sysctl -w net.ipv4.ip_forward=1"#;
 
-/// kubeadm's own etcd pod needs a later etcd than the lab's, so it gets this one, without TLS.
-const INIT: &str = "systemd-run etcd --data-dir /var/lib/etcd; timeout 90 kubeadm init --config /root/kubeadm.yaml --ignore-preflight-errors all";
+/// Gives kubeadm the etcd that nodeboot's master has: the same binary, unit, flags and TLS, with no data and not yet started.
+const PREPARE_ETCD: &str = "useradd --system etcd; install -d -o etcd -m 700 /var/lib/etcddisk; cd /root/rendered
+    cp --parents etc/default/etcd etc/systemd/system/etcd.service /
+    install -D -o etcd -t /etc/kubernetes/certs etc/kubernetes/certs/etcd*; systemctl daemon-reload";
+const INIT: &str =
+    "systemctl start etcd; timeout 90 kubeadm init --config /root/kubeadm.yaml --ignore-preflight-errors all";
 const JOIN: &str = "timeout 90 kubeadm join 10.240.255.5:443 --token abcdef.0123456789abcdef \
     --discovery-token-unsafe-skip-ca-verification --ignore-preflight-errors all";
 
@@ -31,6 +35,9 @@ fn a_master_and_an_agent() {
             node.sh(&format!("cd /usr/local/bin; cp kubelet-{release} kubelet; cp kubectl-{release} kubectl"));
             if tool == "kubeadm" {
                 node.sh(PREPARE);
+                if role == "master" {
+                    node.sh(PREPARE_ETCD);
+                }
                 node.write("/root/kubeadm.yaml", 0o600, fixture("kubeadm/benchmark.yaml").replace("RELEASE", &release));
             }
             let work = || if tool == "kubeadm" { node.run(kubeadm) } else { node.apply("--wait ready") }.exits(0);

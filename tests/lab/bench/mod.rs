@@ -1,5 +1,7 @@
 //! `make bench`. Each test takes turns between its sides, and prints rows for docs/speed.md.
 
+mod care;
+mod first_boot;
 mod kubeadm;
 mod local;
 mod start;

@@ -3,11 +3,19 @@
 use std::process::Command;
 
 use super::{Table, profile, rounds, seconds, settle, time_to_ready};
+use crate::bake;
 use crate::clusters::generated::{Case, KUBELET_FLAGS};
-use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node, Output};
+use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node, Output, SUITE};
 use crate::support::cluster::version;
+use crate::support::http::Server;
+use crate::support::input::Input;
 
 const GIGABIT: f64 = 125e6;
+
+/// Copies aks-engine's binaries to the top layer of the node's overlay, or a hard link to one would copy it first.
+fn as_on_a_real_disk(node: &Node) {
+    node.sh("find /usr/local/bin -name 'kube*-*' -exec touch {} +");
+}
 
 fn plain_start(master: &Node, node: &Node, flags: &str) -> f64 {
     node.shadow("systemctl", r#"[[ $* == *start*@(kubelet|monitor|watch|addons|label)* ]] || exec $REAL "$@""#);
@@ -19,6 +27,7 @@ fn plain_start(master: &Node, node: &Node, flags: &str) -> f64 {
 }
 
 fn apply(table: &mut Table, row: &str, (master, node): (&Node, &Node), flags: &str) {
+    as_on_a_real_disk(node);
     let start = time_to_ready(master, node, || drop(node.apply(&format!("--wait ready {flags}")).exits(0)));
     table.add(format!("{row}: nodeboot to Ready, s"), start.ready);
     table.add(format!("{row}: exit after Ready, s"), start.exit - start.ready);
@@ -68,6 +77,21 @@ fn generated_cluster() {
     }
 }
 
+/// A stock machine that `bake` has prepared, after its next boot.
+fn baked_by_nodeboot(lab: &Lab, host: &Server, input: &Input) -> Node {
+    let mut node = lab.boot(Image::Stock, input);
+    node.write("/run/bake.yaml", 0o600, bake::settings(host));
+    node.sh(&format!(
+        "echo 'deb [trusted=yes] {}/apt {SUITE} main' >/etc/apt/sources.list.d/lab.list
+        nodeboot bake --config /run/bake.yaml --kubernetes-version {} --keep-cloud-init
+        rm /etc/apt/sources.list.d/lab.list",
+        host.url(""),
+        version("KUBERNETES_VERSION")
+    ));
+    node.restart();
+    node
+}
+
 #[test]
 #[ignore = "benchmark"]
 fn agents() {
@@ -81,14 +105,21 @@ fn agents() {
     let mut inputs = (0..).map(|index| lab.cluster.agent(index));
 
     for _ in 0..rounds() {
-        let plain = lab.boot(Image::Baked, &inputs.next().unwrap());
-        table.add("Baked agent: plain start, s", plain_start(&master, &plain, ""));
-        drop(plain);
+        for row in ["Agent of aks-engine's image", "Agent of bake's image"] {
+            let mut boot = || {
+                let input = inputs.next().unwrap();
+                if row.contains("bake") {
+                    baked_by_nodeboot(&lab, &host, &input)
+                } else {
+                    lab.boot(Image::Baked, &input)
+                }
+            };
+            table.add(format!("{row}: plain start, s"), plain_start(&master, &boot(), ""));
 
-        let baked = lab.boot(Image::Baked, &inputs.next().unwrap());
-        apply(&mut table, "Baked agent", (&master, &baked), "");
-        run_again(&mut table, "Baked agent", &baked);
-        drop(baked);
+            let node = boot();
+            apply(&mut table, row, (&master, &node), "");
+            run_again(&mut table, row, &node);
+        }
 
         let cold = lab.boot(Image::Stock, inputs.next().unwrap().set("KUBE_BINARY_URL", host.url(KUBERNETES_TARBALL)));
         apply(&mut table, "Cold agent", (&master, &cold), &format!("--set artifacts.containerd.urls=[{containerd}]"));

@@ -2,7 +2,7 @@
 
 mod audit;
 mod defaults;
-mod first_boot;
+pub mod first_boot;
 mod modules;
 mod power;
 mod rescue;
