@@ -32,8 +32,8 @@ pub fn refuse_takeover(root: &Root) -> Result<()> {
         return Ok(());
     }
     Err(Error::input("kubeadm has built this node, and nodeboot does not take it over").remedy(
-        "`nodeboot doctor`, `repair`, `logs`, `certs` and `etcd` work on it as it is; use kubeadm for any other change. \
-         To give the machine to nodeboot, drain it and run `kubeadm reset` first.",
+        "`nodeboot doctor`, `repair`, `logs`, `certs` and `etcd` work on it as it is. Use kubeadm for any other \
+         change. To hand the machine over to nodeboot, drain it and run `kubeadm reset` first.",
     ))
 }
 

@@ -52,7 +52,9 @@ pub fn read(root: &Root, facts: &Facts, version: Option<Version>) -> Result<Node
     if is_master(root) {
         read_master(root, api_server.map(|pod| pod.flags).unwrap_or_default(), &mut spec);
     } else if spec.cluster.server.is_none() {
-        return Err(beyond_repair(&format!("{KUBELET_KUBECONFIG} is lost, and no other file names the API server")));
+        return Err(beyond_repair(&format!(
+            "{KUBELET_KUBECONFIG} is missing or damaged, and no other file has the API server's address"
+        )));
     }
 
     let mut node = Node::resolve(spec, facts)?;
@@ -122,7 +124,12 @@ pub(super) fn pair(root: &Root, cert: &Path, key: &Path) -> Option<KeyPair> {
 fn cluster_ca(root: &Root, spec: &Spec) -> Result<Certificate> {
     let path = ca_path(spec);
     let ca = certificate(root, &path).or_else(|| copies_of_ca(root, spec).into_iter().next());
-    ca.ok_or_else(|| beyond_repair(&format!("{} is lost, and no kubeconfig has a copy", path.display())))
+    ca.ok_or_else(|| {
+        beyond_repair(&format!(
+            "{} is missing or damaged, and no kubeconfig has a copy of the CA certificate",
+            path.display()
+        ))
+    })
 }
 
 /// The server in the kubeconfig that the cluster gives to kube-proxy's pod, which is the control plane's endpoint.

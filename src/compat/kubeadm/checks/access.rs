@@ -56,9 +56,11 @@ impl Check for Servers {
                 // Azure's internal load balancer does not carry a master's own requests back to it.
                 let is_admins = path == paths::kubeconfig("admin");
                 let observe = if is_admins { Finding::warning } else { Finding::fault };
-                let problem =
-                    format!("names a server that cannot be reached, while this master's own answers: {error}");
-                let fix = "correct its `server` and restart the program that reads it, or mend the load balancer";
+                let problem = format!(
+                    "points to a server that cannot be reached, although this master's own API server answers: \
+                     {error}"
+                );
+                let fix = "correct its `server` and restart the program that reads it, or fix the load balancer";
                 findings.push(observe(Layer::Files, path.display().to_string(), problem).fix(fix));
             }
         }
@@ -85,7 +87,7 @@ impl Check for AdminRights {
         if reply.status != StatusCode::FORBIDDEN {
             return Ok(Vec::new());
         }
-        let problem = format!("has no rights in the cluster, which the ClusterRoleBinding {ADMINS} should give it");
+        let problem = format!("has no rights in the cluster; the ClusterRoleBinding {ADMINS} should grant them");
         let fault = Finding::fault(Layer::Credentials, paths::ADMIN_KUBECONFIG, problem);
         let super_admin = Kubeconfig::read(&cx.root, SUPER_ADMIN_KUBECONFIG.as_ref());
         api.tls.identity = super_admin.and_then(|config| config.pair(&cx.root));
@@ -109,7 +111,7 @@ impl std::fmt::Debug for Bind {
 #[async_trait]
 impl Treatment for Bind {
     fn summary(&self) -> String {
-        "make the binding again, with super-admin.conf".into()
+        "recreate the ClusterRoleBinding, using super-admin.conf".into()
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

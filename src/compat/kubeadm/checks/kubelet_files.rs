@@ -14,8 +14,8 @@ use crate::sys::process::program_file;
 use crate::sys::root::Root;
 use crate::sys::systemd::files::UnitFiles;
 
-const NEW_CONFIG: &str = "kubeadm upgrade node phase kubelet-config, then systemctl restart kubelet; \
-    while no API server answers, copy it from another node";
+const NEW_CONFIG: &str = "run kubeadm upgrade node phase kubelet-config, then systemctl restart kubelet; if no API \
+    server is up, copy it from another node";
 
 /// Finds one of them that is lost or damaged.
 pub struct KubeletFiles;
@@ -32,37 +32,40 @@ impl Check for KubeletFiles {
 
     async fn run(&self, cx: &CheckContext) -> Outcome {
         let (root, node) = (&cx.root, node::of(cx)?);
-        let reinstall = |package: &str| format!("install the package {package} again, at the version that it had");
+        let reinstall = |package: &str| format!("install the package {package} again, at the same version as before");
         if !UnitFiles::find(root, KUBELET, &[]).whole.iter().any(|path| root.join(path).is_file()) {
             return Ok(vec![
                 Finding::fault(Layer::Files, KUBELET, "is not installed").fix(reinstall("kubelet")).about(KUBELET),
             ]);
         }
-        let line =
-            CommandLine::read(root).ok_or_else(|| NotRun::Unable("the kubelet's command is no plain one".into()))?;
+        let line = CommandLine::read(root)
+            .ok_or_else(|| NotRun::Unable("the kubelet's ExecStart is not a simple command with flags".into()))?;
         let mut findings = Vec::new();
         if let Some(problem) = program_problem(root, &line.program) {
             findings.push(Finding::fault_at(Layer::Files, &line.program, problem).fix(reinstall("kubelet")));
         }
         if let Some(config) = line.flags.value("config").map(Path::new).filter(|path| config_in(root, path).is_none()) {
-            let problem = if root.exists(config) { "is damaged: it is no KubeletConfiguration" } else { "is missing" };
+            let problem =
+                if root.exists(config) { "is damaged: it is not a KubeletConfiguration" } else { "is missing" };
             let fault = Finding::fault_at(Layer::Files, config, problem);
             findings.push(if config == Path::new(KUBELET_CONFIG) {
                 fault.fix(NEW_CONFIG)
             } else {
-                fault.fix("put it back, or mend the --config that `systemctl cat kubelet` shows")
+                fault.fix("restore it, or correct the --config flag that `systemctl cat kubelet` shows")
             });
         } else if line.program.ends_with("kubelet") && !line.flags.contains_key("kubeconfig") {
-            let problem =
-                format!("gives the kubelet no kubeconfig: {DROP_IN} is lost, or another drop-in overrules it");
+            let problem = format!(
+                "does not pass --kubeconfig to the kubelet: {DROP_IN} is missing, or another drop-in overrides it"
+            );
             let fix = format!(
-                "systemctl cat kubelet; if it is lost, {}, then systemctl restart kubelet",
+                "check the drop-ins with systemctl cat kubelet; if kubeadm's is missing, {}, then systemctl restart \
+                 kubelet",
                 reinstall("kubeadm")
             );
             findings.push(Finding::fault(Layer::Files, KUBELET, problem).fix(fix));
         }
         if !root.exists(KUBEADM_FLAGS) {
-            let fix = format!("copy it from another node, and keep only the flags that hold for {} too", node.name);
+            let fix = format!("copy it from another node, and keep only the flags that also apply to {}", node.name);
             findings
                 .push(Finding::warning(Layer::Files, KUBEADM_FLAGS, "is missing, and an upgrade needs it").fix(fix));
         }
@@ -88,7 +91,7 @@ mod tests {
             (KUBELET_CONFIG, "/var/lib/kubelet/config.yaml: is missing"),
             (KUBEADM_FLAGS, "/var/lib/kubelet/kubeadm-flags.env: is missing"),
             ("/usr/lib/systemd/system/kubelet.service", "kubelet.service: is not installed"),
-            ("/usr/lib/systemd/system/kubelet.service.d", "kubelet.service: gives the kubelet no kubeconfig"),
+            ("/usr/lib/systemd/system/kubelet.service.d", "kubelet.service: does not pass --kubeconfig to the kubelet"),
         ] {
             let machine = TestCluster::new().worker();
             assert!(machine.findings(KubeletFiles).await.is_empty());

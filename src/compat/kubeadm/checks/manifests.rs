@@ -36,7 +36,7 @@ impl Check for Manifests {
             return Err(NotRun::DoesNotApply);
         }
         if Outage::load(root).is_ok_and(|outage| outage.is_some_and(|outage| outage.work.is_some())) {
-            return Err(NotRun::Unable("a restore or a replacement of etcd has not ended".into()));
+            return Err(NotRun::Unable("an etcd restore or member replacement has not finished".into()));
         }
         let mut findings = Vec::new();
         for name in is_stacked(root, node).then_some(ETCD).into_iter().chain(CONTROL_PLANE) {
@@ -59,15 +59,15 @@ fn is_stacked(root: &Root, node: &Node) -> bool {
 fn lost(root: &Root, name: &str) -> Finding {
     let path = paths::manifest(name);
     if root.exists(&path) {
-        let fault = Finding::fault_at(Layer::Files, &path, "does not describe a pod, so the kubelet passes over it");
-        return fault.fix(format!("mend its YAML; or {}", make_again(name)));
+        let fault = Finding::fault_at(Layer::Files, &path, "does not describe a pod, so the kubelet ignores it");
+        return fault.fix(format!("correct its YAML, or regenerate it: {}", make_again(name)));
     }
     let fault = Finding::fault_at(Layer::Files, &path, "is missing");
     // The usual way to restart such a pod is to move its manifest away and back.
     let mut places =
         ["/etc/kubernetes", "/root"].iter().map(|directory| Path::new(directory).join(format!("{name}.yaml")));
     match places.find(|moved| root.text(moved).is_some_and(|text| Pod::parse(&text).is_some())) {
-        Some(moved) => fault.fix(format!("mv {} {}, if that is the right one", moved.display(), paths::MANIFESTS)),
+        Some(moved) => fault.fix(format!("mv {} {}, if that is the right manifest", moved.display(), paths::MANIFESTS)),
         None => fault.fix(make_again(name)),
     }
 }
@@ -75,10 +75,13 @@ fn lost(root: &Root, name: &str) -> Finding {
 /// How kubeadm writes a manifest again.
 fn make_again(name: &str) -> String {
     match name {
-        ETCD => {
-            "kubeadm init phase etcd local --config FILE, with the cluster's config, while etcd's data is there".into()
+        ETCD => "kubeadm init phase etcd local --config FILE, where FILE is the cluster's kubeadm config, provided \
+            that etcd's data is still there"
+            .into(),
+        API_SERVER => {
+            "kubeadm init phase control-plane apiserver --config FILE, where FILE is the cluster's kubeadm config"
+                .into()
         }
-        API_SERVER => "kubeadm init phase control-plane apiserver --config FILE, with the cluster's config".into(),
         _ => {
             let phase = name.trim_start_matches("kube-");
             format!("{CLUSTER_CONFIG}; kubeadm init phase control-plane {phase} --config cluster.yaml")

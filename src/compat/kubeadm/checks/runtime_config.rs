@@ -32,13 +32,13 @@ impl Check for RuntimeConfig {
             Ok(config) => config,
             Err(error) => {
                 let problem = format!("is not valid TOML: {}", error.message());
-                return Ok(vec![fault(&problem).fix(format!("mend it, or copy it from another node, {RESTART}"))]);
+                return Ok(vec![fault(&problem).fix(format!("correct it, or copy it from another node, {RESTART}"))]);
             }
         };
         let mut disabled = config["disabled_plugins"].as_array().into_iter().flatten();
         if disabled.any(|plugin| plugin == "cri" || plugin == "io.containerd.grpc.v1.cri") {
             let fault = fault("turns off the CRI plugin, which the kubelet needs");
-            return Ok(vec![fault.fix(format!("take cri out of disabled_plugins, {RESTART}"))]);
+            return Ok(vec![fault.fix(format!("remove cri from disabled_plugins, {RESTART}"))]);
         }
         // containerd 2 tells the kubelet its driver, and a file that is imported may set it.
         let options = &config["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["runtimes"]["runc"]["options"];
@@ -50,7 +50,8 @@ impl Check for RuntimeConfig {
             return Ok(Vec::new());
         }
         let problem = format!(
-            "has SystemdCgroup = {uses_systemd}, but the kubelet's driver is {kubelets}, so pods may keep restarting"
+            "has SystemdCgroup = {uses_systemd}, but the kubelet's cgroup driver is {kubelets}, so pods may keep \
+             restarting"
         );
         let warning = Finding::warning(Layer::Files, CONTAINERD_CONFIG, problem);
         Ok(vec![warning.fix(format!("set SystemdCgroup = {}, {RESTART}", !uses_systemd))])
@@ -74,7 +75,7 @@ mod tests {
         let driver =
             "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes.runc.options]\nSystemdCgroup = ";
         assert_eq!(problem_of(&format!("{driver}false")).await, "");
-        assert!(problem_of(&format!("{driver}true")).await.contains("the kubelet's driver is cgroupfs"));
+        assert!(problem_of(&format!("{driver}true")).await.contains("the kubelet's cgroup driver is cgroupfs"));
         assert!(problem_of("disabled_plugins = ['cri']").await.contains("CRI plugin"));
         assert!(problem_of("[broken").await.contains("not valid TOML"));
     }

@@ -29,7 +29,7 @@ impl Check for Swap {
         let kubelet = ask(cx.system.systemd.show(KUBELET)).await?;
         let observe = if kubelet.is_active() && !kubelet.is_failing() { Finding::warning } else { Finding::fault };
         Ok(vec![
-            observe(Layer::Machine, "swap", "is on, and the kubelet does not start while it is")
+            observe(Layer::Machine, "swap", "is on, and the kubelet refuses to start with swap enabled")
                 .cure(Cure::treat(TurnOff)),
         ])
     }
@@ -41,7 +41,7 @@ struct TurnOff;
 #[async_trait]
 impl Treatment for TurnOff {
     fn summary(&self) -> String {
-        "turn it off, for later boots too".into()
+        "turn it off, and keep it off after reboots".into()
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

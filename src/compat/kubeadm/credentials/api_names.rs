@@ -42,14 +42,17 @@ impl Check for ApiServerNames {
         if lacking.is_empty() {
             return Ok(Vec::new());
         }
-        let problem = format!("is not valid for {}, which kubeadm's config names", lacking.join(", "));
+        let problem = format!(
+            "is not valid for {}, which kubeadm's config lists in certSANs or controlPlaneEndpoint",
+            lacking.join(", ")
+        );
         let warning = Finding::warning(Layer::Credentials, cert.display(), problem);
         Ok(vec![match node.spec.pki.ca_key.clone() {
             Some(key) => {
                 let signer = KeyPair { cert: node.ca.clone(), key };
                 warning.cure(Cure::treat(AddNames { path: cert, old, lacking, signer }))
             }
-            None => warning.fix("have its CA issue it with those names too"),
+            None => warning.fix("have its CA reissue it with those names added as SANs"),
         }])
     }
 }
@@ -79,7 +82,7 @@ struct AddNames {
 #[async_trait]
 impl Treatment for AddNames {
     fn summary(&self) -> String {
-        format!("issue it for {} too", self.lacking.join(", "))
+        format!("reissue it with {} added to its SANs", self.lacking.join(", "))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -18,7 +18,7 @@ use crate::sys::root::Root;
 use crate::x509::{Certificate, KeyPair};
 
 /// The advice for a credential whose CA's key is elsewhere.
-pub const NO_KEY: &str = "have its CA issue it again; with that CA's key at hand, nodeboot certs renew --ca-key FILE";
+pub const NO_KEY: &str = "have its CA reissue it; if you have that CA's key, run nodeboot certs renew --ca-key FILE";
 const COPY: &str = "copy it from another master, or from a backup";
 
 /// A CA's file, and what is to be made of it.
@@ -49,7 +49,7 @@ impl CaFile {
         let installed = certificate(root, &path);
         let fault = |problem: &str| Finding::fault_at(Layer::Credentials, &path, problem);
         let problem = match &installed {
-            Some(_) => "is another CA than the one that this node's certificates are under",
+            Some(_) => "is another CA, not the one that issued this node's certificates",
             None if root.exists(&path) => "is damaged: it holds no certificate",
             None => "is missing",
         };
@@ -59,7 +59,9 @@ impl CaFile {
             // A CA with its key is somebody's deliberate work, which only they can finish or take back.
             (Some(ca), _) if has_own_key(ca) => (
                 None,
-                Some(fault(problem).fix("put back the cluster's CA and its key, from another master or a backup")),
+                Some(
+                    fault(problem).fix("restore the cluster's CA certificate and key from another master or a backup"),
+                ),
             ),
             (_, Some(copy)) => {
                 let cure = Cure::treat(Restore { path: path.clone(), ca: copy.clone() });
@@ -70,8 +72,10 @@ impl CaFile {
         if finding.is_none() && own_key.is_some() && !trusted.as_ref().is_some_and(has_own_key) {
             // Only the cluster's CA signs while the node runs, in the controller manager.
             let observe = if is_clusters && node.is_master() { Finding::fault } else { Finding::warning };
-            finding =
-                Some(observe(Layer::Credentials, key_path.display(), "is damaged, or is not its CA's key").fix(COPY));
+            finding = Some(
+                observe(Layer::Credentials, key_path.display(), "is damaged, or does not match the CA certificate")
+                    .fix(COPY),
+            );
         }
         let mut keys = own_key.iter().chain(given_keys);
         let key = keys.find(|key| trusted.as_ref().is_some_and(|ca| ca.check_key(key).is_ok())).cloned();
@@ -81,9 +85,11 @@ impl CaFile {
     /// The CA with its key, or else what the operator has to do before anything can be issued.
     pub fn signer(&self) -> std::result::Result<KeyPair, String> {
         match (&self.trusted, &self.key) {
-            (None, _) => Err(format!("see to {} first", self.path.display())),
+            (None, _) => Err(format!("fix {} first", self.path.display())),
             (Some(_), None) => Err(NO_KEY.into()),
-            (Some(ca), Some(_)) if ca.has_expired() => Err("nodeboot certs renew, for its CA has expired too".into()),
+            (Some(ca), Some(_)) if ca.has_expired() => {
+                Err("run nodeboot certs renew, because its CA has expired too".into())
+            }
             (Some(ca), Some(key)) => Ok(KeyPair { cert: ca.clone(), key: key.clone() }),
         }
     }
@@ -99,7 +105,7 @@ struct Restore {
 #[async_trait]
 impl Treatment for Restore {
     fn summary(&self) -> String {
-        format!("write it from the copy in a kubeconfig, and restart {KUBELET}")
+        format!("restore it from the copy in a kubeconfig, and restart {KUBELET}")
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

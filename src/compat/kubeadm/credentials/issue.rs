@@ -56,7 +56,7 @@ pub struct Issue {
 #[async_trait]
 impl Treatment for Issue {
     fn summary(&self) -> String {
-        format!("issue it again, from the CA {}", self.signer.cert.common_name)
+        format!("reissue it from the CA {}", self.signer.cert.common_name)
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

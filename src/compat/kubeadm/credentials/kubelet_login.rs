@@ -28,7 +28,8 @@ use crate::sys::root::Root;
 use crate::sys::systemd::{Action, Pace};
 use crate::x509::{Certificate, KeyPair};
 
-const NEW_TOKEN: &str = "kubeadm token create on a master, and then nodeboot certs renew --token TOKEN here";
+const NEW_TOKEN: &str =
+    "run kubeadm token create on a master, and then nodeboot certs renew --token TOKEN on this node";
 /// The wait for the cluster to approve and sign the kubelet's request.
 const SIGNING: Backoff = Backoff::STEADY.timeout(Duration::from_secs(300));
 
@@ -64,7 +65,7 @@ fn login(root: &Root, node: &Node, ca: &CaFile, token: Option<&Secret>) -> Optio
     let fault = match &trouble {
         Some(trouble) if names_own_pair => Finding::fault_at(Layer::Credentials, own_pair, trouble.to_string()),
         _ if !root.exists(&kubeconfig) => Finding::fault_at(Layer::Credentials, &kubeconfig, "is missing"),
-        _ => Finding::fault_at(Layer::Credentials, &kubeconfig, "is damaged, or has no certificate that is valid"),
+        _ => Finding::fault_at(Layer::Credentials, &kubeconfig, "is damaged, or has no valid client certificate"),
     };
     let source = if trouble.is_none() {
         Source::Current
@@ -146,7 +147,7 @@ impl LogIn {
         let server = Server::new(&self.server, &HttpConfig { roots: vec![self.ca.clone()], ..HttpConfig::default() })?;
         if !cx.reporter.retry(Backoff::STEADY.attempts(5), || server.accepts_token(Some(token))).await? {
             return Err(Error::input(format!("{} does not accept the token", self.server))
-                .remedy("Nothing was changed. Make a new one with `kubeadm token create` on a master."));
+                .remedy("Nothing was changed. Create a new token with `kubeadm token create` on a master."));
         }
         SetAside { files: vec![KUBELET_OWN_PAIR.into()], stops: Some(KUBELET) }.apply(cx).await?;
         cx.back_up(&self.kubeconfig, true).await?;
@@ -158,8 +159,11 @@ impl LogIn {
             if is_usable(&cx.root, &self.kubeconfig) {
                 return Ok(());
             }
-            Err(Error::new("the cluster has not signed the kubelet's request yet")
-                .remedy("`kubectl get csr` on a master shows the request, and `journalctl -u kubelet` here why there is none.")
+            Err(Error::new("the cluster has not signed the kubelet's CSR yet")
+                .remedy(
+                    "Look for the CSR with `kubectl get csr` on a master. If there is none, `journalctl -u kubelet` \
+                     on this node shows why.",
+                )
                 .transient())
         };
         cx.reporter.retry(SIGNING, is_signed).await
@@ -180,10 +184,10 @@ impl Drop for Temporary<'_> {
 impl Treatment for LogIn {
     fn summary(&self) -> String {
         let work = match &self.source {
-            Source::Current => "write it again".into(),
-            Source::Kept(path) => format!("go back to {}", path.display()),
-            Source::Issued(signer) => format!("issue it again, from the CA {}", signer.cert.common_name),
-            Source::Requested { .. } => "have the kubelet ask for a new certificate".into(),
+            Source::Current => "rewrite the kubeconfig".into(),
+            Source::Kept(path) => format!("switch back to the earlier certificate {}", path.display()),
+            Source::Issued(signer) => format!("reissue it from the CA {}", signer.cert.common_name),
+            Source::Requested { .. } => "have the kubelet request a new certificate by TLS bootstrapping".into(),
         };
         format!("{work}, and restart {KUBELET}")
     }

@@ -120,18 +120,18 @@ fn damage(root: &Root, place: &Place, ca: Option<&CaFile>) -> Option<(PathBuf, S
         }
         Place::Kubeconfig { path, .. } => {
             let config = Kubeconfig::read(root, path).filter(|config| config.server().is_some());
-            let Some(config) = config else { return wrong(path, "is damaged: it names no API server") };
+            let Some(config) = config else { return wrong(path, "is damaged: it has no API server address") };
             if config.has_other_login() {
                 return None;
             }
             let Some(pair) = config.pair(root) else {
-                return wrong(path, "is damaged: it holds no certificate with its key");
+                return wrong(path, "is damaged: it holds no certificate with a matching key");
             };
             (path, pair.cert)
         }
     };
     if trusted.is_some_and(|ca| !held.is_issued_by(ca)) {
-        return wrong(path, "has a certificate that is not from this cluster's CA");
+        return wrong(path, "has a certificate that was not issued by this cluster's CA");
     }
     None
 }

@@ -16,8 +16,8 @@ use crate::secret::Secret;
 use crate::sys::root::Root;
 use crate::x509;
 
-const NEW_PAIR: &str = "copy sa.key and sa.pub from another master, or from a backup. With neither, remove both and run \
-    kubeadm init phase certs sa, after which every pod needs a restart for a new token";
+const NEW_PAIR: &str = "copy sa.key and sa.pub from another master, or from a backup. If you have neither, remove \
+    both files and run kubeadm init phase certs sa; every pod must then be restarted to get a new token";
 
 /// What is wrong with the pair, if the API server is told to use kubeadm's.
 pub fn finding(root: &Root) -> Option<Finding> {
@@ -47,7 +47,8 @@ pub fn finding(root: &Root) -> Option<Finding> {
     }
     // Other masters may sign with the keys that are there.
     let cure = Cure::treat(Derive { path: public.clone(), pem: pem::encode_many(&blocks) + &derived });
-    let problem = "lacks the public half of sa.key, so this master refuses the tokens that it issues";
+    let problem =
+        "does not contain the public key of sa.key, so this master rejects the service account tokens that it issues";
     Some(Finding::fault_at(Layer::Credentials, &public, problem).cure(cure))
 }
 
@@ -60,7 +61,7 @@ struct Derive {
 #[async_trait]
 impl Treatment for Derive {
     fn summary(&self) -> String {
-        "make it again from sa.key".into()
+        "regenerate it from sa.key".into()
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -111,7 +111,7 @@ async fn one_certificate_from_another_ca_is_issued_again() {
     let stray = TestCa::new("other", 3650).issue("peer", 30);
     machine.write(pki("etcd/peer.crt"), stray.cert.pem());
     machine.write(pki("etcd/peer.key"), stray.key.expose());
-    assert!(cured(&mut machine).await[0].contains("not from this cluster's CA"));
+    assert!(cured(&mut machine).await[0].contains("not issued by this cluster's CA"));
 }
 
 #[tokio::test]
@@ -161,6 +161,6 @@ async fn a_public_key_of_another_pair_is_kept_and_joined_by_the_right_one() {
     cured(&mut machine).await;
     machine.write(pki("sa.pub"), "-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n");
     let [told] = &cured(&mut machine).await[..] else { panic!("expected one finding") };
-    assert!(told.contains("lacks the public half of sa.key"), "{told}");
+    assert!(told.contains("does not contain the public key of sa.key"), "{told}");
     assert_eq!(pem::parse_many(machine.cx.root.text(pki("sa.pub")).unwrap()).unwrap().len(), 2);
 }
