@@ -17,7 +17,7 @@ pub fn damage(name: &str, content: &[u8], version: Option<&Version>) -> Option<&
         return Some("is empty");
     }
     let Ok(Value::Object(fields)) = serde_json::from_slice(content) else {
-        return Some("is torn: it is not a whole JSON object");
+        return Some("is truncated or corrupt: it is not a complete JSON object");
     };
     let stored = fields.get("checksum").or(fields.get("Checksum")).and_then(Value::as_u64);
     let sums = right_checksums(name, &fields, version?)?;

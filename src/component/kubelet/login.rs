@@ -66,7 +66,7 @@ impl fmt::Display for PairTrouble {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Missing => f.write_str("is missing"),
-            Self::Torn => f.write_str("is torn"),
+            Self::Torn => f.write_str("is truncated or corrupt"),
             Self::Key(error) => write!(f, "cannot be used: {error}"),
             Self::Expired(end) => write!(f, "expired at {}", humantime::format_rfc3339_seconds(*end)),
         }
@@ -101,7 +101,7 @@ impl Stale {
             Self::OtherNode(name) => format!("remove the certificate of node {name}"),
             Self::OtherCluster => "remove the certificate of another cluster".into(),
             Self::Torn => "remove the certificate, which is damaged".into(),
-            Self::Endpoint => "remove the kubeconfig, whose server or CA is not the config's".into(),
+            Self::Endpoint => "remove the kubeconfig, whose server or CA does not match the config".into(),
         }
     }
 

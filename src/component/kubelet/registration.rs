@@ -26,7 +26,7 @@ use crate::sys::systemd::monotonic;
 pub(super) const STALE: Duration = Duration::from_secs(120);
 
 const INSTALL_ADDON: &str =
-    "If the cluster has no CNI add-on, install one. If it has, its pod on this node has yet to start.";
+    "If the cluster has no CNI add-on, install one. If it has one, its pod on this node has not started yet.";
 
 /// A probe that passes once the API server knows this node on this boot.
 pub struct NodeRegistered {
@@ -57,10 +57,12 @@ impl NodeRegistered {
         let error = match server.accepts_token(self.token.as_ref()).await {
             Err(unreachable) => return unreachable,
             Ok(false) if self.token.is_some() => {
-                Error::new(format!("{} does not accept the bootstrap token", self.api.url))
-                    .remedy("Give this node the cluster.bootstrapToken of the masters, whose own run must have ended.")
+                Error::new(format!("{} does not accept the bootstrap token", self.api.url)).remedy(
+                    "Give this node the same cluster.bootstrapToken as the masters, and check that `nodeboot apply` \
+                     has finished on them.",
+                )
             }
-            Ok(_) => Error::new("the kubelet's request for a certificate has not been approved yet"),
+            Ok(_) => Error::new("the kubelet's certificate signing request (CSR) has not been approved yet"),
         };
         error.transient()
     }
@@ -85,10 +87,10 @@ impl NodeRegistered {
         let not_yet = |reason: &str| Err(Error::new(format!("node {} {reason}", self.name)).transient());
         // An upgrade replaces the VM and keeps its Node object.
         if Some(status.boot_id) != facts::boot_id(&cx.root) {
-            return not_yet("still shows an earlier boot");
+            return not_yet("still shows an earlier boot's ID");
         }
         if self.is_in_service && !self.has_heard_from_kubelet(cx, server).await? {
-            return not_yet("has not been heard from: its kubelet does not renew its lease");
+            return not_yet("has sent no heartbeat: its kubelet does not renew its lease");
         }
         let must_be_ready = self.must_be_ready || self.was_ready.get() == Some(&true);
         let Some(reason) = status.not_ready else { return Ok(()) };
@@ -122,7 +124,7 @@ impl Probe for NodeRegistered {
             && cx.shared.options.direction == Direction::Undo
             && let Err(error) = server.time().await
         {
-            cx.reporter.warn(format!("is not proven, for the API server is out of reach: {error}"));
+            cx.reporter.warn(format!("was not verified because the API server is unreachable: {error}"));
             return Ok(());
         }
         let verdict = if self.has_credentials(&cx.root) {

@@ -32,8 +32,8 @@ impl Resource for RoomForPods {
             return Ok(Status::Current);
         }
         let cause =
-            format!("max-pods is {}, and the kubelet would end some of the {running} pods that run", self.max_pods);
-        Err(Error::input(cause).remedy("Move pods away first, or add --drain."))
+            format!("max-pods is {}, so the kubelet would terminate some of the {running} running pods", self.max_pods);
+        Err(Error::input(cause).remedy("Move pods to other nodes first, or add --drain."))
     }
 
     async fn apply(&self, _: &Context) -> Result<()> {

@@ -89,7 +89,11 @@ impl WithoutRules {
 impl Resource for WithoutRules {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let has_rules = cx.root.read(paths::KUBELET_SCRIPT.as_ref())?.is_some_and(|old| self.0.is_earlier_form(&old));
-        Ok(Status::current_if(!has_rules, ChangeKind::Other, "take them out, for `nodeboot watch` keeps them"))
+        Ok(Status::current_if(
+            !has_rules,
+            ChangeKind::Other,
+            "remove them, because `nodeboot watch` now maintains them",
+        ))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -90,13 +90,13 @@ impl TestPod {
         if runtime.running_pods().await?.len() + 3 > self.max_pods {
             return Ok(Some("the node has no room for another pod"));
         }
-        Ok(runtime.image_id(&self.image).await?.is_none().then_some("the node lacks the pause image"))
+        Ok(runtime.image_id(&self.image).await?.is_none().then_some("the node does not have the pause image"))
     }
 
     async fn run(&self, cx: &Context) -> Result<()> {
         let manifest = Placed(cx.root.clone(), paths::manifest(NAME));
         if let Some(obstacle) = cx.reporter.retry(Backoff::STEADY.attempts(5), || self.obstacle(cx)).await? {
-            cx.reporter.warn(format!("is not run, for {obstacle}"));
+            cx.reporter.warn(format!("was skipped because {obstacle}"));
             return Ok(());
         }
         cx.write(|| cx.root.write(&manifest.1, Attributes::mode(0o600), self.manifest().as_bytes())).await?;
@@ -105,7 +105,7 @@ impl TestPod {
         let runtime = self.access.client(&cx.root, &cx.system);
         let is_gone = || async {
             let is_running = runtime.running_pods().await?.iter().any(|pod| pod.starts_with(&self.pod));
-            if is_running { Err(Error::new("it is ending").transient()) } else { Ok(()) }
+            if is_running { Err(Error::new("it is still terminating").transient()) } else { Ok(()) }
         };
         // The kubelet ends it whether or not the run is there to see it.
         let _ = cx.reporter.retry(REMOVAL, is_gone).await;

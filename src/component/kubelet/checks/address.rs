@@ -64,14 +64,17 @@ fn readdress(node: &Node, address: IpAddr) -> String {
 }
 
 async fn lost_address(node: &Node, lost: IpAddr) -> Finding {
-    let fault =
-        Finding::fault(Layer::Machine, format!("address {lost}"), "is this node's, but the machine does not have it");
+    let fault = Finding::fault(
+        Layer::Machine,
+        format!("address {lost}"),
+        "is configured for this node, but the machine does not have it",
+    );
     if node.is_master() {
-        return fault.fix("give the machine that address again, for etcd and the certificates are bound to it");
+        return fault.fix("give the machine that address again, because etcd and the certificates are bound to it");
     }
     match server_socket(node).await.and_then(|server| facts::source_towards(server.ip())) {
         Some(present) if !present.is_loopback() => {
-            let or_back = |readdress: String| format!("{readdress}, or give the machine its address again");
+            let or_back = |readdress: String| format!("{readdress}, or give the machine its old address again");
             fault.fix(or_back(readdress(node, present))).or_by_hand(or_back(advice::set_flag("node-ip", present)))
         }
         _ => fault.fix("give the machine that address again"),
@@ -88,7 +91,7 @@ async fn unreachable_address(node: &Node, registered: IpAddr) -> Option<Finding>
     if tokio::join!(connects_from(usual, server), connects_from(registered, server)) != (true, false) {
         return None;
     }
-    let problem = format!("is the one that the node has registered, but the API server reaches only {usual}");
+    let problem = format!("is the node's registered InternalIP, but the API server reaches only {usual}");
     Some(
         Finding::fault(Layer::Kubelet, format!("address {registered}"), problem)
             .fix(readdress(node, usual))
@@ -106,7 +109,7 @@ impl Check for NodeAddress {
         let node = cx.node()?;
         let own: Vec<_> = facts::addresses().into_iter().map(|(_, address)| address).collect();
         if own.is_empty() {
-            return Err(NotRun::Unable("the machine does not tell its addresses".into()));
+            return Err(NotRun::Unable("the machine's IP addresses cannot be read".into()));
         }
         if let Some(lost) = configured(node).into_iter().find(|address| !own.contains(address)) {
             return Ok(vec![lost_address(node, lost).await]);
@@ -118,8 +121,9 @@ impl Check for NodeAddress {
         let first = *registered.first().ok_or_else(|| NotRun::Unable("the Node has no address yet".into()))?;
         // A cloud also lists the addresses that it keeps for the pods.
         if !registered.iter().any(|address| own.contains(address)) {
-            let problem = format!("has the address {first}, which is not this machine's");
-            let fix = "journalctl -u kubelet, and see that no other machine has this node's name";
+            let problem = format!("has the address {first}, which this machine does not have");
+            let fix =
+                "check journalctl -u kubelet for errors, and make sure that no other machine uses this node's name";
             return Ok(vec![Finding::fault(Layer::Cluster, format!("node {}", node.name), problem).symptom(fix)]);
         }
         if !own.contains(&first) {
@@ -148,7 +152,7 @@ mod tests {
         let server = Server::start();
         assert!(registered_with("127.0.0.1", &server).findings(NodeAddress).await.is_empty());
         let findings = registered_with("192.0.2.77", &server).findings(NodeAddress).await;
-        assert_eq!(told(&findings), ["node node-0: has the address 192.0.2.77, which is not this machine's"]);
+        assert_eq!(told(&findings), ["node node-0: has the address 192.0.2.77, which this machine does not have"]);
     }
 
     #[tokio::test]
@@ -157,7 +161,10 @@ mod tests {
         let mut machine = registered_with("192.0.2.77", &server);
         machine.node().spec.kubelet.flags.insert("node-ip".into(), "192.0.2.77".into());
         let findings = machine.findings(NodeAddress).await;
-        assert_eq!(told(&findings), ["address 192.0.2.77: is this node's, but the machine does not have it"]);
+        assert_eq!(
+            told(&findings),
+            ["address 192.0.2.77: is configured for this node, but the machine does not have it"]
+        );
         assert!(findings[0].needs_operator());
     }
 }

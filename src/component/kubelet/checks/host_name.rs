@@ -20,14 +20,14 @@ impl Check for HostName {
             return Err(NotRun::DoesNotApply);
         }
         let now = cx.root.text("/proc/sys/kernel/hostname");
-        let now = now.ok_or_else(|| NotRun::Unable("the kernel does not tell the host name".into()))?;
+        let now = now.ok_or_else(|| NotRun::Unable("the host name cannot be read from the kernel".into()))?;
         if now.eq_ignore_ascii_case(&node.name) {
             return Ok(Vec::new());
         }
         let name = &node.name;
         let problem = format!("is {now}, so the kubelet no longer starts as node {name}");
         let go_back = format!("hostnamectl set-hostname {name}; systemctl restart kubelet");
-        let fix = format!("{go_back}. To be node {now} instead, nodeboot apply");
+        let fix = format!("{go_back}. To register as node {now} instead, run nodeboot apply");
         Ok(vec![Finding::fault(Layer::Machine, "host name", problem).fix(fix).or_by_hand(go_back)])
     }
 }

@@ -21,7 +21,7 @@ impl Check for HostsFile {
         if cx.root.read(Path::new(HOSTS))?.is_some() {
             return Ok(Vec::new());
         }
-        let fix = format!("put a file with the line `127.0.0.1 localhost` at {HOSTS}");
+        let fix = format!("create {HOSTS} with the line `127.0.0.1 localhost`");
         Ok(vec![
             Finding::fault_at(Layer::Machine, Path::new(HOSTS), "is missing, and no pod starts without it").fix(fix),
         ])

@@ -22,8 +22,8 @@ use crate::x509::KeyPair;
 
 /// How long the API server has to say whether it knows the token. Silence leaves the cure on offer.
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(2);
-const NEW_TOKEN: &str = "nodeboot apply, with the masters' cluster.bootstrapToken; \
-    if this is theirs, nodeboot doctor on a master";
+const NEW_TOKEN: &str = "run nodeboot apply with the masters' cluster.bootstrapToken; if this node already has that \
+    token, run nodeboot doctor on a master";
 
 /// Finds a certificate or kubeconfig, of those that the kubelet makes for itself, that is lost, torn or expired.
 pub struct OwnLogin;
@@ -75,7 +75,8 @@ fn kubeconfig_problem(root: &Root) -> Option<&'static str> {
         None => user[format!("{field}-data")].is_string(),
     };
     let is_whole = kubeconfig::endpoint_in(&text).is_some() && document["current-context"].is_string();
-    (!is_whole || !has("client-certificate") || !has("client-key")).then_some("is torn, or names no certificate")
+    (!is_whole || !has("client-certificate") || !has("client-key"))
+        .then_some("is truncated or corrupt, or has no client certificate")
 }
 
 fn client(node: &Node, login: HttpConfig) -> Result<Server> {
@@ -89,7 +90,7 @@ async fn with_new_login(node: &Node, fault: Observation) -> Finding {
     let question = async { client(node, HttpConfig::default())?.accepts_token(token).await };
     if spec.pki.client.is_none() && matches!(tokio::time::timeout(TOKEN_TIMEOUT, question).await, Ok(Ok(false))) {
         let mut finding = fault.fix(NEW_TOKEN);
-        finding.problem += &format!(", and {} does not accept the bootstrap token for a new one", node.server);
+        finding.problem += &format!(", and {} does not accept the bootstrap token to issue a new one", node.server);
         return finding;
     }
     let files = vec![KUBELET_OWN_PAIR.into(), KUBELET_KUBECONFIG.into()];
@@ -146,18 +147,20 @@ impl Check for Admitted {
         let reason = reply.body["message"].as_str().map(str::to_owned);
         let answer = format!("{} answers {}", node.server, reply.status);
         let finding = if reply.status == StatusCode::UNAUTHORIZED && is_own && is_of_other_ca {
-            let problem = format!("is not from this cluster's CA: {answer}");
+            let problem = format!("was not issued by this cluster's CA: {answer}");
             with_new_login(node, Finding::fault_at(Layer::Credentials, KUBELET_OWN_PAIR.as_ref(), problem)).await
         } else {
             let advice = if reply.status == StatusCode::UNAUTHORIZED {
-                "nodeboot doctor on a master; if its CA or tokens are new, nodeboot apply --replace-pki here with those"
+                "run nodeboot doctor on a master; if the cluster's CA or tokens have changed, run nodeboot apply \
+                 --replace-pki on this node with the new ones"
             } else {
-                "on a master, see to the API server's authorization-mode and to the roles that the reason names"
+                "on a master, check the API server's --authorization-mode and the RBAC roles that the error mentions"
             };
             Finding::fault(Layer::Kubelet, "the kubelet's login", format!("is refused: {answer}"))
                 .symptom(advice)
                 .or_by_hand(
-                    "nodeboot doctor on a master, and see that this node has that cluster's CA and its own name",
+                    "run nodeboot doctor on a master, and check that this node has that cluster's CA and uses its \
+                     own node name",
                 )
         };
         Ok(vec![finding.evidence(reason)])
@@ -209,7 +212,7 @@ mod tests {
             assert!(node.findings(OwnLogin).await.is_empty());
             let mixed = KeyPair { key: ca.issue(NAME, 30).key, ..ca.issue(NAME, 30) };
             for (content, problem) in [
-                (String::new(), "is torn"),
+                (String::new(), "is truncated or corrupt"),
                 (bundle(&ca.issue(NAME, -1)), "expired at"),
                 (bundle(&mixed), "does not match"),
             ] {

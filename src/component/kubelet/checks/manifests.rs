@@ -45,8 +45,12 @@ impl Check for StrayManifests {
             }
             let Some(text) = cx.root.text(&path) else { continue };
             let Some(pod) = pod_in(&text) else {
-                let warning = Finding::warning(Layer::Files, path.display(), "is among the manifests, but is no pod's");
-                findings.push(warning.fix(format!("mend it, or move it out of {}", paths::MANIFESTS)));
+                let warning = Finding::warning(
+                    Layer::Files,
+                    path.display(),
+                    "is in the static pod directory, but is not a valid Pod manifest",
+                );
+                findings.push(warning.fix(format!("correct it, or move it out of {}", paths::MANIFESTS)));
                 continue;
             };
             if let Some(manifest) = ours.get(&pod) {

@@ -11,13 +11,21 @@ use crate::component::kubelet::unit::KUBELET;
 use crate::component::pod::watch::age;
 use crate::facts;
 
-const KUBELETS_LOG: &str = "journalctl -u kubelet";
+const KUBELETS_LOG: &str = "look for the cause in journalctl -u kubelet";
 /// The conditions that keep new pods off a node while they hold, each with what to look at.
 const PRESSURES: [(&str, &str); 4] = [
-    ("DiskPressure", "df -h; df -i; free space until the kubelet's evictionHard is met"),
-    ("MemoryPressure", "ps -eo rss,cmd --sort -rss | head; free memory until the kubelet's evictionHard is met"),
-    ("PIDPressure", "ps -eo nlwp,cmd --sort -nlwp | head"),
-    ("NetworkUnavailable", "look at the network add-on, or at the cloud's routes"),
+    (
+        "DiskPressure",
+        "find the full disk with df -h and df -i, and free space until it is above the kubelet's evictionHard \
+         threshold",
+    ),
+    (
+        "MemoryPressure",
+        "find the largest processes with ps -eo rss,cmd --sort -rss | head, and free memory until it is above the \
+         kubelet's evictionHard threshold",
+    ),
+    ("PIDPressure", "find the processes with the most threads with ps -eo nlwp,cmd --sort -nlwp | head"),
+    ("NetworkUnavailable", "check that the network add-on is running, or that the cloud has created this node's route"),
 ];
 /// The taint that a cloud controller takes off a node that it knows.
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
@@ -52,16 +60,17 @@ impl Check for NodeEntry {
         let object = match reply.object() {
             Ok(object) => object,
             Err(error) if is_refusal => {
-                let advice = "nodeboot doctor, on the masters; or nodeboot apply, with this cluster's credentials";
-                let finding = fault(&format!("is turned away by the API server: {error}")).symptom(advice);
-                return Ok(vec![finding.or_by_hand("nodeboot doctor, on the masters")]);
+                let advice =
+                    "run nodeboot doctor on the masters, or run nodeboot apply with this cluster's credentials";
+                let finding = fault(&format!("is rejected by the API server: {error}")).symptom(advice);
+                return Ok(vec![finding.or_by_hand("run nodeboot doctor on the masters")]);
             }
             Err(error) => return Err(error.into()),
         };
         let mut findings = judge(&subject, &object, facts::boot_id(&cx.root).as_deref());
         // With no controller manager at work, a node that has fallen silent stays Ready.
         if !findings.iter().any(Finding::is_fault) && renewed?.is_some_and(|renewed| age(renewed) > STALE) {
-            let fault = fault("is not heard from: its kubelet does not renew its lease");
+            let fault = fault("has stopped sending heartbeats: its kubelet does not renew its lease");
             findings.push(fault.symptom(KUBELETS_LOG).tries(Cure::Restart(KUBELET)));
         }
         Ok(findings)
@@ -73,7 +82,10 @@ fn judge(subject: &str, node: &Value, boot_id: Option<&str>) -> Vec<Finding> {
     let warning = |problem: &str| Finding::warning(Layer::Cluster, subject, problem);
     let status = NodeStatus::of(node);
     if boot_id != Some(&status.boot_id) {
-        return vec![fault("still shows an earlier boot, or another machine of this name").symptom(KUBELETS_LOG)];
+        return vec![
+            fault("still shows an earlier boot's ID, or that of another machine with the same name")
+                .symptom(KUBELETS_LOG),
+        ];
     }
     let mut findings = Vec::new();
     if let Some(reason) = status.not_ready {
@@ -84,17 +96,20 @@ fn judge(subject: &str, node: &Value, boot_id: Option<&str>) -> Vec<Finding> {
             && condition["status"] == "True"
         {
             let message = condition["message"].as_str().unwrap_or_default();
-            findings.push(fault(&format!("has {name}, and is given no pods: {message}")).symptom(*advice));
+            findings.push(fault(&format!("has {name}, so no pods are scheduled on it: {message}")).symptom(*advice));
         }
     }
     if node["spec"]["unschedulable"] == true {
         findings.push(
-            warning("is cordoned, and is given no pods").fix(format!("kubectl uncordon {}", subject.replace(' ', "/"))),
+            warning("is cordoned, so no pods are scheduled on it")
+                .fix(format!("kubectl uncordon {}", subject.replace(' ', "/"))),
         );
     }
     if node["spec"]["taints"].as_array().into_iter().flatten().any(|taint| taint["key"] == UNINITIALIZED) {
-        findings
-            .push(warning("awaits its cloud controller, and is given no pods").fix("look at that controller's log"));
+        findings.push(
+            warning("has not been initialized by the cloud controller manager, so no pods are scheduled on it")
+                .fix("check the cloud controller manager's log for errors about this node"),
+        );
     }
     findings
 }
@@ -124,7 +139,7 @@ mod tests {
         assert!(problems(&ready, "later")[0].starts_with("still shows an earlier boot"));
         assert_eq!(problems(&node(&[("Ready", "False")]), "this"), ["is not Ready: why"]);
         let pressed = node(&[("DiskPressure", "True"), ("Ready", "True")]);
-        assert_eq!(problems(&pressed, "this"), ["has DiskPressure, and is given no pods: why"]);
+        assert_eq!(problems(&pressed, "this"), ["has DiskPressure, so no pods are scheduled on it: why"]);
     }
 
     #[test]
@@ -145,7 +160,7 @@ mod tests {
         assert!(machine.findings(NodeEntry).await.is_empty());
         let lease = json!({"spec": {"holderIdentity": "node-0", "renewTime": "2020-01-01T00:00:00Z"}});
         server.serve("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/node-0", Reply::json(&lease));
-        assert!(machine.findings(NodeEntry).await[0].problem.starts_with("is not heard from"));
+        assert!(machine.findings(NodeEntry).await[0].problem.starts_with("has stopped sending heartbeats"));
 
         let unregistered = TestNode::agent(json!({"kubelet": {"flags": {"register-node": "false"}}}));
         assert_eq!(unregistered.not_run(NodeEntry).await, NotRun::DoesNotApply);

@@ -176,7 +176,7 @@ impl Survey<'_> {
         // All that a master then lacks follows from this, even etcd if that is a pod.
         let stops_master = pods.iter().any(|pod| pod.starts_with("kube-system/kube-apiserver-"));
         let layer = if stops_master { Layer::Runtime } else { Layer::Cluster };
-        let fault = Finding::fault(layer, "pod sandboxes", format!("keep failing, for {}", listed(&pods)));
+        let fault = Finding::fault(layer, "pod sandboxes", format!("keep failing for {}", listed(&pods)));
         Some(fault.symptom(self.runtime_log()).evidence(Some(evidence)))
     }
 
@@ -193,12 +193,15 @@ impl Survey<'_> {
         if images.len() < 2 && !pods.iter().any(|pod| self.is_ours(pod)) {
             return None;
         }
-        let fault = Finding::fault(Layer::Cluster, "containers", format!("cannot be created, for {}", listed(&pods)));
+        let fault = Finding::fault(Layer::Cluster, "containers", format!("cannot be created for {}", listed(&pods)));
         Some(fault.symptom(self.runtime_log()).evidence(evidence))
     }
 
     fn runtime_log(&self) -> String {
-        format!("mend what the runtime's error names; journalctl -u {} has more", self.node.spec.runtime.unit())
+        format!(
+            "fix the cause given in the runtime's error; journalctl -u {} has more detail",
+            self.node.spec.runtime.unit()
+        )
     }
 
     /// The images that the kubelet has failed to get for our pods, each with one such pod and the reason.
@@ -238,14 +241,17 @@ impl Survey<'_> {
                 RuntimeName::Containerd => "ctr -n k8s.io images import FILE",
                 RuntimeName::Docker => "docker load -i FILE",
             };
-            let fix = format!("let the node reach its registry, or {load}; if the name is wrong");
+            let fix = format!(
+                "make sure that the node can reach the registry, or load the image with {load}; if the image name is \
+                 wrong"
+            );
             let fault = Finding::fault(
                 Layer::Kubelet,
                 format!("image {image}"),
                 format!("is missing, and cannot be pulled for {pod}"),
             );
-            let finding = fault.fix(format!("{fix}, nodeboot apply with the right one"));
-            findings.push(finding.or_by_hand(format!("{fix}, mend it in the pod's manifest")).evidence(evidence));
+            let finding = fault.fix(format!("{fix}, run nodeboot apply with the right one"));
+            findings.push(finding.or_by_hand(format!("{fix}, correct it in the pod's manifest")).evidence(evidence));
         }
         findings
     }
@@ -268,7 +274,7 @@ impl Check for PodsStart {
         );
         let unit = unit?;
         if !unit.is_active() {
-            return Err(NotRun::Unable("the kubelet does not run".into()));
+            return Err(NotRun::Unable("the kubelet is not running".into()));
         }
         let survey = Survey { cx, node, log: log?, pods, running: running? };
         let mut findings = survey.missing_images(&runtime).await;

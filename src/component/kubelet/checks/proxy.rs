@@ -51,7 +51,7 @@ impl ProxySettings {
         if hosts.contains(&"*") {
             hosts.extend(server.host_str().map(|host| host.trim_matches(['[', ']'])));
         }
-        let proxy = Proxy::all(self.url.as_str()).with_context(|| "the kubelet's proxy cannot be tried")?;
+        let proxy = Proxy::all(self.url.as_str()).with_context(|| "the kubelet's proxy cannot be tested")?;
         Ok(proxy.no_proxy(NoProxy::from_string(&hosts.join(","))))
     }
 
@@ -67,7 +67,7 @@ impl ProxySettings {
         };
         // The origin leaves out the proxy's login.
         let proxy = self.url.origin().ascii_serialization();
-        let problem = format!("has the proxy {proxy} in its environment, and reaches no API server through it");
+        let problem = format!("has the proxy {proxy} in its environment, and cannot reach the API server through it");
         let mut exceptions = self.exceptions.clone();
         exceptions.extend(server.host_str().map(Into::into));
         let variable = format!("NO_PROXY={}", exceptions.join(","));
@@ -91,7 +91,7 @@ fn is_loopback(server: &Url) -> bool {
 async fn settings_of_kubelet(cx: &CheckContext) -> std::result::Result<Option<ProxySettings>, NotRun> {
     let process = ask(cx.system.systemd.show(KUBELET)).await?.main_pid;
     let environment = process.and_then(|pid| cx.root.text(format!("/proc/{pid}/environ")));
-    Ok(ProxySettings::of(&environment.ok_or_else(|| NotRun::Unable("the kubelet does not run".into()))?))
+    Ok(ProxySettings::of(&environment.ok_or_else(|| NotRun::Unable("the kubelet is not running".into()))?))
 }
 
 #[async_trait]
@@ -103,7 +103,7 @@ impl Check for KubeletProxy {
     async fn run(&self, cx: &CheckContext) -> Outcome {
         let Node { server, ca, .. } = cx.node()?;
         let Some(settings) = settings_of_kubelet(cx).await? else { return Ok(Vec::new()) };
-        let server: Url = server.parse().with_context(|| "the API server's address is no URL")?;
+        let server: Url = server.parse().with_context(|| "the API server's address is not a valid URL")?;
         if is_loopback(&server) {
             return Ok(Vec::new());
         }

@@ -38,8 +38,10 @@ async fn is_prompt(kubelet: SocketAddr) -> bool {
 fn judge(node: &Node, kubelet: SocketAddr, reply: Option<Result<Reply>>, is_prompt: bool) -> Outcome {
     let fault = |problem: &str| Finding::fault(Layer::Cluster, "kubelet", format!("{problem}, so logs and exec fail"));
     let out_of_reach = || {
-        fault(&format!("is out of the API server's reach at {kubelet}"))
-            .symptom(format!("open port {} in this node's firewall, and on the way from the masters", kubelet.port()))
+        fault(&format!("cannot be reached by the API server at {kubelet}")).symptom(format!(
+            "open port {} in this node's firewall and in any firewall between the masters and this node",
+            kubelet.port()
+        ))
     };
     let Some(reply) = reply else {
         return if is_prompt {
@@ -55,14 +57,18 @@ fn judge(node: &Node, kubelet: SocketAddr, reply: Option<Result<Reply>>, is_prom
     }
     // The API server may go by a name of the node's, of which this machine can tell nothing.
     if status.is_server_error() && !message.is_empty() {
-        let warning =
-            Finding::warning(Layer::Cluster, "kubelet", "is not reached by its name, so logs and exec may fail");
+        let warning = Finding::warning(
+            Layer::Cluster,
+            "kubelet",
+            "cannot be reached by the node's host name, so logs and exec may fail",
+        );
         let fix = "put InternalIP first in the API server's --kubelet-preferred-address-types";
         return Ok(vec![warning.fix(fix).evidence(Some(message.into()))]);
     }
     if status == StatusCode::UNAUTHORIZED && node.has(Capability::StaticPods) {
-        let fix = "compare the kubelet's clientCAFile with the API server's --kubelet-client-certificate";
-        return Ok(vec![fault("does not accept the API server's certificate").symptom(fix)]);
+        let fix =
+            "check that the CA in the kubelet's clientCAFile issued the API server's --kubelet-client-certificate";
+        return Ok(vec![fault("does not accept the API server's client certificate").symptom(fix)]);
     }
     Ok(Vec::new())
 }
@@ -87,7 +93,8 @@ impl Check for Reachable {
         let mut own = internal_addresses(&object);
         own.retain(|address| facts::addresses().iter().any(|(_, present)| present == address));
         let kubelet = own.first().copied().zip(port).map(SocketAddr::from);
-        let kubelet = kubelet.ok_or_else(|| NotRun::Unable("the Node has no address of this machine".into()))?;
+        let kubelet =
+            kubelet.ok_or_else(|| NotRun::Unable("the Node object lists none of this machine's addresses".into()))?;
 
         let server = access::api(node).connect(&cx.root)?;
         // Most agents may not ask this, which leaves them with their own try.
@@ -154,7 +161,7 @@ mod tests {
         server.serve(PROXY, http::Reply::status(403));
         assert!(machine.findings(Reachable).await.is_empty());
         fails("dial tcp 127.0.0.1:10250: no route to host");
-        assert!(machine.findings(Reachable).await[0].problem.starts_with("is out of the API server's reach"));
+        assert!(machine.findings(Reachable).await[0].problem.starts_with("cannot be reached by the API server"));
         fails("lookup node-0: no such host");
         assert!(!machine.findings(Reachable).await[0].is_fault());
     }

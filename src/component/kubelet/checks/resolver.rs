@@ -34,9 +34,10 @@ impl Check for PodResolver {
         if !name_servers(&text).iter().all(IpAddr::is_loopback) {
             return Ok(Vec::new());
         }
-        let problem = "names no DNS server that pods can reach, so cluster DNS on this node knows no outside name";
-        let fix = "name one there, or nodeboot apply --set kubelet.config.resolvConf=FILE";
-        let by_hand = format!("name one there, or {}", advice::set_field("resolvConf", "FILE"));
+        let problem =
+            "lists no name server that pods can reach, so cluster DNS pods on this node cannot resolve external names";
+        let fix = "add a non-loopback name server to it, or run nodeboot apply --set kubelet.config.resolvConf=FILE";
+        let by_hand = format!("add a non-loopback name server to it, or {}", advice::set_field("resolvConf", "FILE"));
         Ok(vec![Finding::warning(Layer::Machine, file.display(), problem).fix(fix).or_by_hand(by_hand)])
     }
 }
@@ -49,7 +50,7 @@ fn unreadable(root: &Root, file: &Path) -> Finding {
         None if root.exists(file) => "cannot be read".into(),
         None => "is missing".into(),
     };
-    let mut fix = format!("put a file with the line `nameserver ADDRESS` at {}", file.display());
+    let mut fix = format!("create {} with the line `nameserver ADDRESS`", file.display());
     // A link may be relative, as Ubuntu's is.
     let leads_to_resolved = |path: &Path| path.parent().is_some_and(|up| up.ends_with(&RESOLVED_DIRECTORY[1..]));
     if leads_to_resolved(target.as_deref().unwrap_or(file)) {

@@ -99,7 +99,7 @@ fn problem_of(cx: &CheckContext, path: &Path) -> Option<String> {
     let wanted = effective::setting(&cx.root, node, flag, field).filter(|policy| !policy.is_empty());
     let (written, wanted) = (checkpoint::policy(&content)?, wanted.as_deref().unwrap_or(default));
     (!written.eq_ignore_ascii_case(wanted))
-        .then(|| format!("was written under the policy {written:?}, and the config has {wanted:?}"))
+        .then(|| format!("was written under the policy {written:?}, but the config has {wanted:?}"))
 }
 
 /// The file of its own that a kubelet which keeps exiting names in its fatal line, with that line.
@@ -178,7 +178,7 @@ mod tests {
     #[tokio::test]
     async fn a_checkpoint_of_another_policy_is_found_wherever_the_policy_is_set() {
         let problem =
-            r#"/var/lib/kubelet/cpu_manager_state: was written under the policy "none", and the config has "static""#;
+            r#"/var/lib/kubelet/cpu_manager_state: was written under the policy "none", but the config has "static""#;
         let by_field = node(json!({"config": {"cpuManagerPolicy": "static"}}));
         assert_eq!(told(&by_field.findings(KubeletState).await), [problem]);
         let by_file = node(json!({"flags": {"config": "/etc/kubelet.yaml"}}));

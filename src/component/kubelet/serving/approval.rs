@@ -79,7 +79,7 @@ impl Approver {
             return Err(format!("it asks for the usage {usage:?}"));
         }
         let pem = spec["request"].as_str().and_then(|text| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok());
-        let request = pem.and_then(|pem| SigningRequest::parse(&pem)).ok_or("it cannot be read")?;
+        let request = pem.and_then(|pem| SigningRequest::parse(&pem)).ok_or("the CSR cannot be parsed")?;
         let node = node.ok_or(format!("there is no node {name}"))?;
         self.judge_names(&request, name, node)
     }
@@ -89,7 +89,7 @@ impl Approver {
             return Err(format!("it comes from the node {name}, but is for {}", request.common_names.join(", ")));
         }
         if request.has_other_names || (request.dns_names.is_empty() && request.addresses.is_empty()) {
-            return Err("it must have DNS names or addresses, and no names of other kinds".into());
+            return Err("it must have DNS or IP SANs, and no SANs of other kinds".into());
         }
         let entries = node["status"]["addresses"].as_array().into_iter().flatten();
         let listed: Vec<_> = entries.filter_map(|entry| entry["address"].as_str()).collect();

@@ -85,7 +85,7 @@ impl Probe for IsSigned {
             return Ok(());
         }
         let detail = match fate? {
-            Fate::Pending(request) => format!("no master has approved its request, {request}"),
+            Fate::Pending(request) => format!("no master has approved its CSR {request}"),
             Fate::Denied(reason) => format!("its request was denied: {reason}"),
             Fate::Unknown => "the cluster has not signed one yet".into(),
         };
@@ -122,15 +122,16 @@ impl Check for ServingCertificate {
             Fate::Pending(request) => {
                 let approver = if node.spec.has_signed_kubelets() { "nodeboot doctor, or " } else { "" };
                 Finding::fault(Layer::Cluster, "kubelet", format!("{PROBLEM}; its request is pending"))
-                    .fix(format!("{approver}kubectl certificate approve {request}, on a master"))
+                    .fix(format!("on a master, run {approver}kubectl certificate approve {request}"))
             }
-            Fate::Denied(reason) => Finding::fault(
-                Layer::Cluster,
-                "kubelet",
-                format!("{PROBLEM}; its request was denied: {reason}"),
-            )
-            .fix("give the node a name and an address of its own, or apply the present list of masters on each master"),
-            Fate::Unknown => Finding::fault(Layer::Cluster, "kubelet", PROBLEM).symptom("kubectl get csr, on a master"),
+            Fate::Denied(reason) => {
+                Finding::fault(Layer::Cluster, "kubelet", format!("{PROBLEM}; its request was denied: {reason}")).fix(
+                    "give the node a name and an address that nothing else uses, or apply the current list of \
+                     masters on each master",
+                )
+            }
+            Fate::Unknown => Finding::fault(Layer::Cluster, "kubelet", PROBLEM)
+                .symptom("run kubectl get csr on a master, and check that this node's CSR is approved and issued"),
         }])
     }
 }
@@ -143,7 +144,7 @@ async fn own_certificate(cx: &CheckContext, node: &Node) -> Outcome {
     if published.and_then(|published| published.signing()) != Some(KubeletCertificates::Verified) {
         return Ok(Vec::new());
     }
-    let problem = "signs its own serving certificate, which the API server does not accept, so logs and exec fail";
+    let problem = "uses a self-signed serving certificate, which the API server does not accept, so logs and exec fail";
     Ok(vec![
         Finding::fault(Layer::ControlPlane, "kubelet", problem)
             .fix("nodeboot apply --set cluster.kubeletCertificates=verified"),

@@ -30,7 +30,7 @@ fn a_sandbox_that_keeps_failing_is_a_symptom_with_the_runtimes_words() {
     let node = node(RECENT);
     for line in [NEW_STYLE, OLD_STYLE] {
         let finding = survey(&node, &[line, line], json!({"default/a": {}})).failing_sandboxes().unwrap();
-        assert_eq!(finding.problem, "keep failing, for default/a");
+        assert_eq!(finding.problem, "keep failing for default/a");
         assert_eq!((finding.evidence.as_deref(), finding.is_symptom), (Some(r#"no "runc" here"#), true));
     }
 }
