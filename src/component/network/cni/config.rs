@@ -66,10 +66,10 @@ impl Config {
             vec![document]
         };
         if plugins.is_empty() || plugins.iter().any(|plugin| !plugin["type"].is_string()) {
-            return Err("names no plugin");
+            return Err("does not specify a plugin type");
         }
         if name.is_empty() {
-            return Err("names no network");
+            return Err("has no network name");
         }
         Ok(Self { name, plugins })
     }
@@ -122,9 +122,9 @@ mod tests {
     fn the_extension_says_what_a_file_must_hold() {
         let single = r#"{"name": "n", "type": "ptp", "ipam": {"type": "dhcp"}}"#;
         assert_eq!(Config::parse(Path::new("a.conf"), single).unwrap().programs(), ["ptp", "dhcp"]);
-        assert_eq!(Config::parse(Path::new("a.conflist"), single).unwrap_err(), "names no plugin");
+        assert_eq!(Config::parse(Path::new("a.conflist"), single).unwrap_err(), "does not specify a plugin type");
         assert_eq!(Config::parse(Path::new("a.json"), "").unwrap_err(), "is not JSON");
-        assert_eq!(Config::parse(Path::new("a.json"), r#"{"type": "ptp"}"#).unwrap_err(), "names no network");
+        assert_eq!(Config::parse(Path::new("a.json"), r#"{"type": "ptp"}"#).unwrap_err(), "has no network name");
     }
 
     #[test]

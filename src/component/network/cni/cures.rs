@@ -50,7 +50,10 @@ pub struct ReleaseLeases {
 #[async_trait]
 impl Treatment for ReleaseLeases {
     fn summary(&self) -> String {
-        format!("set aside the leases in {} that no sandbox has, and restart the kubelet", self.directory.display())
+        format!(
+            "set aside the leases in {} that belong to no pod sandbox, and restart the kubelet",
+            self.directory.display()
+        )
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
@@ -73,7 +76,7 @@ pub struct RestoreLeases {
 #[async_trait]
 impl Treatment for RestoreLeases {
     fn summary(&self) -> String {
-        "write the leases of the running pods again".into()
+        "recreate the leases of the running pods".into()
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -95,7 +95,7 @@ fn flows(node: &Node, own_bridge: Option<&str>, links: &Links) -> Option<Vec<Flo
 fn finding(node: &Node, flow: &Flow, obstacle: &Obstacle<'_>) -> Finding {
     let network = &node.spec.network;
     let problem = format!("`{}` drops the traffic {} this node's pods", obstacle.label.text, flow.direction);
-    let removal = format!("{}, and take it out of whatever loads the firewall", obstacle.label.removal);
+    let removal = format!("{}, and remove it from whatever loads the firewall rules", obstacle.label.removal);
     let is_azure_cni = network.plugin == NetworkPlugin::Azure && network.policy.is_none();
     // Any other plugin may have yet to add its own rules, or may go round the firewall.
     let is_sure = is_azure_cni || (network.is_bridged() && flow.pods.is_some());
@@ -120,7 +120,7 @@ struct LetThrough(Range);
 #[async_trait]
 impl Treatment for LetThrough {
     fn summary(&self) -> String {
-        format!("have it forward from and to {}", self.0.0)
+        format!("allow forwarding from and to {}", self.0.0)
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

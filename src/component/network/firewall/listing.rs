@@ -68,7 +68,7 @@ async fn list(cx: &CheckContext, program: &str, table: &str) -> Result<String> {
     let listing = cx.system.run(&Command::new(program).args(["-w", "-t", table, "-S"])).await?;
     // Only the end of a very long output is kept, and the policies come first.
     if !listing.lines().any(|line| line.starts_with("-P ")) {
-        return Err(Error::new(format!("the {table} table of {program} cannot be listed whole")));
+        return Err(Error::new(format!("the {table} table of {program} cannot be listed completely")));
     }
     Ok(listing)
 }
@@ -79,7 +79,7 @@ async fn nftables_tables(cx: &CheckContext) -> Result<Vec<Table>> {
         return Ok(Vec::new());
     }
     let nft = async |words: &[&str]| cx.system.run(&Command::new("nft").args(words)).await;
-    let json = |text: String| serde_json::from_str::<Value>(&text).with_context(|| "cannot read what nft lists");
+    let json = |text: String| serde_json::from_str::<Value>(&text).with_context(|| "cannot read the output of nft");
     let chains = json(nft(&["--json", "list", "chains"]).await?)?;
     let mut names = BTreeSet::new();
     for chain in nftables::objects(&chains, "chain").filter(|chain| nftables::hook(chain).is_some()) {

@@ -33,13 +33,14 @@ impl Check for OwnRules {
             return Ok(vec![fault.fix("install the package iptables again")]);
         }
         if !lost.is_empty() {
-            let problem = format!("lacks {}", Vec::from_iter(lost.iter().map(|rule| format!("`{rule}`"))).join(", "));
+            let problem =
+                format!("is missing {}", Vec::from_iter(lost.iter().map(|rule| format!("`{rule}`"))).join(", "));
             findings.push(Finding::fault(Layer::Files, "firewall", problem).cure(Cure::FollowConfig));
         }
         for rule in &scripted {
             // A warning, for a later line of the script may have removed it.
             if ask(rule.is_lost(&cx.system)).await? {
-                let problem = format!("lacks `{}`, which the kubelet's start script adds", rule.0.join(" "));
+                let problem = format!("is missing `{}`, which the kubelet's start script adds", rule.0.join(" "));
                 findings.push(Finding::warning(Layer::Files, "firewall", problem).fix("systemctl restart kubelet"));
             }
         }
@@ -108,8 +109,8 @@ mod tests {
         let findings = machine.findings(OwnRules).await;
 
         let expected = [
-            "firewall: lacks `ip6tables -A FORWARD -d fd00::/56 -j ACCEPT`",
-            "firewall: lacks `iptables -I FORWARD 1 -d 192.0.2.1 -j DROP`, which the kubelet's start script adds",
+            "firewall: is missing `ip6tables -A FORWARD -d fd00::/56 -j ACCEPT`",
+            "firewall: is missing `iptables -I FORWARD 1 -d 192.0.2.1 -j DROP`, which the kubelet's start script adds",
         ];
         assert_eq!(told(&findings), expected);
         assert!(findings[0].is_fault() && !findings[1].is_fault());

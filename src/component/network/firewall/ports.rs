@@ -52,7 +52,10 @@ async fn examine(cx: &CheckContext, links: &Links) -> Outcome {
         }
         obstacles.push(blocked);
         let problem = format!("`{}` keeps {}, port {}", obstacle.label.text, need.what, need.packet.port);
-        let fix = format!("{}, or accept the cluster's nodes ahead of it", obstacle.label.removal);
+        let fix = format!(
+            "{}, or add a rule before it that accepts traffic from the cluster's nodes",
+            obstacle.label.removal
+        );
         findings
             .push(Finding { severity: need.severity, ..Finding::fault(Layer::Machine, "firewall", problem).fix(fix) });
     }

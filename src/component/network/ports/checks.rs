@@ -91,9 +91,9 @@ fn overlap(wanted: SocketAddr, held: SocketAddr) -> bool {
 fn finding(root: &Root, wanted: &Wanted, holder: &Holder) -> Finding {
     let (who, fix) = holder.described(root);
     let subject = format!("port {}", wanted.address.port());
-    let problem = format!("is held by {who}, and {} needs it", wanted.owner.name());
+    let problem = format!("is held by {who}, but {} needs it", wanted.owner.name());
     let seen = if wanted.is_vital { Finding::fault } else { Finding::warning };
-    seen(Layer::Machine, subject, problem).fix(format!("{fix}, or give one of the two another port"))
+    seen(Layer::Machine, subject, problem).fix(format!("{fix}, or move one of the two to another port"))
 }
 
 #[async_trait]

@@ -92,7 +92,7 @@ impl Object {
 }
 
 fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
-    serde_json::from_slice(text).with_context(|| "cannot read the API server's nodes")
+    serde_json::from_slice(text).with_context(|| "cannot parse the API server's Node objects")
 }
 
 /// The cluster's nodes at one moment, with no more of each than its routes.
@@ -120,7 +120,7 @@ impl Nodes {
                 Ok(())
             };
             read(server, &format!("limit={PAGE_SIZE}{query}"), TIMEOUT, take).await?;
-            let list = list.ok_or_else(|| Error::new("the list of nodes broke off"))?;
+            let list = list.ok_or_else(|| Error::new("the API server's list of nodes was incomplete"))?;
             match list.r#continue.filter(|token| !token.is_empty()) {
                 Some(token) => query = format!("&continue={}", encoded(&token)),
                 None => return Ok(Self { version: list.resource_version, ..nodes }),
@@ -165,7 +165,7 @@ impl Nodes {
 /// The server's own words, if `event` is the error with which it ends a watch.
 fn refusal(event: &[u8]) -> Option<Error> {
     let event: serde_json::Value = serde_json::from_slice(event).ok()?;
-    Some(Error::new(format!("the watch of the nodes has ended: {}", event["object"]["message"].as_str()?)))
+    Some(Error::new(format!("the watch on Node objects has ended: {}", event["object"]["message"].as_str()?)))
 }
 
 /// Hands `take` each event after `version`, until the server ends the watch some minutes later.

@@ -59,12 +59,12 @@ impl SetRoutes {
 impl Resource for SetRoutes {
     /// A look would cost as much as the work, and `doctor` has no time for a large cluster's list.
     async fn check(&self, _: &Context) -> Result<Status> {
-        Ok(Status::Unproven("each node has one".into()))
+        Ok(Status::Unproven("there is a route to each node".into()))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         if let Err(error) = self.set(cx).await {
-            cx.reporter.warn(format!("are left to `nodeboot watch`: {error}"));
+            cx.reporter.warn(format!("could not be set now, so `nodeboot watch` will set them: {error}"));
         }
         Ok(())
     }

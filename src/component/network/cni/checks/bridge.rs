@@ -50,8 +50,8 @@ impl Check for Bridge {
             };
             let wrong: Vec<_> = present.iter().filter(clashes).collect();
             match wrong.first() {
-                Some(other) => problems.push(format!("has the address {other}, and not {own}")),
-                None if has_pods => problems.push(format!("lacks its address {own}")),
+                Some(other) => problems.push(format!("has the address {other} instead of {own}")),
+                None if has_pods => problems.push(format!("is missing its address {own}")),
                 None => continue,
             }
             // Deleting a subnet's first address takes its others along.
@@ -72,7 +72,11 @@ fn forwards_nothing(cx: &CheckContext, bridge: &str) -> Option<Finding> {
     if setting("ip_forward")? != "1" || setting(&format!("conf/{bridge}/forwarding"))? != "0" {
         return None;
     }
-    let fault = Finding::fault(Layer::Runtime, format!("bridge {bridge}"), "forwards nothing that pods send");
+    let fault = Finding::fault(
+        Layer::Runtime,
+        format!("bridge {bridge}"),
+        "has IP forwarding turned off, so traffic from pods is dropped",
+    );
     Some(fault.fix(format!("sysctl -w net.ipv4.conf.{bridge}.forwarding=1")))
 }
 
@@ -124,7 +128,7 @@ impl Check for PodRoutes {
             for route in ask(host::routes_within(&cx.system, &cluster)).await? {
                 let is_here = ranges.iter().any(|range| range.subnet.contains(&route.destination));
                 if !route.has_gateway && !is_own(&route) && !is_here && route.destination != cluster {
-                    let problem = format!("leads {}, and hides any pod of another node there", way_of(&route));
+                    let problem = format!("leads {}, and hides any other node's pods in that range", way_of(&route));
                     let subject = format!("route {}", route.destination);
                     findings.push(Finding::warning(Layer::Runtime, subject, problem).fix(removal(&route)));
                 }

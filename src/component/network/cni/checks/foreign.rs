@@ -100,9 +100,10 @@ impl Check for ForeignConfigs {
         if trouble.is_none()
             && let Some(pod) = installer(cx, node, &setup.directory).await?
         {
-            let problem =
-                format!("is the CNI config in use, which the node's config does not name; {pod} may have put it there");
-            let fix = "nodeboot apply --set network.plugin=other, if that is meant";
+            let problem = format!(
+                "is the CNI config in use, but the node's config does not specify it; {pod} may have put it there"
+            );
+            let fix = "if that is intended, run nodeboot apply --set network.plugin=other";
             return Ok(vec![Finding::warning(Layer::Files, first.path.display(), problem).fix(fix)]);
         }
 
@@ -112,7 +113,7 @@ impl Check for ForeignConfigs {
         let mut findings = Vec::new();
         for file in files {
             let mut problem =
-                "is another network's CNI config, which the runtime takes in place of this node's".to_owned();
+                "is another network's CNI config, which the runtime uses instead of this node's own".to_owned();
             if let Some(trouble) = setup.trouble(&cx.root, &file).filter(|_| cx.root.exists("/var/lib/kubelet/pods")) {
                 problem = format!("{problem}; it {trouble}");
             }

@@ -22,8 +22,12 @@ pub struct Leases;
 fn shortage(range: &Range, all: &[Lease], leaked: &[Lease]) -> Option<String> {
     let count = |leases: &[Lease]| leases.iter().filter(|lease| range.subnet.contains(&lease.address)).count() as u128;
     let (free, lost) = (range.size.saturating_sub(count(all)), count(leaked));
-    (lost > free && free <= range.size / 10)
-        .then(|| format!("{lost} addresses of {} are leased to no sandbox, and {free} are free", range.subnet))
+    (lost > free && free <= range.size / 10).then(|| {
+        format!(
+            "{lost} addresses of {} are leased to pod sandboxes that no longer exist, and only {free} are free",
+            range.subnet
+        )
+    })
 }
 
 #[async_trait]
@@ -64,7 +68,7 @@ impl Check for Leases {
         Ok(match leaked.iter().filter(|lease| lease.is_old(&cx.root)).count() {
             0 => Vec::new(),
             count => {
-                let problem = format!("{count} of its addresses are leased to no sandbox");
+                let problem = format!("{count} of its addresses are leased to pod sandboxes that no longer exist");
                 vec![Finding::warning(Layer::Runtime, directory.display(), problem).cure(cure)]
             }
         })

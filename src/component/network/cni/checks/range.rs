@@ -101,12 +101,17 @@ impl Check for PodRange {
         }
         if given.is_empty() {
             let fix = format!(
-                "kubectl describe node {}; the controller manager must run, and network.podCidr must have a range left",
+                "check the events in kubectl describe node {}; the controller manager must be running, and \
+                 network.podCidr must have a free range",
                 node.name
             );
             return Ok(vec![
-                Finding::fault(Layer::Cluster, format!("node {}", node.name), "has been given no pod range")
-                    .symptom(fix),
+                Finding::fault(
+                    Layer::Cluster,
+                    format!("node {}", node.name),
+                    "has not been assigned a pod range (podCIDR)",
+                )
+                .symptom(fix),
             ]);
         }
         let Some(rendered) = rendered else {

@@ -40,8 +40,8 @@ impl Check for UsableConfig {
             return Ok(vec![Finding::fault_at(Layer::Files, &file.path, trouble).cure(cure)]);
         }
         let fix = match missing {
-            Some(program) => format!("install {program}, or restart this node's pod of the network's add-on"),
-            None => "restart this node's pod of the network's add-on, which writes that file".into(),
+            Some(program) => format!("install {program}, or restart the network add-on's pod on this node"),
+            None => "restart the network add-on's pod on this node, which writes that file".into(),
         };
         // A file or a plugin of the config's own is drift, which comes in an earlier layer.
         Ok(vec![Finding::fault(Layer::Runtime, file.path.display(), trouble).symptom(fix)])
@@ -54,8 +54,8 @@ fn torn_plugin(cx: &CheckContext, setup: &Setup, program: &str) -> Option<Findin
     if !program_file::is_cut_short(&cx.root.open(&path).ok()??).ok()? {
         return None;
     }
-    let fault = Finding::fault(Layer::Runtime, path.display(), "is cut short, so no pod gets a network");
-    Some(fault.symptom("copy it from another node, or from the tarball of its plugins"))
+    let fault = Finding::fault(Layer::Runtime, path.display(), "is cut short, so pod networking cannot be set up");
+    Some(fault.symptom("copy it from another node, or from the CNI plugin tarball"))
 }
 
 /// Finds a runtime that says that the pod network is not ready.
@@ -79,11 +79,13 @@ impl Check for NetworkReady {
             // containerd does not notice a config that is moved into its directory.
             fault.cure(Cure::Restart(node.spec.runtime.unit())).unless_caused()
         } else if setup.template.is_some() {
-            fault.symptom("journalctl -u containerd, to see why it makes no config of its template")
+            fault.symptom("check journalctl -u containerd for why it has not generated a CNI config from its template")
         } else {
             let directory = setup.directory.display();
-            fault
-                .symptom(format!("install the network's add-on, or see why its pod here writes nothing to {directory}"))
+            fault.symptom(format!(
+                "install the network's add-on, or find out why its pod on this node has not written a config to \
+                 {directory}"
+            ))
         }])
     }
 }

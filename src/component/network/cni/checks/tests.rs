@@ -201,7 +201,10 @@ async fn a_missing_config_waits_for_a_range_or_for_the_kubelet() {
     let machine = Machine::without_config();
     assert_eq!(machine.node.findings(PodRange).await[0].cure, Some(Cure::Restart("kubelet.service")));
     machine.is_given(Value::Null);
-    assert_eq!(told(&machine.node.findings(PodRange).await), ["node node-0: has been given no pod range"]);
+    assert_eq!(
+        told(&machine.node.findings(PodRange).await),
+        ["node node-0: has not been assigned a pod range (podCIDR)"]
+    );
 }
 
 #[tokio::test]
@@ -218,7 +221,10 @@ async fn leaked_leases_are_a_warning_when_old_and_a_fault_when_they_fill_the_ran
         machine.node.write(format!("{LEASES}/10.244.1.{host}"), "");
     }
     let findings = machine.node.findings(Leases).await;
-    assert_eq!(findings[0].problem, "12 addresses of 10.244.1.0/28 are leased to no sandbox, and 0 are free");
+    assert_eq!(
+        findings[0].problem,
+        "12 addresses of 10.244.1.0/28 are leased to pod sandboxes that no longer exist, and only 0 are free"
+    );
     assert!(findings[0].is_fault() && !treatment(&findings).1);
 }
 
@@ -270,7 +276,7 @@ async fn an_empty_bridge_is_at_fault_only_for_another_address() {
     machine.prints("ip -o address", "3: cbr0    inet 10.88.0.1/16 scope global cbr0");
     assert_eq!(
         told(&machine.node.findings(Bridge).await),
-        ["bridge cbr0: has the address 10.88.0.1/16, and not 10.244.1.1/28"]
+        ["bridge cbr0: has the address 10.88.0.1/16 instead of 10.244.1.1/28"]
     );
 }
 

@@ -123,7 +123,8 @@ impl Check for PodWiring {
         let others = seen.iter().filter(|(_, stray)| stray.is_none());
         let leases: Vec<_> = others.flat_map(|(sandbox, _)| survey.lost_leases(sandbox)).collect();
         if let Some(first) = leases.first() {
-            let problem = format!("lacks the lease of {}, so a new pod may get a running one's address", first.address);
+            let problem =
+                format!("has no lease for {}, so a new pod may get the address of a running pod", first.address);
             let fault = Finding::fault(Layer::Runtime, directory.display(), problem);
             findings.push(fault.cure(Cure::treat(RestoreLeases { directory, leases })));
         }
