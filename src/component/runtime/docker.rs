@@ -99,7 +99,7 @@ impl Docker<'_> {
     pub async fn pull(&self, image: &Image, login: Option<&Secret>) -> Result<()> {
         let Some(login) = login else { return self.0.attempt(&docker(["pull", &image.name()]).slow()).await.map(drop) };
         // The client takes a login only from a file, and the node's own must not change yet.
-        let failure = || "cannot hand Docker the login";
+        let failure = || "cannot pass the registry credentials to Docker";
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let directory = tempfile::Builder::new().permissions(private).tempdir_in("/run").with_context(failure)?;
         let server = if image.is_on_docker_hub() { DOCKER_HUB } else { &image.registry };

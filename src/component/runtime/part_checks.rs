@@ -63,7 +63,8 @@ impl Check for Plugins {
         let evidence = log.unwrap_or_default().lines().rfind(is_reason).map(str::to_owned);
         let fault =
             Finding::fault(Layer::Runtime, runtime.unit(), format!("runs, but its plugin {plugin} has not loaded"));
-        let finding = fault.symptom("mend what `ctr plugins list --detailed` names, then systemctl restart containerd");
+        let finding = fault
+            .symptom("fix the error that `ctr plugins list --detailed` shows, then run systemctl restart containerd");
         Ok(vec![finding.tries(Cure::Restart(runtime.unit())).about(runtime.unit()).evidence(evidence)])
     }
 }
@@ -129,7 +130,8 @@ async fn examine(cx: &CheckContext, node: &Node, program: &str, flag: &str) -> R
         if source::tarball(&node.spec, &Facts::default()).is_some() {
             return fault.symptom(format!("install {program} again"));
         }
-        fault.fix(format!("apt-get install --reinstall, with the package that `dpkg -S bin/{program}` names"))
+        fault
+            .fix(format!("find its package with `dpkg -S bin/{program}`, then run apt-get install --reinstall PACKAGE"))
     };
     let Some((_, path)) = files.iter().find(|(file, _)| file.mode() & 0o111 != 0) else {
         return Ok(Some(match files.first() {

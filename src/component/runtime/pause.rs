@@ -54,7 +54,7 @@ impl Resource for PauseImage {
         if presence(cx, &self.name).await? == Presence::Missing {
             cx.system.run(&ctr().args(["images", "import"]).arg(self.archive(&cx.root))).await?;
         } else if let Err(error) = self.keep_copy(cx).await {
-            cx.reporter.warn(format!("no copy is kept for a repair: {error}"));
+            cx.reporter.warn(format!("could not be saved for a later repair: {error}"));
         }
         pin(cx, &self.name).await
     }

@@ -154,7 +154,7 @@ impl Resource for NewImage {
             Ok(id) => Ok(Status::current_if(id.is_some(), ChangeKind::Download, "pull")),
             // This run may be what mends the runtime.
             Err(error) => {
-                cx.reporter.warn(format!("is not pulled beforehand, for the runtime is down: {error}"));
+                cx.reporter.warn(format!("was not pulled in advance because the runtime is down: {error}"));
                 Ok(Status::Current)
             }
         }
@@ -175,7 +175,8 @@ impl Resource for NewImage {
         }
         let is_denied = DENIALS.iter().any(|sign| error.cause.split([' ', ':']).any(|word| word == *sign));
         if is_denied && login.is_none() && self.logins.has_provider {
-            cx.reporter.warn("is left to the kubelet, for only it can log in to that registry");
+            cx.reporter
+                .warn("will be pulled by the kubelet, because only the kubelet has credentials for that registry");
             return Ok(());
         }
         Err(Error::new(format!("{} cannot be pulled", self.name)).evidence(Some(error.cause)))

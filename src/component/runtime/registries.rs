@@ -21,7 +21,7 @@ pub fn mirrors<'a>(spec: &'a Spec, image: &Image) -> &'a [Url] {
 pub fn for_image(spec: &Spec, image: &str) -> Vec<Host> {
     let Ok(image) = image.parse::<Image>() else { return Vec::new() };
     let hosts = mirrors(spec, &image).iter().map(Url::host).chain([image.registry.as_str()]);
-    hosts.map(|host| Host::new(host, "images that the node lacks")).collect()
+    hosts.map(|host| Host::new(host, "images that are not on the node")).collect()
 }
 
 /// The images that the kubelet may pull for a static pod.

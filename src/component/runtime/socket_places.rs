@@ -39,7 +39,8 @@ impl Check for SocketPlaces {
         let mut findings = Vec::new();
         for place in places(cx.node()?) {
             if cx.root.join(&place).is_dir() {
-                let problem = "is a directory, such as a pod's hostPath volume leaves";
+                let problem =
+                    "is a directory instead of a socket or lock file; a pod's hostPath volume may have created it";
                 let cure = Cure::treat(SetAside { files: vec![place.clone()], stops: None });
                 findings.push(Finding::fault_at(Layer::Files, &place, problem).cure(cure));
             }

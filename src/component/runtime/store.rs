@@ -105,7 +105,8 @@ impl SavedImage {
     }
 
     async fn import(&self, cx: &Context) -> Result<()> {
-        let unnamed = || Error::new(format!("{} is not a saved image with a name", self.archive.display()));
+        let unnamed =
+            || Error::new(format!("{} is not an image archive, or its image has no name", self.archive.display()));
         let saved = blocking(|| saved_name(&cx.root.join(&self.archive))).ok_or_else(unnamed)?;
         let (load, tag) = match self.runtime {
             RuntimeName::Containerd => (ctr().args(["images", "import"]), ctr().args(["images", "tag", "--force"])),

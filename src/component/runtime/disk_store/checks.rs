@@ -45,7 +45,7 @@ impl Check for StoreIsSound {
             Ok((first, is_lasting, rebuild::unfinished(&root, &store)))
         });
         match twice.await? {
-            (_, false, _) => Err(NotRun::Unable("containerd changes its store too fast to be read".into())),
+            (_, false, _) => Err(NotRun::Unable("containerd's store is changing too fast to be checked".into())),
             (Some((path, problem)), ..) => {
                 let problem = format!("{problem}, so containerd's store cannot be used");
                 Ok(vec![advised(cx, Finding::fault_at(Layer::Runtime, &path, problem), Rebuild)])
@@ -61,7 +61,7 @@ fn advised(cx: &CheckContext, fault: Observation, treatment: impl Treatment + 's
 }
 
 fn cut_short(old: &Store) -> Observation {
-    Finding::fault_at(Layer::Runtime, &old.0, "is a store whose images have not been restored yet")
+    Finding::fault_at(Layer::Runtime, &old.0, "is an old containerd store whose images have not been restored yet")
 }
 
 /// The first part of the store that is damaged or lost, and how.
@@ -91,13 +91,13 @@ fn lost_layer(root: &Root, store: &Store, snapshotter: &str) -> Option<(PathBuf,
     let snapshots = unpacked(&root.join(&database))?;
     for layer in layers {
         let Some(snapshot) = snapshots.get(&layer) else {
-            return Some((database, "has lost the record of an image's layer".into()));
+            return Some((database, "has lost the record of an image layer".into()));
         };
         let directory = store.snapshot(snapshotter, snapshot.id);
         let is_empty = root.join(&directory).read_dir().map(|mut files| files.next().is_none());
         match is_empty {
-            Err(_) => return Some((directory, "is an image's layer, and is missing".into())),
-            Ok(true) if snapshot.has_files => return Some((directory, "is an image's layer, and is empty".into())),
+            Err(_) => return Some((directory, "is an image layer, and is missing".into())),
+            Ok(true) if snapshot.has_files => return Some((directory, "is an image layer, and is empty".into())),
             Ok(_) => {}
         }
     }

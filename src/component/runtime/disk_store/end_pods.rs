@@ -34,8 +34,8 @@ fn is_shim(root: &Root, process: &str) -> bool {
 /// Fails if this very process would be ended with the pods.
 pub fn require_outside_pod(root: &Root) -> Result<()> {
     if is_in_pod(root, "self") {
-        return Err(Error::new("this command runs in a pod, and would end itself")
-            .remedy("Run it in a login on the node, or with `systemd-run nodeboot repair --yes`."));
+        return Err(Error::new("this command is running in a pod, so it would kill itself when it stops the pods")
+            .remedy("Run it from a login shell on the node, or with `systemd-run nodeboot repair --yes`."));
     }
     Ok(())
 }
@@ -67,7 +67,7 @@ async fn end(cx: &Context, is_meant: fn(&Root, &str) -> bool, signals: &[Signal]
     let left = || listeners::pids(&cx.root).into_iter().filter(|pid| is_meant(&cx.root, &pid.to_string()));
     let have_ended = || async {
         match left().next() {
-            Some(pid) => Err(Error::new(format!("the process {pid} of a pod has not ended")).transient()),
+            Some(pid) => Err(Error::new(format!("pod process {pid} has not exited")).transient()),
             None => Ok(()),
         }
     };

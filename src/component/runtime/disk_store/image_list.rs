@@ -53,12 +53,12 @@ pub enum KeepImageList {
 impl Resource for KeepImageList {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let is_due = *self == Self::Always || cx.rewritten_since("/".as_ref(), Duration::ZERO).is_some();
-        Ok(if is_due { Status::Unproven("they are noted".into()) } else { Status::Current })
+        Ok(if is_due { Status::Unproven("they are recorded".into()) } else { Status::Current })
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         if let Err(error) = cx.write(|| ImageList::update(&cx.root)).await {
-            cx.reporter.warn(format!("are not noted for a repair: {error}"));
+            cx.reporter.warn(format!("could not be recorded for a later repair: {error}"));
         }
         Ok(())
     }

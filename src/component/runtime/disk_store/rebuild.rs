@@ -82,7 +82,7 @@ fn require_movable(root: &Root, store: &Store) -> Result<()> {
     let parts = parts(root, store);
     match fstab::mounted(root)?.into_iter().find(|mount| parts.contains(&mount.path)) {
         Some(mount) => {
-            Err(Error::new(format!("{} is a mount, and cannot be moved; unmount it first", mount.path.display())))
+            Err(Error::new(format!("{} is a mount point, and cannot be moved; unmount it first", mount.path.display())))
         }
         None => Ok(()),
     }
@@ -187,7 +187,9 @@ pub(super) fn write_archive(root: &Root, old: &Store, name: &str, digest: &Diges
     };
     let mut manifest = read(digest)?;
     if manifest.is_index() {
-        let own = manifest.for_linux_on(&Arch::default()).ok_or_else(|| Error::new("it is not for this machine"))?;
+        let own = manifest
+            .for_linux_on(&Arch::default())
+            .ok_or_else(|| Error::new("it has no build for this machine's platform"))?;
         manifest = read(own)?;
     }
     let mut archive = Writer::new(file);
