@@ -91,7 +91,7 @@ async fn masters_advice(node: &Node, server: &Server) -> String {
             )
         }
         Ok(None) if !node.has(Capability::OwnConfig) => {
-            "kubeadm init phase addon coredns --config FILE, with the cluster's config".into()
+            "kubeadm init phase addon coredns --config FILE, where FILE is the cluster's kubeadm config".into()
         }
         _ => LOOK.into(),
     }
@@ -114,9 +114,9 @@ impl Check for ClusterDns {
             Some(service) if !is_off || !service.ready.is_empty() => service,
             // An agent is not told whether its cluster is meant to have one.
             None if node.has(Capability::BuiltInAddons) && !node.is_master() && !is_off => {
-                let problem = "has no Service, so pods resolve no names";
+                let problem = "has no kube-dns Service, so pods cannot resolve names";
                 return Ok(vec![
-                    Finding::warning(Layer::Cluster, SUBJECT, problem).fix("nodeboot doctor, on a master"),
+                    Finding::warning(Layer::Cluster, SUBJECT, problem).fix("run nodeboot doctor on a master"),
                 ]);
             }
             _ => return Err(NotRun::DoesNotApply),
@@ -127,17 +127,17 @@ impl Check for ClusterDns {
         if let Some(address) =
             service.address.filter(|address| *address != given && node.spec.network.services().contains(given))
         {
-            let problem = format!("is at {address}, but the kubelet tells pods {given}");
+            let problem = format!("is at {address}, but the kubelet gives pods {given} as their DNS server");
             findings.push(Finding::warning(Layer::Kubelet, SUBJECT, problem).fix(readdress(node, address)));
         }
         if service.ready.is_empty() {
             let fix = if node.is_master() {
                 masters_advice(node, &server).await
             } else {
-                "nodeboot doctor, on a master".into()
+                "run nodeboot doctor on a master".into()
             };
             findings.push(if service.is_down() {
-                Finding::fault(Layer::Cluster, SUBJECT, "has no ready pod in the cluster, so pods resolve no names")
+                Finding::fault(Layer::Cluster, SUBJECT, "has no ready pod in the cluster, so pods cannot resolve names")
                     .symptom(fix)
             } else {
                 Finding::warning(Layer::Cluster, SUBJECT, "has no ready pod yet").fix(fix)
@@ -204,6 +204,9 @@ mod tests {
         let ready = json!([{"addresses": [{"ip": "10.244.0.2"}]}]);
         assert!(findings("10.0.0.10", ready.clone(), LATER).await.is_empty());
         let findings = findings("10.0.0.53", ready, LATER).await;
-        assert_eq!(told(&findings), ["cluster DNS: is at 10.0.0.53, but the kubelet tells pods 10.0.0.10"]);
+        assert_eq!(
+            told(&findings),
+            ["cluster DNS: is at 10.0.0.53, but the kubelet gives pods 10.0.0.10 as their DNS server"]
+        );
     }
 }

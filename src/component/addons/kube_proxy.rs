@@ -79,8 +79,11 @@ impl Check for KubeProxyRuns {
         }
         if let Some(pid) = process(&cx.root) {
             let is_frozen = process_stat(&cx.root, pid).is_some_and(|stat| stat.state == 'T');
-            let fault =
-                Finding::fault(Layer::ControlPlane, NAME, "has been stopped by a signal, so Services are out of date");
+            let fault = Finding::fault(
+                Layer::ControlPlane,
+                NAME,
+                "has been stopped by a signal, so this node's Service rules are out of date",
+            );
             return Ok(if is_frozen { vec![fault.fix(format!("kill -CONT {pid}"))] } else { Vec::new() });
         }
         let has_run = has_rules(cx).await;
@@ -91,18 +94,20 @@ impl Check for KubeProxyRuns {
             tokio::time::sleep(pause).await;
             // Why a pod does not start is for the check of the kubelet's pods to say.
             if ask(access::own_pods(&cx.root, node)).await?.iter().any(is_kube_proxy) {
-                let fix = "kubectl -n kube-system describe pods -l k8s-app=kube-proxy, if that lasts";
+                let fix = "if this persists, check the pod's events with kubectl -n kube-system describe pods -l \
+                    k8s-app=kube-proxy";
                 return Ok(vec![
-                    Finding::warning(Layer::Cluster, NAME, "has a pod here that does not run yet").fix(fix),
+                    Finding::warning(Layer::Cluster, NAME, "has a pod on this node that is not running yet").fix(fix),
                 ]);
             }
         }
 
-        let problem = "has no pod on this node, so Services are out of date or do not work";
+        let problem = "has no pod on this node, so this node's Service rules are out of date or do not work";
         let look = format!("kubectl -n kube-system describe daemonset {NAME}");
-        let by_hand =
-            format!("{look}; if there is none, kubeadm init phase addon kube-proxy --config FILE on a master");
-        let fix = if node.is_master() { look } else { format!("nodeboot doctor on a master, and then {look}") };
+        let by_hand = format!(
+            "{look}; if the DaemonSet is missing, run kubeadm init phase addon kube-proxy --config FILE on a master"
+        );
+        let fix = if node.is_master() { look } else { format!("run nodeboot doctor on a master, and then {look}") };
         // An agent is not told whether its cluster is meant to have one.
         Ok(vec![if has_run {
             Finding::fault(Layer::Cluster, NAME, problem).symptom(fix).or_by_hand(by_hand)
@@ -131,7 +136,7 @@ mod tests {
         let server = Server::start();
         let machine = agent(&server, &["web"]);
         let findings = machine.findings(KubeProxyRuns).await;
-        assert!(findings[0].is_fault() && findings[0].fix.starts_with("nodeboot doctor on a master"));
+        assert!(findings[0].is_fault() && findings[0].fix.starts_with("run nodeboot doctor on a master"));
         for program in ["iptables", "nft"] {
             machine.fakes.programs.fails(program, 1, "no such chain");
         }

@@ -58,14 +58,14 @@ struct StartAnew;
 #[async_trait]
 impl Treatment for StartAnew {
     fn summary(&self) -> String {
-        "restart it, so that it writes them again".into()
+        "restart it, so that it rewrites its rules".into()
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         if are_flushed(&cx.system).await?
             && let Some(process) = PodProcess::find(&cx.root, NAME)
         {
-            kill(process.pid, Signal::SIGKILL).with_context(|| format!("cannot end {NAME}"))?;
+            kill(process.pid, Signal::SIGKILL).with_context(|| format!("cannot kill {NAME}"))?;
         }
         let look = || async {
             if are_flushed(&cx.system).await? {

@@ -56,8 +56,9 @@ impl Observation {
 
     /// The finding about a program that will not stay up with the files that it has. `command` shows its log.
     pub fn see_log(self, command: &str) -> Finding {
-        let advice = "if that names a setting, nodeboot rollback, or nodeboot apply --set with a right one";
-        self.symptom(format!("{command}; {advice}")).or_by_hand(format!("{command}, and mend what that names"))
+        let advice = "if it blames a setting, run nodeboot rollback, or correct the setting with nodeboot apply --set";
+        self.symptom(format!("read the log with {command}; {advice}"))
+            .or_by_hand(format!("read the log with {command}, and fix the error that it shows"))
     }
 }
 

@@ -59,8 +59,8 @@ fn require_no_fault(findings: &[Finding], can_repair: bool) -> Result<()> {
     let causes: Vec<_> = faults.iter().map(|fault| format!("{} {}", fault.subject, fault.problem)).collect();
     let remedy = match first.cure {
         None => format!("To fix it: {}. Then run this command again.", first.fix),
-        Some(_) if can_repair => "`nodeboot repair` sets it aside. Then run this command again.".into(),
-        Some(_) => format!("Move {} away, and run this command again.", first.subject),
+        Some(_) if can_repair => "Run `nodeboot repair` to set it aside. Then run this command again.".into(),
+        Some(_) => format!("Move {} out of the way, and run this command again.", first.subject),
     };
     Err(Error::input(causes.join("; ")).evidence(first.evidence.clone()).remedy(remedy))
 }
@@ -76,6 +76,6 @@ mod tests {
         let faults = [Finding::fault(Layer::Files, "/a", "is foreign").cure(Cure::FollowConfig)];
         let remedy = |can_repair| require_no_fault(&faults, can_repair).unwrap_err().remedy.unwrap();
         assert!(remedy(true).contains("nodeboot repair"));
-        assert!(remedy(false).starts_with("Move /a away"));
+        assert!(remedy(false).starts_with("Move /a out of the way"));
     }
 }

@@ -66,7 +66,8 @@ impl UnitTrouble {
         let restart = Cure::Restart(unit);
         let finding = match &self {
             Self::NoSystemd(error) => {
-                return Finding::fault(Layer::Machine, "systemd", &error.cause).fix("systemctl status");
+                return Finding::fault(Layer::Machine, "systemd", &error.cause)
+                    .fix("check systemd's own state with systemctl status");
             }
             Self::NotInstalled | Self::Masked | Self::Stopped => fault.cure(restart),
             Self::Failed | Self::InTransition(_) | Self::Unresponsive(_) => fault.cure(restart).unless_caused(),
@@ -146,7 +147,7 @@ mod tests {
         let refused = || async { Err(Error::new("refused")) };
         assert_eq!(finding(|unit| unit.state = "inactive".into(), refused()).await.unwrap().fix, "nodeboot repair");
         let given_up = |unit: &mut Unit| (unit.state, unit.restarts) = ("failed".into(), 5);
-        assert!(finding(given_up, refused()).await.unwrap().fix.starts_with("journalctl -u some.service;"));
+        assert!(finding(given_up, refused()).await.unwrap().fix.contains("journalctl -u some.service;"));
     }
 
     #[tokio::test(start_paused = true)]

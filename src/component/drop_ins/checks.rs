@@ -60,7 +60,7 @@ fn conflicts(cx: &CheckContext, node: &Node, unit: &EffectiveUnit) -> BTreeMap<P
         // A mask in /etc is the unit's own state, which the plan undoes.
         let is_mask_elsewhere = *file != paths::unit(unit.name) && !cx.root.join(file).is_file();
         if unit.is_configured || is_mask_elsewhere {
-            conflicts.insert(file.clone(), format!("takes the place of {}", hidden.display()));
+            conflicts.insert(file.clone(), format!("overrides {}", hidden.display()));
         }
     }
     let mut settings = unit.foreign();
@@ -74,7 +74,7 @@ fn conflicts(cx: &CheckContext, node: &Node, unit: &EffectiveUnit) -> BTreeMap<P
 }
 
 fn fault(file: &Path, unit: &'static str, problem: String) -> Finding {
-    let fault = Finding::fault_at(Layer::Files, file, format!("is not the config's, and {problem}"));
+    let fault = Finding::fault_at(Layer::Files, file, format!("is not part of the node's config, and {problem}"));
     fault.cure(Cure::treat(TakeOut { file: file.into(), unit }))
 }
 
@@ -125,15 +125,18 @@ async fn suspects(cx: &CheckContext, node: &Node, unit: &EffectiveUnit, state: &
     let mut findings = BTreeMap::new();
     let is_suspect = |setting| matches!(effect(cx, node, unit, setting), Effect::Unknown | Effect::Conflict(_));
     for Setting { file, key, .. } in foreign.iter().filter(|setting| is_failing && is_suspect(setting)) {
-        let problem = format!("is not the config's, and its {key} may be why {name} does not run");
-        let advice = format!("move it away, then systemctl daemon-reload; journalctl -u {name} may name another cause");
+        let problem = format!("is not part of the node's config, and its {key} may be why {name} does not run");
+        let advice = format!(
+            "move it out of the way, then run systemctl daemon-reload; journalctl -u {name} may show another cause"
+        );
         findings.entry(file).or_insert(Finding::fault(layer, file.display(), problem).symptom(advice));
     }
     for Setting { file, key, value, .. } in
         foreign.iter().filter(|setting| effect(cx, node, unit, setting) == Effect::Tight)
     {
-        let warning = Finding::warning(layer, file.display(), format!("leaves {name} very little: {key}={value}"));
-        findings.entry(file).or_insert(warning.fix("raise the limit, then systemctl daemon-reload"));
+        let warning =
+            Finding::warning(layer, file.display(), format!("sets a very low limit for {name}: {key}={value}"));
+        findings.entry(file).or_insert(warning.fix("raise the limit, then run systemctl daemon-reload"));
     }
     findings.into_values().collect()
 }

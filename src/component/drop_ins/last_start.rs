@@ -47,7 +47,7 @@ impl LastStart {
         if let Some(kind) = ["Condition", "Assert"].into_iter().find(|kind| key.starts_with(kind)) {
             let has_failed =
                 self.is(&format!("{kind}Result"), "no") && !self.is(&format!("{kind}TimestampMonotonic"), "0");
-            return has_failed.then(|| format!("its {key} does not hold"));
+            return has_failed.then(|| format!("its {key} is not met"));
         }
         let is_blamed = match key {
             "MemoryMax" | "MemoryLimit" => self.is("Result", "oom-kill"),
@@ -66,7 +66,7 @@ impl LastStart {
             | "BindReadOnlyPaths" => self.could_not_set_up(),
             _ => false,
         };
-        is_blamed.then(|| format!("systemd fails on its {key}"))
+        is_blamed.then(|| format!("its {key} setting makes the unit fail"))
     }
 }
 

@@ -96,18 +96,18 @@ pub fn effect(cx: &CheckContext, node: &Node, unit: &EffectiveUnit, setting: &Se
         "Environment" if sets_only_proxies(value) => Effect::Harmless,
         "UnsetEnvironment" => conflict(
             FLAG_VARIABLES.iter().any(|variable| value.contains(variable)),
-            format!("takes away the flags of {name}"),
+            format!("unsets the flags of {name}"),
         ),
         "User" => {
             let usual = if name == ETCD { ["etcd"; 3] } else { ["root", "0", ""] };
             conflict(!usual.contains(&value), format!("runs {name} as another user"))
         }
         "Restart" if value == "no" && unit.is_configured => {
-            Effect::Conflict(format!("keeps {name} down once it has ended"))
+            Effect::Conflict(format!("stops systemd from restarting {name} when it exits"))
         }
-        _ if ISOLATIONS.contains(&key) => conflict(is_on(value), format!("cuts {name} off from the machine, by {key}")),
+        _ if ISOLATIONS.contains(&key) => conflict(is_on(value), format!("isolates {name} from the host with {key}")),
         _ if name == KUBELET && (OWN_MOUNTS.contains(&key) || (key == "MountFlags" && value != "shared")) => {
-            conflict(is_on(value), format!("hides the volumes that {name} mounts from its pods, by {key}"))
+            conflict(is_on(value), format!("hides the volumes that {name} mounts from its pods, because it sets {key}"))
         }
         _ if is_tight(key, value) => Effect::Tight,
         _ if HARMLESS.iter().any(|start| key.starts_with(start)) => Effect::Harmless,
