@@ -58,7 +58,7 @@ pub async fn require_healthy(url: &str) -> Result<()> {
     match response.status() {
         // One that is set to ask who is there is serving all the same.
         StatusCode::OK | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Ok(()),
-        status => Err(Error::new(format!("{url} says {status}")).transient()),
+        status => Err(Error::new(format!("{url} returned {status}")).transient()),
     }
 }
 

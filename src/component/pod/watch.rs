@@ -102,7 +102,10 @@ impl PodWatch {
                 self.require_accepted(cx, &state.manifest, container).await?;
                 return Ok(state);
             }
-            Ok(_) => Error::new(format!("{} still runs as it did before", state.manifest.name.container)).transient(),
+            Ok(_) => {
+                Error::new(format!("{} is still running with its old configuration", state.manifest.name.container))
+                    .transient()
+            }
             Err(error) => error,
         };
         self.serving = None;
@@ -139,7 +142,7 @@ impl PodWatch {
             if self.exited.len() >= limit && container.started >= began {
                 let cause = format!("{} keeps exiting, with status {}", state.manifest.name.container, exit.code);
                 let remedy = format!(
-                    "Mend what its log names, and run `nodeboot apply`. The log is {}.",
+                    "Fix the error in its log, and run `nodeboot apply`. The log is {}.",
                     container.log.display()
                 );
                 return Err(Error::new(cause).evidence(log::last_words(&cx.root, container)).remedy(remedy));

@@ -106,7 +106,7 @@ fn take_baseline(plan: &mut Builder<'_>, node: &Node, baseline: &Baseline) {
     let runtime = RuntimeAccess::of(node);
     let look = TakeBaseline { baseline: baseline.clone(), runtime, api: api(node), node: node.name.clone() };
     let name = StepName::task("baseline", "what works now");
-    add_proof(plan, &[Phase::Runtime, Phase::Kubelet], name, Proof::that("it has been looked at", look))
+    add_proof(plan, &[Phase::Runtime, Phase::Kubelet], name, Proof::that("the current state is recorded", look))
         .between(Barrier::Begun, Barrier::Fetched);
 }
 
@@ -192,7 +192,7 @@ fn prove_registration(plan: &mut Builder<'_>, node: &Node, api: &Api, baseline: 
         addon_network: Setup::of(node).filter(|_| node.spec.network.plugin == NetworkPlugin::Other),
         watchdog: Watchdog::kubelet(),
     };
-    let condition = if must_be_ready { "it is Ready" } else { "it is registered with this boot's id" };
+    let condition = if must_be_ready { "it is Ready" } else { "it is registered with this boot's ID" };
     let name = StepName::task("registration", format!("node {}", node.name));
     add_proof(plan, &[Phase::Kubelet], name, Proof::that(condition, probe))
         .between(Barrier::ApiReady, Barrier::Proven)

@@ -27,7 +27,7 @@ struct Outcomes {
 
 impl Outcomes {
     fn without_network(sandbox: Outcome) -> Self {
-        let rest = Err(sandbox.clone().err().unwrap_or(NotRun::Unable("no pod has a network".into())));
+        let rest = Err(sandbox.clone().err().unwrap_or(NotRun::Unable("the probe pod has no network".into())));
         Self { sandbox, api_service: rest.clone(), dns: rest }
     }
 
@@ -49,12 +49,12 @@ impl Outcomes {
             Ok(Some(namespace)) => Origin::Pod(cx.root.join(namespace)),
             Ok(None) => {
                 return Self::without_network(Err(NotRun::Unable(
-                    "the pod runs, but its network cannot be entered".into(),
+                    "the probe pod is running, but its network namespace cannot be entered".into(),
                 )));
             }
             Err(error) => {
-                let fault =
-                    Finding::fault(Layer::Cluster, SUBJECT, error.cause).symptom("journalctl -u kubelet, to see why");
+                let fault = Finding::fault(Layer::Cluster, SUBJECT, error.cause)
+                    .symptom("look for the cause in journalctl -u kubelet");
                 return Self::without_network(Ok(vec![fault.evidence(error.evidence)]));
             }
         };
@@ -78,7 +78,8 @@ async fn addressed(pod: &Origin) -> Outcome {
     let addresses = pod.request(async { Ok(facts::addresses()) }).await?;
     let Some(address) = addresses.into_iter().map(|(_, address)| address).find(is_global) else {
         return Ok(vec![
-            Finding::fault(Layer::Cluster, SUBJECT, "gets no address").symptom("read the CNI config's ipam section"),
+            Finding::fault(Layer::Cluster, SUBJECT, "gets no IP address")
+                .symptom("check the address ranges in the CNI config's ipam section"),
         ]);
     };
     // A new port of a bridge may lose its first packets.
@@ -90,11 +91,14 @@ async fn addressed(pod: &Origin) -> Outcome {
     let fault = Finding::fault(
         Layer::Cluster,
         SUBJECT,
-        format!("gets the address {address}, at which its own node does not reach it"),
+        format!("gets the address {address}, but its own node cannot reach it there"),
     );
     Ok(vec![
         fault
-            .symptom(format!("ip route get {address}; iptables -S INPUT; iptables -S OUTPUT"))
+            .symptom(format!(
+                "check the route with ip route get {address}, and look for rules that drop the traffic in iptables \
+                 -S INPUT and iptables -S OUTPUT"
+            ))
             .evidence(Some(error.cause)),
     ])
 }

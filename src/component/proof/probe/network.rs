@@ -24,7 +24,7 @@ pub enum Origin {
 }
 
 fn run_in<T>(namespace: &Path, request: impl Future<Output = Result<T>>) -> Result<T> {
-    let failure = || "cannot enter the pod's network";
+    let failure = || "cannot enter the pod's network namespace";
     setns(File::open(namespace).with_context(failure)?, CloneFlags::CLONE_NEWNET).with_context(failure)?;
     tokio::runtime::Builder::new_current_thread().enable_all().build().with_context(failure)?.block_on(request)
 }
@@ -41,7 +41,7 @@ impl Origin {
         let (sender, receiver) = oneshot::channel();
         let thread = std::thread::Builder::new().spawn(move || drop(sender.send(run_in(&namespace, request))));
         thread.with_context(|| "cannot start a thread")?;
-        receiver.await.with_context(|| "the request broke down")?
+        receiver.await.with_context(|| "the request ended unexpectedly")?
     }
 }
 

@@ -82,11 +82,11 @@ fn image_for(root: &Root, node: &Node) -> Result<String, NotRun> {
     }
     let directory = node.spec.kubelet.setting("pod-manifest-path", "staticPodPath");
     if directory.as_deref().map(Path::new) != Some(Path::new(paths::MANIFESTS)) {
-        return unable(format!("the kubelet reads no static pods in {}", paths::MANIFESTS));
+        return unable(format!("the kubelet does not read static pods from {}", paths::MANIFESTS));
     }
     let Some(network) = setup::config_in_use(root, node) else { return unable("the node has no CNI config".into()) };
     if let Some(plugin) = network.programs().into_iter().find(|plugin| !SELF_SUFFICIENT.contains(plugin)) {
-        return unable(format!("the CNI plugin {plugin} may serve only pods that the API server knows"));
+        return unable(format!("the CNI plugin {plugin} may work only for pods that exist in the API server"));
     }
     config::pause_image(node.software()).ok_or_else(|| NotRun::Unable("the pause image is not known".into()))
 }

@@ -19,9 +19,10 @@ use crate::spec::node::Node;
 /// How long a failure is tried again. kube-proxy and the routes follow a change within seconds.
 const PATIENCE: Duration = Duration::from_secs(8);
 const PAUSE: Duration = Duration::from_millis(500);
-const POD_NETWORK_ADVICE: &str =
-    "iptables -S FORWARD; sysctl net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables, which must both be 1";
-const PROXY_ADVICE: &str = "read the log of this node's kube-proxy, or delete its pod to have its rules written again";
+const POD_NETWORK_ADVICE: &str = "look for rules that drop pod traffic in iptables -S FORWARD, and check that sysctl \
+    net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables shows 1 for both";
+const PROXY_ADVICE: &str =
+    "check the log of this node's kube-proxy for errors, or delete its pod so that it rewrites its rules";
 
 /// The first result that `is_good`, or the last once [`PATIENCE`] is over.
 async fn persist<T, F: Future<Output = T>>(attempt: impl Fn() -> F, is_good: impl Fn(&T) -> bool) -> T {
@@ -59,25 +60,33 @@ pub async fn api_service(cx: &CheckContext, pod: &Origin) -> Outcome {
     let service = ask(server.object("/api/v1/namespaces/default/services/kubernetes")).await?;
     let address = service["spec"]["clusterIP"].as_str().and_then(|text| text.parse().ok());
     let address =
-        SocketAddr::new(address.ok_or_else(|| NotRun::Unable("the API's Service has no address".into()))?, 443);
+        SocketAddr::new(address.ok_or_else(|| NotRun::Unable("the kubernetes Service has no cluster IP".into()))?, 443);
     let url = format!("https://{address}");
 
     let was_reached =
         |result: &Result<()>| result.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Untrusted);
     let Err(error) = persist(|| greet(pod, node, &url), was_reached).await else { return Ok(Vec::new()) };
-    let subject = format!("the API's Service at {address}");
+    let subject = format!("the kubernetes Service at {address}");
     if error.kind == ErrorKind::Untrusted {
         let warning = Finding::warning(
             Layer::Cluster,
             subject,
-            "has a certificate that pods will refuse; the fault is a master's",
+            "presents a certificate that pods will refuse; fix this on the masters",
         );
-        return Ok(vec![warning.fix("nodeboot certs list, on the masters").evidence(Some(error.cause))]);
+        return Ok(vec![
+            warning
+                .fix("run nodeboot certs list on the masters, and check the API server's certificate")
+                .evidence(Some(error.cause)),
+        ]);
     }
     let (problem, fix) = if was_reached(&greet(&Origin::Host, node, &url).await) {
-        ("is reached from the host, but not from a pod; the fault is in this node's pod network", POD_NETWORK_ADVICE)
+        ("is reachable from the host, but not from a pod; the fault is in this node's pod network", POD_NETWORK_ADVICE)
     } else {
-        ("is not reached, though the API server is; the fault is in this node's kube-proxy or its rules", PROXY_ADVICE)
+        (
+            "is unreachable, although the API server itself is reachable; the fault is in this node's kube-proxy or \
+             its rules",
+            PROXY_ADVICE,
+        )
     };
     Ok(vec![Finding::fault(Layer::Cluster, subject, problem).symptom(fix).evidence(Some(error.cause))])
 }
@@ -97,16 +106,24 @@ fn trace(node: &Node, given: SocketAddr, service: &DnsService, heard: Heard) -> 
             (format!("its Service is at {address}; the fault is in this node's config"), dns::readdress(node, address))
         }
         (_, Heard::Pod) => {
-            let fix = format!("sysctl net.bridge.bridge-nf-call-iptables, which must be 1; then {PROXY_ADVICE}");
-            ("its pods do; the fault is in this node's rules for Services".into(), fix)
-        }
-        (_, Heard::HostAlone) => {
-            ("its pods answer the host; the fault is in this node's pod network".into(), POD_NETWORK_ADVICE.into())
-        }
-        (_, Heard::Nobody) => {
-            let fix = format!("ip route get {}; then nodeboot doctor, on that pod's node", service.ready[0].ip());
+            let fix = format!("check that sysctl net.bridge.bridge-nf-call-iptables shows 1; then {PROXY_ADVICE}");
             (
-                "its pods do not answer the host either; the fault is in the way between the nodes, or on theirs"
+                "the DNS pods do answer at their own addresses; the fault is in this node's rules for Services".into(),
+                fix,
+            )
+        }
+        (_, Heard::HostAlone) => (
+            "the DNS pods do answer the host; the fault is in this node's pod network".into(),
+            POD_NETWORK_ADVICE.into(),
+        ),
+        (_, Heard::Nobody) => {
+            let fix = format!(
+                "check the route with ip route get {}, then run nodeboot doctor on that DNS pod's node",
+                service.ready[0].ip()
+            );
+            (
+                "the DNS pods do not answer the host either; the fault is in the network between the nodes, or on \
+                 theirs"
                     .into(),
                 fix,
             )
@@ -125,28 +142,27 @@ pub async fn cluster_dns(cx: &CheckContext, pod: &Origin) -> Outcome {
     let service = persist(|| ask(DnsService::find(&server)), is_settled).await?;
     let service = service.ok_or(NotRun::DoesNotApply)?;
     if service.ready.is_empty() {
-        return Err(NotRun::Unable("the cluster has no DNS pod that is ready".into()));
+        return Err(NotRun::Unable("the cluster has no ready DNS pod".into()));
     }
 
     let domain = node.spec.kubelet.setting("cluster-domain", "clusterDomain");
     let name = format!("kubernetes.default.svc.{}", domain.as_deref().unwrap_or(node.spec.network.domain()));
     let subject = format!("cluster DNS at {}", given.ip());
-    let error = match persist(
-        || pod.request(resolve(given, name.clone())),
-        |answer| matches!(answer, Ok(Answer::Found)),
-    )
-    .await
-    {
-        Ok(Answer::Found) => return Ok(Vec::new()),
-        Ok(Answer::NotFound) => {
-            let problem =
-                format!("answers a pod, but does not know {name}; the fault is the cluster's, if that is its domain");
-            let fix =
-                "kubectl -n kube-system logs -l k8s-app=kube-dns, and compare the Corefile's domain with this node's";
-            return Ok(vec![Finding::fault(Layer::Cluster, subject, problem).symptom(fix)]);
-        }
-        Err(error) => error,
-    };
+    let error =
+        match persist(|| pod.request(resolve(given, name.clone())), |answer| matches!(answer, Ok(Answer::Found))).await
+        {
+            Ok(Answer::Found) => return Ok(Vec::new()),
+            Ok(Answer::NotFound) => {
+                let problem = format!(
+                    "answers a pod, but cannot resolve {name}; if that is the cluster's domain, the fault is in the \
+                     cluster's DNS and not on this node"
+                );
+                let fix = "check kubectl -n kube-system logs -l k8s-app=kube-dns for errors, and compare the \
+                    Corefile's domain with this node's clusterDomain";
+                return Ok(vec![Finding::fault(Layer::Cluster, subject, problem).symptom(fix)]);
+            }
+            Err(error) => error,
+        };
     let direct = || resolve(service.ready[0], name.clone());
     let heard = match tokio::join!(pod.request(direct()), Origin::Host.request(direct())) {
         (Ok(_), _) => Heard::Pod,
