@@ -36,7 +36,10 @@ fn is_changed_since(cx: &CheckContext, time: SystemTime) -> bool {
 }
 
 fn read_it(cx: &CheckContext, selection: &str) -> String {
-    format!("journalctl -D {} -b -0 {selection}", cx.path_for_operator(last_boot::DIRECTORY).display())
+    format!(
+        "look for the cause in journalctl -D {} -b -0 {selection}",
+        cx.path_for_operator(last_boot::DIRECTORY).display()
+    )
 }
 
 fn judge_stop(cx: &CheckContext, boot: &LastBoot) -> Option<Finding> {
@@ -44,7 +47,10 @@ fn judge_stop(cx: &CheckContext, boot: &LastBoot) -> Option<Finding> {
     let mut mounts: Vec<_> = boot.failures().map(|failure| failure.get(Field::Unit)).collect();
     mounts.retain(|unit| unit.ends_with(".mount"));
     let is_of_fstab = !mounts.is_empty() && mounts.iter().all(|unit| unit_files::find(&cx.root, unit).is_none());
-    let problem = format!("stopped at a prompt on the console, at {}", humantime::format_rfc3339_seconds(stop.time));
+    let problem = format!(
+        "stopped at an emergency or rescue prompt on the console, at {}",
+        humantime::format_rfc3339_seconds(stop.time)
+    );
     let seen = if is_of_fstab {
         // What is still wrong there has a finding of its own.
         Finding::warning(Layer::Machine, SUBJECT, format!("{problem}, after a mount of {} had failed", fstab::PATH))
@@ -78,7 +84,7 @@ fn of_tree(cx: &CheckContext, tree: &Tree) -> Outcome {
     };
     let mut findings = Vec::from_iter(judge_stop(cx, boot));
     if let Some(entry) = boot.of_kernel().rfind(|entry| GRAVE.contains(&entry.get(Field::Priority))) {
-        let warning = Finding::warning(Layer::Machine, "kernel", "logged a grave error in the last boot");
+        let warning = Finding::warning(Layer::Machine, "kernel", "logged a critical error in the last boot");
         findings.push(warning.fix(read_it(cx, "-k")).evidence(Some(entry.message().into())));
     }
     for unit in failing_services(tree, end).into_iter().take(MAX_SERVICES) {
@@ -108,8 +114,9 @@ impl Check for LastBootsJournal {
         if !prompts.iter().any(|target| target.is_active()) {
             return Ok(Vec::new());
         }
-        let fault = Finding::fault(Layer::Files, "this boot", "has stopped at a prompt on the console");
-        Ok(vec![fault.fix("journalctl -b -p warning, to see why; once that is mended, systemctl default")])
+        let fault =
+            Finding::fault(Layer::Files, "this boot", "has stopped at an emergency or rescue prompt on the console");
+        Ok(vec![fault.fix("look for the cause in journalctl -b -p warning; once it is fixed, run systemctl default")])
     }
 }
 

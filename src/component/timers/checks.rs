@@ -20,8 +20,8 @@ async fn trouble(cx: &CheckContext, timer: &str, file: &str, work: &str) -> Outc
     let mut findings = Vec::new();
     if let Some(Attempt { time, failure: Some(cause) }) = Attempt::load(&cx.root, file)? {
         let service = timer.replace(".timer", ".service");
-        let warning = Finding::warning(Layer::Cluster, work, format!("has failed, at {}: {cause}", date(time)));
-        findings.push(warning.fix(format!("put that right, then systemctl start {service}")));
+        let warning = Finding::warning(Layer::Cluster, work, format!("failed at {}: {cause}", date(time)));
+        findings.push(warning.fix(format!("fix that error, then run systemctl start {service}")));
     }
     let unit = ask(cx.system.systemd.show(timer)).await?;
     if !unit.is_active() && !unit.has_job && is_provisioned(&cx.root) {
@@ -51,8 +51,9 @@ impl Check for Backups {
         let installed = cx.root.metadata(&paths::unit(SNAPSHOT_TIMER))?.and_then(|file| file.modified().ok());
         let limit = spec.timers.snapshots.interval() * 2 + GRACE;
         if newest.max(installed).is_some_and(|since| since + limit < SystemTime::now()) {
-            let last =
-                newest.map_or("there is no scheduled snapshot".into(), |time| format!("the last is of {}", date(time)));
+            let last = newest.map_or("there is no scheduled snapshot".into(), |time| {
+                format!("the latest snapshot is from {}", date(time))
+            });
             let warning = Finding::warning(Layer::Cluster, WORK, format!("is overdue: {last}"));
             findings.push(warning.fix("systemctl start nodeboot-snapshot.service"));
         }

@@ -90,7 +90,8 @@ pub fn make_room(root: &Root, length: u64) -> Result<()> {
     let lengths: Vec<_> = held.iter().map(|old| old.bytes).collect();
     let Some(count) = how_many_go(&lengths, length, free, size) else {
         return Err(Error::new(format!(
-            "the disk of {} has too little room: a snapshot takes {} MiB, {} MiB are free, and {RESERVE_PERCENT}% must stay so",
+            "the disk of {} has too little room: a snapshot takes {} MiB, {} MiB are free, and {RESERVE_PERCENT}% \
+             must stay free",
             directory().display(),
             length.div_ceil(1 << 20),
             free >> 20

@@ -28,7 +28,7 @@ impl Check for WatchService {
         let units = ask(cx.system.systemd.show_all(&[&[WATCH], &MONITORS[..]].concat())).await?;
         let [watch, monitors @ ..] = &units[..] else { return Err(NotRun::DoesNotApply) };
         if !watch.loaded && cx.root.exists(MONITOR_SCRIPT) {
-            let problem = "has yet to take over from the shell scripts of an earlier release";
+            let problem = "has not yet taken over from the shell scripts of an earlier release";
             return Ok(vec![Finding::warning(Layer::Cluster, "nodeboot watch", problem).cure(Cure::FollowConfig)]);
         }
         // On a node of ours, a unit's file that is missing is drift.
@@ -44,7 +44,7 @@ impl Check for WatchService {
             let is_ours =
                 cx.planned_paths.contains(&paths::unit(name)) && cx.node()?.spec.file(paths::unit(name)).is_none();
             if is_ours && unit.state == "inactive" && !unit.has_job {
-                let problem = "is stopped, so `nodeboot watch` leaves its service alone";
+                let problem = "is stopped, so `nodeboot watch` will not restart the service that it monitors";
                 findings.push(Finding::warning(Layer::Cluster, name, problem).fix(format!("systemctl start {name}")));
             }
         }

@@ -121,7 +121,7 @@ impl Resource for StandIn {
         match self.0.check(cx).await? {
             Status::Differs(change) if matches!(change.kind, ChangeKind::Restart(_)) => {
                 let is_idle = cx.unit(&self.0.unit).await?.main_pid.is_none();
-                Ok(Status::current_if(is_idle, ChangeKind::Other, "end its script"))
+                Ok(Status::current_if(is_idle, ChangeKind::Other, "stop its old script"))
             }
             status => Ok(status),
         }

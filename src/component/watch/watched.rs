@@ -122,14 +122,14 @@ impl Watched {
         if is_pod {
             pods::note_restart(root, self.name, pods::Restart::Hung);
         }
-        kill(process.pid, Signal::SIGKILL).with_context(|| format!("cannot end process {}", process.pid))?;
+        kill(process.pid, Signal::SIGKILL).with_context(|| format!("cannot kill process {}", process.pid))?;
         if is_pod {
             return Ok(());
         }
         let after_its_end = || async {
             let unit = system.systemd.show(self.name).await?;
             if unit.main_pid == Some(process.pid.as_raw().cast_unsigned()) || unit.state == "deactivating" {
-                return Err(Error::new(format!("process {} does not end", process.pid)).transient());
+                return Err(Error::new(format!("process {} has not exited", process.pid)).transient());
             }
             Ok(unit)
         };

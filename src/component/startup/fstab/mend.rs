@@ -83,7 +83,7 @@ impl Mend {
 impl Treatment for Mend {
     fn summary(&self) -> String {
         if self.edits.is_empty() {
-            return format!("turn line {} into a comment", self.number);
+            return format!("comment out line {}", self.number);
         }
         let edits: Vec<_> = self.edits.iter().map(Edit::summary).collect();
         format!("{} in line {}, and keep the old line as a comment", edits.join(", "), self.number)

@@ -80,7 +80,8 @@ impl Line<'_> {
             // systemd passes over it, so it is a fault only on a machine that is known to be in trouble.
             _ => {
                 return Some(
-                    self.observe(self.cx.tree.is_some(), "is torn, or is no mount").cure(self.mend(Vec::new())),
+                    self.observe(self.cx.tree.is_some(), "is corrupt, or is not a valid mount entry")
+                        .cure(self.mend(Vec::new())),
                 );
             }
         };
@@ -134,7 +135,7 @@ impl Line<'_> {
             });
         }
         let is_needed = self.in_config(entry).is_some() && !edits.is_empty();
-        let seen = self.observe(is_needed, &format!("{problem}, so a boot does not mount it"));
+        let seen = self.observe(is_needed, &format!("{problem}, so it is not mounted at boot"));
         Some(if is_needed { seen.cure(self.mend(edits)) } else { seen.fix(self.by_hand("correct it")) })
     }
 
@@ -147,12 +148,13 @@ impl Line<'_> {
             Presence::Missing => (format!("{mount}, and there is no such device, which stops the boot"), None),
             Presence::Failed(message) => (format!("{mount}, which failed and stopped the last boot"), Some(message)),
             Presence::Unknown if self.cx.tree.is_none() => {
-                let warning = self.observe(false, &format!("{mount}, and blkid does not tell whether that is there"));
-                return Some(warning.fix("lsblk --fs, to see that it is"));
+                let warning =
+                    self.observe(false, &format!("{mount}, and blkid cannot tell whether that device exists"));
+                return Some(warning.fix("check with lsblk --fs that the device exists"));
             }
             _ if self.cx.tree.is_none() => {
                 let is_risky = source::is_lettered(entry) && holds_up_boot(entry) && !is_on_os_disk;
-                let problem = format!("{mount}, and that name may be another disk's after a boot");
+                let problem = format!("{mount}, and that name may refer to another disk after a reboot");
                 return is_risky
                     .then(|| self.observe(false, &problem).fix(self.by_hand("name it by UUID, and add nofail")));
             }
@@ -161,14 +163,17 @@ impl Line<'_> {
             _ if source::is_mount_point(&self.cx.root, path) => return None,
             Presence::WasThere if is_on_os_disk => return None,
             Presence::Unknown if is_vital || ON_OS_DISK.map(Path::new).contains(&&**path) => {
-                let advice = self.by_hand("see that blkid lists it for this disk, or else correct it");
+                let advice = self.by_hand("check that blkid lists it for this disk, or else correct it");
                 return Some(
-                    self.observe(false, &format!("{mount}, and no boot is known to have done so")).fix(advice),
+                    self.observe(false, &format!("{mount}, and there is no record of a boot that mounted it"))
+                        .fix(advice),
                 );
             }
             // The node's own disks were there when it was provisioned.
             Presence::Unknown if self.in_config(entry) != Some(true) => {
-                let problem = format!("{mount}; no boot is known to have found that device, and its absence stops one");
+                let problem = format!(
+                    "{mount}; there is no record of a boot that found that device, and the boot stops if it is missing"
+                );
                 (problem, None)
             }
             Presence::Unknown | Presence::WasThere => {
@@ -181,7 +186,7 @@ impl Line<'_> {
         };
         let fault = self.observe(true, &problem);
         let finding = if is_vital {
-            fault.fix(self.by_hand("name the right device, which blkid lists"))
+            fault.fix(self.by_hand("use the right device, as listed by blkid"))
         } else if self.cx.tree.is_none() && self.in_config(entry).is_some() {
             // The config has its line written anew.
             fault.cure(Cure::FollowConfig)

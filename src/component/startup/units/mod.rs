@@ -77,7 +77,7 @@ fn in_the_way(cx: &CheckContext, subject: &str, problem: String, file: &Path) ->
     } else if file.starts_with(paths::UNITS) {
         fault.cure(Cure::treat(SetAside { files: vec![file.into()], stops: None }))
     } else {
-        fault.fix(format!("put back {} from its package", cx.path_for_operator(file).display()))
+        fault.fix(format!("restore {} from its package", cx.path_for_operator(file).display()))
     };
     finding.about(file.display())
 }
@@ -87,7 +87,7 @@ fn judge_file(cx: &CheckContext, unit: &str, file: &Path) -> Option<Finding> {
     if unit_files::is_mask(&cx.root, file) {
         Some(in_the_way(cx, unit, format!("is masked by {}", file.display()), file))
     } else if unit_files::text(&cx.root, file).is_none() {
-        Some(in_the_way(cx, unit, format!("cannot be loaded, for {} leads nowhere", file.display()), file))
+        Some(in_the_way(cx, unit, format!("cannot be loaded because {} is a broken link", file.display()), file))
     } else {
         None
     }
@@ -99,7 +99,7 @@ fn judge_default_target(cx: &CheckContext) -> Option<Finding> {
     let link = cx.root.join(&file).read_link().unwrap_or(file.clone());
     let name = link.file_name()?.to_str()?;
     if name.strip_suffix(".target").is_some_and(|stem| DEAD_ENDS.contains(&stem)) {
-        return Some(in_the_way(cx, UNIT, format!("is {name}, so a boot starts no service"), &file));
+        return Some(in_the_way(cx, UNIT, format!("is {name}, so no services start at boot"), &file));
     }
     // systemd goes by the name that the link ends in, wherever that unit's file is.
     match unit_files::find(&cx.root, name) {
@@ -128,7 +128,7 @@ fn judge_way_in(cx: &CheckContext, unit: &str, links: &[PathBuf]) -> Option<Find
     if !unit_files::is_mask(&cx.root, &file) || !links.iter().any(|link| link.ends_with(unit)) {
         return None;
     }
-    let fix = format!("if that is not meant, remove {}", cx.path_for_operator(&file).display());
+    let fix = format!("if that is not intended, remove {}", cx.path_for_operator(&file).display());
     Some(Finding::warning(Layer::Files, unit, "is enabled, but masked").fix(fix))
 }
 
@@ -188,7 +188,7 @@ fn judge_own(cx: &CheckContext, tree: &Tree, unit: &str, links: &[PathBuf]) -> V
         |link: &PathBuf| link.ends_with(unit) && unit_files::text(root, link).is_some_and(|text| !text.is_empty());
     if !wanted.is_empty() && !links.iter().any(is_sound) {
         let problem = match links.iter().find(|link| link.ends_with(unit)) {
-            Some(link) => format!("is enabled only by {}, which leads nowhere", link.display()),
+            Some(link) => format!("is enabled only by {}, which is a broken link", link.display()),
             None => "is disabled, and will not start at boot".into(),
         };
         findings.push(Finding::fault(Layer::Files, unit, problem).cure(Cure::treat(Enable { file, links: wanted })));

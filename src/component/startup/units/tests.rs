@@ -30,12 +30,12 @@ fn healthy() -> TestNode {
 async fn each_link_that_is_in_the_way_is_found_and_cured() {
     for (path, target, problem) in [
         ("/etc/systemd/system/default.target", "/usr/lib/systemd/system/rescue.target", "is rescue.target"),
-        ("/etc/systemd/system/default.target", "/nowhere/own.target", "leads nowhere"),
+        ("/etc/systemd/system/default.target", "/nowhere/own.target", "is a broken link"),
         ("/etc/systemd/system/default.target", "/dev/null", "is masked"),
         ("/etc/systemd/system/multi-user.target", "/dev/null", "is masked"),
         ("/etc/systemd/system/sysinit.target.requires/gone.service", "../gone.service", "requires gone.service"),
         ("/etc/systemd/system/kubelet.service", "/dev/null", "is masked"),
-        ("/etc/systemd/system/kubelet.service", "/nowhere", "leads nowhere"),
+        ("/etc/systemd/system/kubelet.service", "/nowhere", "is a broken link"),
         (WANTED, "/nowhere", "is enabled only by"),
     ] {
         let machine = healthy();
