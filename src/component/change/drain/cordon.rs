@@ -71,7 +71,8 @@ impl Cordon {
         } else if is_ours(&node) {
             self.note(cx, false).await
         } else {
-            cx.reporter.warn(format!("node {} was cordoned already, and stays so afterwards", self.node));
+            cx.reporter
+                .warn(format!("node {} was already cordoned, so it will stay cordoned after this change", self.node));
             Ok(())
         }
     }
@@ -107,7 +108,7 @@ impl Cordon {
             }
         };
         if let Err(error) = cx.reporter.retry(backoff, attempt).await {
-            let advice = format!("the next run tries again, or use `kubectl uncordon {name}`");
+            let advice = format!("the next run will try again, or you can run `kubectl uncordon {name}`");
             cx.reporter.warn(format!("node {name} is still cordoned ({error}); {advice}"));
             return Ok(());
         }

@@ -61,7 +61,10 @@ impl Resource for MayDrain {
         let node = &self.0.node;
         let error = match cx.reporter.retry(RETRIES, || self.forbidden(cx)).await {
             Ok(forbidden) if forbidden.is_empty() => return Ok(Status::Current),
-            Ok(forbidden) => Error::input(format!("node {node} has no right to {}", forbidden.join(" or "))),
+            Ok(forbidden) => Error::input(format!(
+                "node {node} cannot drain itself because it has no right to {}",
+                forbidden.join(" or ")
+            )),
             Err(error) => error.context(format!("node {node} cannot be drained")),
         };
         Err(error.remedy(format!(

@@ -52,10 +52,10 @@ impl Drain {
             let obstacle = if pod.is_ending { None } else { pod.evict(server, version).await? };
             match obstacle {
                 Some(obstacle) => blocked.push(format!("{pod} cannot be evicted: {obstacle}")),
-                None => ending.push(format!("{pod} is ending")),
+                None => ending.push(format!("{pod} is terminating")),
             }
             if !pod.has_controller && !pod.is_ending {
-                cx.reporter.warn(format!("{pod} has no controller, so nothing replaces it once it is evicted"));
+                cx.reporter.warn(format!("{pod} has no controller, so it will not be recreated after it is evicted"));
             }
         }
         require_none_left([blocked, ending].concat())
@@ -70,7 +70,7 @@ fn require_none_left(mut left: Vec<String>) -> Result<()> {
     if unnamed > 0 {
         left.push(format!("and {unnamed} more"));
     }
-    let remedy = "Make room for those pods on other nodes or ease their budgets, or leave out --drain.";
+    let remedy = "Make room for those pods on other nodes or relax their PodDisruptionBudgets, or run without --drain.";
     Err(Error::new(left.join("; ")).remedy(remedy).transient())
 }
 

@@ -91,8 +91,8 @@ impl std::fmt::Display for Source {
 
 fn moved_disk(cause: String) -> Error {
     Error::input(cause).remedy(
-        "Keep etcd.disk, disks and mounts as they were. To move the data, stop etcd, copy its `member` directory to a \
-         file system on the new disk, mount that in the old one's place, and apply this config again.",
+        "Leave etcd.disk, disks and mounts unchanged. To move the data, stop etcd, copy its `member` directory to a \
+         file system on the new disk, mount that file system in place of the old one, and apply this config again.",
     )
 }
 
@@ -128,9 +128,12 @@ impl DataStays {
         ] {
             if real(root, &old) != real(root, &new) {
                 let [old, new] = [old.display(), new.display()];
-                let cause = format!("etcd's data is in {old}, and with this config's --{flag} it would look in {new}");
-                let remedy =
-                    format!("Keep --{flag}. To move the data, stop etcd, move {old} to {new}, and apply again.");
+                let cause = format!(
+                    "etcd's data is in {old}, but with this config's --{flag}, etcd would look for it in {new}"
+                );
+                let remedy = format!(
+                    "Leave --{flag} unchanged. To move the data, stop etcd, move {old} to {new}, and apply again."
+                );
                 return Err(Error::input(cause).remedy(remedy));
             }
         }

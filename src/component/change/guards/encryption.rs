@@ -65,16 +65,17 @@ impl Config {
         };
         Err(Error::input(match reason {
             Unreadable::OtherKey { provider, name } => format!(
-                "{what} is under another encryption key: this config's {provider} key `{name}` (pki.encryptionKey) \
-                 does not decrypt {path}"
+                "{what} is encrypted with another encryption key: this config's {provider} key `{name}` \
+                 (pki.encryptionKey) does not decrypt {path}"
             ),
             Unreadable::UnknownKey { provider, name } => format!(
-                "{what} is under another encryption key: {path} needs the {provider} key `{name}`, which this config \
-                 lacks (pki.encryptionKey)"
+                "{what} is encrypted with another encryption key: {path} needs the {provider} key `{name}`, which \
+                 this config does not have (pki.encryptionKey)"
             ),
             Unreadable::Plain => {
                 format!(
-                    "{what} holds {path} unencrypted, and the encryption config has no `identity` provider to read it"
+                    "{what} contains {path} unencrypted, and the encryption config has no `identity` provider to \
+                     read it"
                 )
             }
         }))
@@ -87,7 +88,8 @@ pub async fn require_readable_snapshot(root: &Root, spec: &Spec, snapshot: &Path
     let read = config.require_readable(root, snapshot, &snapshot.display().to_string()).await;
     read.map_err(|error| {
         error.remedy(format!(
-            "Restore a snapshot of this cluster, or first give {} the providers that this one was taken with.",
+            "Restore a snapshot of this cluster, or first update {} with the encryption providers that were in use \
+             when this snapshot was taken.",
             config.path.as_deref().unwrap_or(paths::ENCRYPTION_CONFIG.as_ref()).display()
         ))
     })
@@ -127,8 +129,9 @@ impl Probe for DataDecrypts {
         let member = self.database.ancestors().nth(2).unwrap_or(&self.database).display();
         self.config.require_readable(&cx.root, &self.database, "etcd's data").await.map_err(|error| {
             error.remedy(format!(
-                "Apply the config that the data was written with; `reset` keeps its keys in /var/lib/nodeboot/backups. \
-                 To give the data up instead, stop etcd, move {member} away and delete {}.",
+                "Apply the config that the data was written with; `nodeboot reset` saves the old keys in \
+                 /var/lib/nodeboot/backups. To discard the data instead, stop etcd, move {member} aside and delete \
+                 {}.",
                 paths::ETCD_HAS_HAD_DATA
             ))
         })

@@ -65,8 +65,8 @@ impl Probe for NodeNetwork {
                     && old != new
                 {
                     cx.reporter.warn(format!(
-                        "the kubelet's {field} changes from {old} to {new}; running pods keep the old one, and new pods \
-                         resolve no names unless the cluster's DNS has changed too"
+                        "the kubelet's {field} changes from {old} to {new}; running pods keep the old value, and DNS \
+                         lookups in new pods will fail unless the cluster's DNS has changed too"
                     ));
                 }
             }
@@ -75,8 +75,8 @@ impl Probe for NodeNetwork {
             && let Some(own) = ranges.iter().find(|own| !pods.contains(own.network()))
         {
             cx.reporter.warn(format!(
-                "network.podCidr is {pods}, but this node keeps its range {own}; traffic between pods is then \
-                 masqueraded, so give the cluster's range"
+                "network.podCidr is {pods}, but this node keeps its pod CIDR {own}, so traffic between pods will be \
+                 masqueraded; set network.podCidr to the cluster's pod CIDR"
             ));
         }
         Ok(())
@@ -95,7 +95,7 @@ mod tests {
         for (change, warning) in [
             ("network.podCidr=10.244.0.0/15", None),
             ("kubelet.flags.cluster-dns=10.0.0.10", None),
-            ("network.podCidr=10.245.0.0/16", Some("keeps its range 10.244.1.0/24")),
+            ("network.podCidr=10.245.0.0/16", Some("keeps its pod CIDR 10.244.1.0/24")),
             ("network.serviceCidr=10.1.0.0/16", Some("from 10.0.0.10 to 10.1.0.10")),
             ("network.dnsDomain=other.test", Some("from cluster.local to other.test")),
         ] {

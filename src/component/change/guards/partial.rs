@@ -56,9 +56,10 @@ impl Probe for VersionsAreFetched {
                 && let Some(installed) = installed::version(cx, name, program, version).await
                 && installed.numbers() != version.numbers()
             {
-                let cause =
-                    format!("{name}.version would go from {installed} to {version}, but these phases do not fetch it");
-                return Err(Error::input(cause).remedy("Change a version with no --only or --skip."));
+                let cause = format!(
+                    "{name}.version would change from {installed} to {version}, but the selected phases do not fetch it"
+                );
+                return Err(Error::input(cause).remedy("To change a version, run without --only or --skip."));
             }
         }
         Ok(())
@@ -77,7 +78,7 @@ impl Resource for UnlessOnlyChecked {
             && let Ok(Some(saved)) = state::load::<Value>(&cx.root, state::CONFIG)
             && ["kubernetes", "etcd"].iter().any(|name| saved[name]["version"] != self.0.document[name]["version"])
         {
-            cx.reporter.warn("it stays as it is, for this run does not fetch the new version");
+            cx.reporter.warn("was not updated because this run does not download the new version");
             return Ok(Status::Current);
         }
         self.0.check(cx).await

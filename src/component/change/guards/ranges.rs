@@ -22,11 +22,18 @@ const DNS_SERVICE: &str = "kube-system/kube-dns";
 
 /// Flags of the two pods whose change works, each with what does not follow it.
 const NOTABLE_FLAGS: [(&str, &str); 5] = [
-    (PODS, "every node keeps its own range, and needs the new one in its config for its masquerading rule"),
-    (SERVICES, "every Service keeps its address, and from 1.33 on the ServiceCIDR `kubernetes` keeps the old range"),
-    ("node-cidr-mask-size", "every node keeps the range that it has"),
-    ("service-node-port-range", "every Service keeps its ports, also those outside the new range"),
-    ("service-account-issuer", "running pods cannot log in until their tokens are renewed"),
+    (
+        PODS,
+        "existing nodes keep their pod CIDRs, and each node needs the new range in its config for its masquerade rule",
+    ),
+    (
+        SERVICES,
+        "existing Services keep their cluster IPs, and from Kubernetes 1.33 the ServiceCIDR `kubernetes` keeps the \
+         old range",
+    ),
+    ("node-cidr-mask-size", "existing nodes keep their current pod CIDRs"),
+    ("service-node-port-range", "existing Services keep their node ports, even those outside the new range"),
+    ("service-account-issuer", "running pods cannot authenticate until their service account tokens are renewed"),
 ];
 
 /// A probe that fails if a master's ranges would strand what the cluster has handed out, and warns of other changes.
@@ -77,7 +84,7 @@ fn covers(outer: &Cidrs, inner: &IpNet) -> bool {
 fn keep(old: Option<&Cidrs>) -> String {
     match old {
         Some(old) => format!("Keep {old}, or widen it."),
-        None => "Give the range that the cluster was made with.".into(),
+        None => "Use the range that the cluster was created with.".into(),
     }
 }
 
@@ -90,10 +97,11 @@ fn require_pods_fit(old: Option<&Cidrs>, new: &Cidrs, in_use: Option<&Addresses>
     };
     let Some(stranded) = stranded else { return Ok(()) };
     let cause = format!(
-        "the pod range {new} (network.podCidr) does not hold {stranded}; a node keeps its range for life, and the \
+        "the pod range {new} (network.podCidr) does not contain {stranded}; a node's pod CIDR cannot change, so the \
          controller manager would not start"
     );
-    Err(Error::input(cause).remedy(format!("{} To move it, first delete each Node outside the new range.", keep(old))))
+    Err(Error::input(cause)
+        .remedy(format!("{} To move the range, first delete each Node outside the new range.", keep(old))))
 }
 
 fn require_services_fit(old: Option<&Cidrs>, new: &Cidrs, in_use: Option<&Addresses>) -> Result<()> {
@@ -102,8 +110,9 @@ fn require_services_fit(old: Option<&Cidrs>, new: &Cidrs, in_use: Option<&Addres
     if let Some(address) = api_address
         && new.nth(1) != Some(address)
     {
-        let error = refuse(format!("does not begin at {address}, where every pod reaches the API server"));
-        return Err(error.remedy(format!("{} Its first address must stay.", keep(old))));
+        let error =
+            refuse(format!("does not begin at {address}, the cluster IP that pods use to reach the API server"));
+        return Err(error.remedy(format!("{} Its first address must not change.", keep(old))));
     }
     // A Service outside the old range has a ServiceCIDR of its own.
     let Some(old) = old else { return Ok(()) };
@@ -116,19 +125,20 @@ fn require_services_fit(old: Option<&Cidrs>, new: &Cidrs, in_use: Option<&Addres
     };
     let Some(stranded) = stranded else { return Ok(()) };
     let remedy = format!("{} To narrow it, first delete each Service outside the new range.", keep(Some(old)));
-    Err(refuse(format!("does not hold {stranded}")).remedy(remedy))
+    Err(refuse(format!("does not contain {stranded}")).remedy(remedy))
 }
 
 fn require_dns_fits(wanted: IpAddr, in_use: &Addresses) -> Result<()> {
     let has_it = |(name, addresses): &(&String, &Vec<IpAddr>)| *name != DNS_SERVICE && addresses.contains(&wanted);
     if let Some((service, _)) = in_use.services.iter().find(has_it) {
         let error = Error::input(format!("network.dnsServiceIp is {wanted}, which the Service {service} has"));
-        return Err(error.remedy("Choose a free address."));
+        return Err(error.remedy("Choose an address that no Service uses."));
     }
     match in_use.of_service(DNS_SERVICE) {
         Some(address) if address != wanted => {
             let cause = format!(
-                "network.dnsServiceIp is {wanted}, but the Service {DNS_SERVICE} has {address}, which cannot change"
+                "network.dnsServiceIp is {wanted}, but the Service {DNS_SERVICE} has the cluster IP {address}, which \
+                 cannot be changed"
             );
             Err(Error::input(cause).remedy(format!(
                 "Keep {address}. To move it, run `kubectl -n kube-system delete service kube-dns`, apply the new \
@@ -146,9 +156,11 @@ fn require_same_prefix(api_server: &Flags) -> Result<()> {
     if old == new || api_server.new.is_empty() {
         return Ok(());
     }
-    let cause =
-        format!("the cluster's objects are under /{old} in etcd, and with --etcd-prefix=/{new} it would have none");
-    Err(Error::input(cause).remedy("Keep the API server's --etcd-prefix."))
+    let cause = format!(
+        "the cluster's objects are under /{old} in etcd, so with --etcd-prefix=/{new} the API server would find none \
+         of them"
+    );
+    Err(Error::input(cause).remedy("Leave the API server's --etcd-prefix unchanged."))
 }
 
 impl RangesFit {

@@ -17,7 +17,7 @@ use crate::resource::wait::Probe;
 use crate::spec::{Version, catalogue, paths};
 use crate::sys::root::Root;
 
-const INSIST: &str = "insist with --set kubernetes.allowAnyVersion=true";
+const INSIST: &str = "override this check with --set kubernetes.allowAnyVersion=true";
 
 /// A probe that fails if a master would skip a minor version, go back, or get a kubelet newer than its API server.
 pub struct MasterSkew {
@@ -54,13 +54,14 @@ fn require_move(what: &str, from: &Version, to: &Version, may_go_back: bool) -> 
         return Ok(());
     }
     let way = if is_older(from, to) {
-        "Go up one minor version at a time"
+        "Upgrade one minor version at a time"
     } else if may_go_back {
-        "Go back one minor version at a time"
+        "Downgrade one minor version at a time"
     } else {
-        "Use `nodeboot rollback`, which may go back by one minor version"
+        "Use `nodeboot rollback`, which can downgrade by one minor version"
     };
-    Err(Error::input(format!("{what} runs {from}, and the input names {to}")).remedy(format!("{way}, or {INSIST}.")))
+    Err(Error::input(format!("{what} runs {from}, but the input specifies {to}"))
+        .remedy(format!("{way}, or {INSIST}.")))
 }
 
 impl MasterSkew {
@@ -76,9 +77,10 @@ impl MasterSkew {
         let moves_kubelet =
             is_older(kubelet, wanted) && (phases.includes(Phase::Artifacts) || phases.includes(Phase::Kubelet));
         if moves_kubelet && is_older(api_server, wanted) && !phases.includes(*manifest_phase) {
-            let cause =
-                format!("these phases would put the kubelet at {wanted}, ahead of the API server's {api_server}");
-            return Err(Error::input(cause).remedy("Upgrade a master with no --only or --skip."));
+            let cause = format!(
+                "the selected phases would upgrade the kubelet to {wanted}, ahead of the API server at {api_server}"
+            );
+            return Err(Error::input(cause).remedy("To upgrade a master, run without --only or --skip."));
         }
         Ok(())
     }
@@ -118,9 +120,13 @@ impl Probe for MasterSkew {
 
         let Some(kubelet) = kubelet else { return Ok(()) };
         if is_older(&kubelet, wanted) && is_older(&next_api_server, wanted) {
-            let cause =
-                format!("the kubelet would be at {wanted}, ahead of the API server's image of {next_api_server}");
-            return Err(Error::input(cause).remedy(format!("Name an image of the new version too, or {INSIST}.")));
+            let cause = format!(
+                "the kubelet would be upgraded to {wanted}, ahead of the API server, whose image is version \
+                 {next_api_server}"
+            );
+            return Err(
+                Error::input(cause).remedy(format!("Also set the API server's image to the new version, or {INSIST}."))
+            );
         }
         self.require_api_server_first(&kubelet, &api_server, &cx.shared.options.selection)
     }
@@ -152,7 +158,7 @@ impl Probe for AgentSkew {
             && is_older(&server, wanted)
         {
             cx.reporter.warn(format!(
-                "the API server runs {server}, and supports no kubelet of {wanted}; upgrade the masters first"
+                "the API server runs {server}, which does not support a {wanted} kubelet; upgrade the masters first"
             ));
         }
         Ok(())

@@ -39,7 +39,7 @@ impl Resource for RememberOld {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let is_due =
             Record::load(&cx.root).is_none() && record_or_saved(&cx.root).is_some_and(|old| old.settled != self.0);
-        Ok(Status::current_if(!is_due, ChangeKind::Prepare, "note them"))
+        Ok(Status::current_if(!is_due, ChangeKind::Prepare, "record them"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
@@ -105,14 +105,15 @@ impl FollowConfig {
             Ok(answers) => {
                 for edit in &answers.refused {
                     let command = edit.command(&self.node);
-                    cx.reporter
-                        .warn(format!("this node may not make this change itself; as an admin, run `{command}`"));
+                    cx.reporter.warn(format!(
+                        "this node is not allowed to make this change itself; as an admin, run `{command}`"
+                    ));
                 }
                 Some(answers)
             }
             Err(error) if is_config_changed => {
                 cx.reporter
-                    .warn(format!("they are not as the config has them yet ({error}); the next run tries again"));
+                    .warn(format!("could not be updated to match the config ({error}); the next run will try again"));
                 None
             }
             // Whether the API server answers is another step's concern.
@@ -131,7 +132,7 @@ impl Resource for FollowConfig {
         }
         let Some(answers) = self.try_to_send(cx, &record, true).await else { return Ok(Status::Current) };
         if answers.accepted.is_empty() {
-            return Ok(Status::current_if(answers.record(&self.wanted) == record, ChangeKind::Prepare, "note them"));
+            return Ok(Status::current_if(answers.record(&self.wanted) == record, ChangeKind::Prepare, "record them"));
         }
         let summaries: Vec<_> = answers.accepted.iter().map(Edit::summary).collect();
         Ok(Status::differs(ChangeKind::Other, summaries.join("; ")))

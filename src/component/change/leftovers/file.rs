@@ -63,11 +63,13 @@ impl Resource for LeftFile {
         let is_system_file =
             SYSTEM_FILES.iter().any(|file| path.starts_with(file)) || path.ends_with("authorized_keys");
         if (is_system_file && !self.is_known_as_ours) || cx.system.packages.owns(path).await {
-            cx.reporter
-                .warn("has left the config, but stays: it is the system's, and what it held before is not known");
+            cx.reporter.warn(
+                "is no longer in the config, but was kept because it is a system file and its original content \
+                 is not known",
+            );
             return Ok(Status::Current);
         }
-        Ok(rewrite(ChangeKind::Remove, "remove, for it has left the config", path))
+        Ok(rewrite(ChangeKind::Remove, "remove (no longer in the config)", path))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
@@ -75,7 +77,9 @@ impl Resource for LeftFile {
         if self.path.starts_with(paths::ADDONS) {
             let backup = backups::path(&backups::name(cx.shared.options.started));
             let copy = format!("{}{}", backup.display(), self.path.display());
-            cx.reporter.warn(format!("its objects may stay in the cluster; `kubectl delete -f {copy}` removes them"));
+            cx.reporter.warn(format!(
+                "the add-on's objects may still be in the cluster; run `kubectl delete -f {copy}` to remove them"
+            ));
         }
         Ok(())
     }
@@ -93,7 +97,7 @@ impl Resource for Original {
         if cx.write(|| self.originals.is_in_place(&cx.root, &self.path)).await? {
             return Ok(Status::Current);
         }
-        Ok(rewrite(ChangeKind::Update, "put back the original, for it has left the config", &self.path))
+        Ok(rewrite(ChangeKind::Update, "restore the original (no longer in the config)", &self.path))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
@@ -120,7 +124,7 @@ impl LeftHook {
 #[async_trait]
 impl Resource for LeftHook {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        Ok(Status::current_if(self.files(cx).is_empty(), ChangeKind::Remove, "remove, for it has left the config"))
+        Ok(Status::current_if(self.files(cx).is_empty(), ChangeKind::Remove, "remove (no longer in the config)"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

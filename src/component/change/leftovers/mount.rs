@@ -57,7 +57,7 @@ impl LeftMount {
 impl Resource for LeftMount {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let is_gone = self.new_table(&cx.root)?.is_none() && !self.must_unmount(&cx.root)?;
-        Ok(Status::current_if(is_gone, ChangeKind::Other, "remove the mount, for it has left the config"))
+        Ok(Status::current_if(is_gone, ChangeKind::Other, "remove the mount (no longer in the config)"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
@@ -70,7 +70,7 @@ impl Resource for LeftMount {
         if self.must_unmount(&cx.root)?
             && let Err(error) = cx.system.run(&Command::new("umount").arg(&self.path)).await
         {
-            cx.reporter.warn(format!("is out of fstab, but stays mounted until the next boot: {error}"));
+            cx.reporter.warn(format!("was removed from fstab, but stays mounted until the next boot: {error}"));
         }
         Ok(())
     }

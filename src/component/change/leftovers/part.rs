@@ -49,10 +49,7 @@ impl Resource for LeftPart {
             return Ok(Status::Current);
         }
         let rewrites = self.0.path().into_iter().map(Into::into).collect();
-        Ok(Status::Differs(Change {
-            rewrites,
-            ..Change::new(ChangeKind::Update, "remove, for it has left the config")
-        }))
+        Ok(Status::Differs(Change { rewrites, ..Change::new(ChangeKind::Update, "remove (no longer in the config)") }))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

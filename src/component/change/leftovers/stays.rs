@@ -12,7 +12,7 @@ pub struct Stays(pub &'static str);
 #[async_trait]
 impl Resource for Stays {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        cx.reporter.warn(format!("has left the config, but {}", self.0));
+        cx.reporter.warn(format!("is no longer in the config, but {}", self.0));
         Ok(Status::Current)
     }
 

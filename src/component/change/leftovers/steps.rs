@@ -84,7 +84,7 @@ pub fn add(plan: &mut Builder<'_>, node: &Node, earlier: &Earlier) {
     let files: Vec<_> = others.iter().filter_map(|(claim, _)| claim.path()).collect();
     if files.iter().any(|path| path.starts_with(EXTRA_CAS)) {
         let update = Command::new("update-ca-certificates").arg("--fresh");
-        let update = RunCommands::new("take out what has left the config", [update], SkipIf::Never);
+        let update = RunCommands::new("remove the CAs that are no longer in the config", [update], SkipIf::Never);
         plan.add(Phase::Files, StepName::task("distrust", "the system's CAs"), update).between(last, Barrier::Packaged);
     }
     if files.contains(&Path::new(RESOLVED_CONFIG)) {
@@ -107,7 +107,7 @@ fn add_step<'a>(
             match origin {
                 Origin::Found(_) if !has_own_file || own.contains_key(&file) => return None,
                 Origin::Unknown if !has_own_file => {
-                    step(plan, claim, Stays("stays: it is not known whether it was enabled before"))
+                    step(plan, claim, Stays("was not disabled because it is not known whether it was enabled before"))
                 }
                 _ => step(plan, claim, LeftUnit { name, has_own_file }).code(ExitCode::UnitStop),
             }
@@ -133,7 +133,7 @@ fn add_step<'a>(
         }
         (Claim::Mtu { interface }, Origin::Found(mtu)) => step(plan, claim, original_mtu(interface, mtu.clone())),
         (Claim::Sysctl { .. } | Claim::Mtu { .. }, _) => {
-            step(plan, claim, Stays("keeps its value until the next boot: what it was before is not known"))
+            step(plan, claim, Stays("keeps its value until the next boot because its original value is not known"))
         }
     })
 }

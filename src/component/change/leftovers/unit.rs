@@ -31,7 +31,7 @@ impl Resource for LeftUnit {
         let unit = cx.unit(&self.name).await?;
         let is_live = unit.is_active() || unit.is_between_restarts() || unit.has_job || unit.has_failed();
         let is_gone = links(&cx.root, &self.name).is_empty() && !(self.has_own_file && is_live);
-        Ok(Status::current_if(is_gone, ChangeKind::Other, "stop and disable, for it has left the config"))
+        Ok(Status::current_if(is_gone, ChangeKind::Other, "stop and disable (no longer in the config)"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

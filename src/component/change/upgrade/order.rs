@@ -39,7 +39,10 @@ impl ApiServerFirst {
         }
         let unit = cx.unit(KUBELET).await?;
         if unit.has_failed() || unit.is_between_restarts() {
-            cx.reporter.warn("the old kubelet does not run and cannot move the API server, so the new one will");
+            cx.reporter.warn(
+                "the old kubelet is not running, so the new kubelet will be installed first and will start the \
+                 upgraded API server",
+            );
         } else if unit.is_active() || (unit.is_enabled() && selection.includes(Phase::Kubelet)) {
             self.hold.engage();
         }
@@ -76,7 +79,7 @@ pub struct ApiServerMoved<R> {
 #[async_trait]
 impl<R: Resource> Resource for ApiServerMoved<R> {
     async fn check(&self, _: &Context) -> Result<Status> {
-        let condition = format!("it is ready at {}", self.wanted);
+        let condition = format!("the API server is ready at version {}", self.wanted);
         Ok(if self.hold.is_engaged() { Status::Unproven(condition) } else { Status::Current })
     }
 
@@ -93,9 +96,12 @@ impl<R: Resource> Resource for ApiServerMoved<R> {
         let served = cx.reporter.retry(Backoff::STEADY.attempts(5), || server.minor_version()).await?;
         if served < minor(&self.wanted) {
             let (major, minor) = served;
-            let cause =
-                format!("the new API server is of {major}.{minor}, and a kubelet of {} may not be newer", self.wanted);
-            return Err(Error::new(cause).remedy("Name an image of the new version for the API server too."));
+            let cause = format!(
+                "the new API server reports version {major}.{minor}, and the kubelet ({}) must not be newer than the \
+                 API server",
+                self.wanted
+            );
+            return Err(Error::new(cause).remedy("Also set the API server's image to the new version."));
         }
         Ok(())
     }
@@ -113,7 +119,11 @@ impl Resource for KubeletFirst {
         // An undo has put the older binary back already.
         let may_go_back = self.kubernetes.is_due() || cx.shared.options.direction != Direction::Forward;
         let must_stop = may_go_back && runs_newer_kubelet(&cx.system, &self.wanted).await?;
-        Ok(Status::current_if(!must_stop, ChangeKind::Other, format!("stop it, to start it at {}", self.wanted)))
+        Ok(Status::current_if(
+            !must_stop,
+            ChangeKind::Other,
+            format!("stop the kubelet, to restart it at version {}", self.wanted),
+        ))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -55,7 +55,7 @@ impl Resource for Snapshot {
             return Ok(Status::Current);
         }
         let Some(database) = &self.database else {
-            cx.reporter.warn("etcd runs elsewhere, so none is taken before the version changes");
+            cx.reporter.warn("etcd is external, so no snapshot is taken before the Kubernetes version changes");
             return Ok(Status::Current);
         };
         Ok(Status::current_if(
