@@ -32,7 +32,7 @@ impl Check for ApiServer {
             Err(error) => {
                 let fault = Finding::fault(Layer::ControlPlane, "this node's certificate", error.cause);
                 return Ok(vec![
-                    fault.symptom("nodeboot apply, with the node's input").or_by_hand("nodeboot certs renew"),
+                    fault.symptom("run nodeboot apply with the node's input").or_by_hand("nodeboot certs renew"),
                 ]);
             }
         };
@@ -62,7 +62,7 @@ async fn unresolved_name(server: &str) -> Option<Finding> {
     let problem = format!("the API server's name, {host}, does not resolve");
     Some(
         Finding::fault(Layer::Machine, "DNS", problem)
-            .fix("correct the DNS record or the servers in /etc/resolv.conf, or add the name to /etc/hosts"),
+            .fix("correct the DNS record or the name servers in /etc/resolv.conf, or add the name to /etc/hosts"),
     )
 }
 
@@ -71,18 +71,20 @@ fn skewed_clock(theirs: SystemTime, ours: SystemTime) -> Option<Finding> {
     if skew <= MAX_SKEW {
         return None;
     }
-    let problem = format!("is {}s from the API server's", skew.as_secs());
-    Some(Finding::fault(Layer::Machine, "clock", problem).fix("chronyc makestep"))
+    let problem = format!("differs from the API server's clock by {}s", skew.as_secs());
+    Some(Finding::fault(Layer::Machine, "clock", problem).fix("correct the clock, for example with chronyc makestep"))
 }
 
 fn unhealthy_server(node: &Node, error: &Error) -> Finding {
     let fault = Finding::fault(Layer::ControlPlane, "API server", &error.cause);
     if !node.is_master() {
-        fault.symptom("nodeboot doctor, on the masters; if they are healthy, look at the network between")
+        fault.symptom(
+            "run nodeboot doctor on the masters; if they are healthy, check the network between this node and them",
+        )
     } else if error.kind == ErrorKind::TimedOut {
         fault.cure(Cure::Restart(API_SERVER)).unless_caused()
     } else {
-        fault.symptom("tail /var/log/containers/kube-apiserver-*.log")
+        fault.symptom("look for the cause in the API server's log: tail /var/log/containers/kube-apiserver-*.log")
     }
 }
 
@@ -118,7 +120,7 @@ mod tests {
         let now = SystemTime::now();
         assert!(skewed_clock(now + MAX_SKEW, now).is_none());
         for theirs in [now + 2 * MAX_SKEW, now - 2 * MAX_SKEW] {
-            assert_eq!(skewed_clock(theirs, now).unwrap().problem, "is 60s from the API server's");
+            assert_eq!(skewed_clock(theirs, now).unwrap().problem, "differs from the API server's clock by 60s");
         }
     }
 }

@@ -142,7 +142,7 @@ impl Server {
         let body = String::from_utf8_lossy(&body);
         let failing = body.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next());
         let failing: Vec<_> = failing.take(MAX_NAMED_CHECKS).collect();
-        Err(self.failure(Error::new(format!("{path} says {status} {}", failing.join(" ")).trim_end())))
+        Err(self.failure(Error::new(format!("{path} returned {status} {}", failing.join(" ")).trim_end())))
     }
 
     /// Whether the server knows this bearer token.
@@ -156,7 +156,7 @@ impl Server {
     pub async fn time(&self) -> Result<SystemTime> {
         let response = self.get("/version").await?;
         let date = http::header_text(&response, "date").unwrap_or_default();
-        httpdate::parse_http_date(date).with_context(|| "its reply has no date")
+        httpdate::parse_http_date(date).with_context(|| "the API server's reply has no valid Date header")
     }
 
     /// The object at this path of the API.
@@ -205,7 +205,7 @@ impl Server {
         let number = |field: &str| version[field].as_str()?.trim_end_matches('+').parse().ok();
         number("major")
             .zip(number("minor"))
-            .ok_or_else(|| Error::new(format!("{} does not tell its version", self.url)))
+            .ok_or_else(|| Error::new(format!("{} does not report its version", self.url)))
     }
 
     /// The status of a node. It is an error if the node has not registered.

@@ -84,7 +84,7 @@ impl KubeProxyRollout {
     }
 
     async fn require_own_pod(&self, cx: &Context, pod: &Value, watch: &mut PodWatch) -> Result<()> {
-        let manifest = Manifest::of(pod).ok_or_else(|| Error::new("its pod has no container"))?;
+        let manifest = Manifest::of(pod).ok_or_else(|| Error::new("the kube-proxy pod has no container"))?;
         let state = watch.look(cx, manifest).await?;
         let answer = state.serving(&cx.root, &self.version).await.map(drop);
         watch.require_settled(cx, state.running(&cx.root)?, answer)
@@ -104,11 +104,13 @@ impl KubeProxyRollout {
         } else if let Some(failed) = pods.iter().find(|pod| progress(pod) != Progress::Pending) {
             return Err(failure(server, failed).await);
         } else if seen.began.get_or_insert_with(Instant::now).elapsed() >= STALLED {
-            cx.reporter
-                .warn("its rollout is held up; see `kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide`");
+            cx.reporter.warn(
+                "the kube-proxy rollout has stalled; \
+                 see `kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide`",
+            );
             return Ok(());
         }
-        Err(Error::new("its rollout has not come to this node").transient())
+        Err(Error::new("the kube-proxy rollout has not reached this node yet").transient())
     }
 }
 
@@ -146,7 +148,7 @@ impl Probe for KubeProxyRollout {
             {
                 self.require_other_pod(cx, &server, template, seen).await
             }
-            None => Err(Error::new("the DaemonSet has not made this node's pod yet").transient()),
+            None => Err(Error::new("the DaemonSet has not created this node's pod yet").transient()),
         };
         answer.map_err(|mut error| {
             if error.is_transient() && !self.is_first_run {

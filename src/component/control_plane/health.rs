@@ -131,7 +131,7 @@ mod tests {
     }
 
     fn silence() -> Error {
-        Error::new("the server went silent").transient()
+        Error::new("timed out waiting for the server").transient()
     }
 
     #[tokio::test]
@@ -140,7 +140,11 @@ mod tests {
         machine.write("/var/log/pods/kube-system_kube-apiserver-m_1/kube-apiserver/5.log", "Error: unknown flag");
         let waiting = probe().explain(&machine.cx, silence()).await;
         assert!(waiting.is_transient());
-        assert!(waiting.cause.starts_with("the server went silent; the API server is not running and was restarted 5"));
+        assert!(
+            waiting
+                .cause
+                .starts_with("timed out waiting for the server; the API server is not running and was restarted 5")
+        );
         assert_eq!(waiting.evidence.as_deref(), Some("Error: unknown flag"));
     }
 

@@ -50,7 +50,7 @@ impl Leadership {
         if has_moved || (renewed > started && age(renewed) < FRESH) {
             return Ok(());
         }
-        Err(Error::new("it runs, but no master has taken up its lease").transient())
+        Err(Error::new("it is running, but no master has acquired its leader election lease").transient())
     }
 }
 

@@ -55,7 +55,9 @@ async fn pod_fault(cx: &CheckContext, name: &'static str) -> Option<Finding> {
         let fault = fault("does not run");
         let finding = match evidence {
             Some(_) => fault.see_log(&log_command(name)),
-            None => fault.symptom(format!("journalctl -u kubelet --grep {name}")),
+            None => fault.symptom(format!(
+                "look in the kubelet's log for why the static pod does not start: journalctl -u kubelet --grep {name}"
+            )),
         };
         // The kubelet waits up to five minutes between tries, and forgets that when it restarts.
         return Some(finding.evidence(evidence).tries(Cure::Restart(KUBELET)));
@@ -64,7 +66,7 @@ async fn pod_fault(cx: &CheckContext, name: &'static str) -> Option<Finding> {
     // A manifest that cannot be read shows as drift.
     let manifest = Manifest::read(&cx.root, &paths::manifest(name), &node.name).ok()?;
     if let Some(flag) = missing_flag(&manifest, &process) {
-        let problem = format!("runs without the {flag} of its manifest");
+        let problem = format!("is running without the {flag} flag that its manifest specifies");
         return Some(fault(&problem).cure(Cure::Restart(KUBELET)).unless_caused());
     }
     let url = endpoint::url(name, &manifest.flags(), &node.version)?;
@@ -110,9 +112,10 @@ impl Check for Leaders {
             }
             let uptime = PodProcess::find(&cx.root, name).map(|process| monotonic().saturating_sub(process.started));
             if renewed.is_none() || uptime < Some(TIME_TO_LEAD) {
-                return Err(NotRun::Unable(format!("{name} has not taken its lease yet")));
+                return Err(NotRun::Unable(format!("{name} has not acquired its leader election lease yet")));
             }
-            let fault = Finding::fault(Layer::ControlPlane, name, "runs, but no master renews its lease");
+            let fault =
+                Finding::fault(Layer::ControlPlane, name, "runs, but no master is renewing its leader election lease");
             findings.push(fault.see_log(&log_command(name)).evidence(last_words(cx, name)).tries(Cure::Restart(name)));
         }
         Ok(findings)
@@ -158,7 +161,10 @@ mod tests {
         add_manifest(&machine, "kube-apiserver", &["--v=2", "--name=$(NODE)"]);
         assert!(machine.findings(StaticPods).await.is_empty());
         add_manifest(&machine, "kube-apiserver", &["--v=4"]);
-        assert_eq!(told(&machine.findings(StaticPods).await), ["kube-apiserver: runs without the --v of its manifest"]);
+        assert_eq!(
+            told(&machine.findings(StaticPods).await),
+            ["kube-apiserver: is running without the --v flag that its manifest specifies"]
+        );
     }
 
     #[tokio::test]
@@ -177,6 +183,9 @@ mod tests {
         assert!(matches!(machine.not_run(Leaders).await, NotRun::Unable(_)));
         // It started when this machine did.
         machine.add_process(40, "kube-scheduler", 'S');
-        assert_eq!(told(&machine.findings(Leaders).await), ["kube-scheduler: runs, but no master renews its lease"]);
+        assert_eq!(
+            told(&machine.findings(Leaders).await),
+            ["kube-scheduler: runs, but no master is renewing its leader election lease"]
+        );
     }
 }

@@ -112,7 +112,7 @@ impl Resource for PodProof {
         if !is_due || skips_proofs(cx) || is_left_out(cx, &self.manifest) {
             return Ok(Status::Current);
         }
-        Ok(Status::Unproven("it serves".into()))
+        Ok(Status::Unproven("it is serving".into()))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -67,7 +67,11 @@ impl Resource for StaticPod {
     async fn apply(&self, cx: &Context) -> Result<()> {
         let Some(process) = PodProcess::find(&cx.root, self.name) else { return Ok(()) };
         let has_ended = || async {
-            if process.is_running(&cx.root) { Err(Error::new("it is ending").transient()) } else { Ok(()) }
+            if process.is_running(&cx.root) {
+                Err(Error::new("the process is still shutting down").transient())
+            } else {
+                Ok(())
+            }
         };
         pods::note_restart(&cx.root, self.name, pods::Restart::Wanted);
         for signal in [Signal::SIGTERM, Signal::SIGKILL] {
@@ -77,7 +81,7 @@ impl Resource for StaticPod {
                 return Ok(());
             }
         }
-        Err(Error::new(format!("process {} does not end", process.pid)))
+        Err(Error::new(format!("process {} did not exit after SIGTERM and SIGKILL", process.pid)))
     }
 }
 

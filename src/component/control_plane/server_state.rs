@@ -107,16 +107,18 @@ impl fmt::Display for ServerState {
         }
         match self.ending {
             None => {}
-            Some(Ending::OwnRestart) => f.write_str("; the last time, nodeboot ended it in order to restart it")?,
+            Some(Ending::OwnRestart) => f.write_str("; the last time, nodeboot restarted it on purpose")?,
             Some(Ending::FatalError) => f.write_str("; the last time, it exited by itself")?,
-            Some(Ending::Hung) => f.write_str("; the last time, `nodeboot watch` ended it for not answering")?,
+            Some(Ending::Hung) => {
+                f.write_str("; the last time, `nodeboot watch` killed it because it was not responding")?
+            }
             Some(Ending::Other) => f.write_str(
-                "; the last time, something else ended it, such as a reboot, the kubelet or the kernel for want of memory",
+                "; the last time, something else stopped it, such as a reboot, the kubelet or the kernel's OOM killer",
             )?,
         }
         match self.processor_wait {
             Some(share) if share >= STARVED => {
-                write!(f, "; this machine is short of processor time (tasks waited {share:.0}% of the last minute)")
+                write!(f, "; this machine is short of CPU (tasks waited for a CPU for {share:.0}% of the last minute)")
             }
             _ => Ok(()),
         }

@@ -102,12 +102,15 @@ async fn finding(server: &Server, kind: &str, configuration: &str, webhook: &Val
         Backend::NoService => "does not exist",
     };
     let subject = format!("webhook {}", text(&webhook["name"]));
-    let problem = |what: &str| format!("has {what} refused, for its Service {namespace}/{name} {state}");
+    let problem =
+        |what: &str| format!("makes the API server reject {what} because its Service {namespace}/{name} {state}");
     let observation = match vital_resource(webhook) {
         Some(resource) if backend != Backend::Unready => Finding::fault(Layer::Cluster, subject, problem(resource)),
         resource => Finding::warning(Layer::Cluster, subject, problem(resource.unwrap_or("some requests"))),
     };
-    Ok(Some(observation.fix(format!("bring its pods back, or else kubectl delete {kind} {configuration}"))))
+    Ok(Some(observation.fix(format!(
+        "get the webhook's pods running again, or remove the webhook with kubectl delete {kind} {configuration}"
+    ))))
 }
 
 /// At most one finding for each configuration, whose webhooks usually share a Service.

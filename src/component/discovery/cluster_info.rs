@@ -45,7 +45,7 @@ impl ClusterInfo {
         let id = &token.id;
         let Some(signature) = self.signature(id) else {
             let cause = format!(
-                "the cluster does not know the token {id}: it has expired, was deleted, or is another cluster's"
+                "the cluster does not know the token {id}: it has expired, was deleted, or belongs to another cluster"
             );
             return Err(Error::input(cause).remedy(NEW_TOKEN).transient());
         };
@@ -54,20 +54,23 @@ impl ClusterInfo {
                 .remedy(NEW_TOKEN));
         }
         let endpoint = kubeconfig::endpoint_in(self.text());
-        let endpoint = endpoint.ok_or_else(|| Error::input("the cluster's cluster-info names no server and CA"))?;
+        let endpoint = endpoint
+            .ok_or_else(|| Error::input("the cluster-info ConfigMap does not contain a server address and a CA"))?;
         let pinned = endpoint.authorities.iter().filter(|ca| pins.contains(&ca.pin()));
         let Ok(ca) = Certificate::try_from(pinned.map(Certificate::pem).collect::<String>()) else {
             let found: Vec<_> = endpoint.authorities.iter().map(Certificate::pin).collect();
             let cause = format!("the server's CA has the hash {}, which is not the one given", found.join(" and "));
-            return Err(Error::input(cause)
-                .remedy("Check the server's address. Take the hash from a master, and never from this message."));
+            return Err(Error::input(cause).remedy(
+                "Check the server's address. Get the CA hash from a master; never copy it from this message.",
+            ));
         };
         Ok(Proven { server: endpoint.server, ca })
     }
 }
 
 /// The advice for a token that is turned away.
-pub const NEW_TOKEN: &str = "Run `nodeboot token create --print-join-command` on a master, or the same with `kubeadm` if that made the cluster.";
+pub const NEW_TOKEN: &str = "Run `nodeboot token create --print-join-command` on a master, or the same \
+    command with `kubeadm` if kubeadm created the cluster.";
 
 /// Whether `signature` is a detached JSON web signature of `text`, by HS256 and with this token.
 fn is_signed(text: &str, signature: &str, token: &Token) -> bool {

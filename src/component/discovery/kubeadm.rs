@@ -46,7 +46,7 @@ async fn read(server: &Server, name: &str, key: &str) -> Result<Option<Value>> {
     let Some(text) = object["data"][key].as_str() else { return Ok(None) };
     let document = yaml::parse_lenient(text).map_err(|error| {
         Error::input(format!("the cluster's ConfigMap {name} is {error}"))
-            .remedy(format!("Mend it with `kubectl -n kube-system edit configmap {name}`."))
+            .remedy(format!("Fix it with `kubectl -n kube-system edit configmap {name}`."))
     })?;
     Ok(Some(document))
 }
@@ -63,7 +63,7 @@ impl KubeadmConfigs {
             kubelet = read(server, &format!("kubelet-config-{major}.{minor}"), "kubelet").await?;
         }
         let Some(Value::Object(kubelet)) = kubelet else {
-            return Err(Error::input("the cluster has no ConfigMap kubelet-config that the token may read")
+            return Err(Error::input("the cluster has no ConfigMap kubelet-config that the token is allowed to read")
                 .remedy("Run `kubeadm init phase upload-config kubelet --config FILE` on a master.")
                 .transient());
         };
@@ -134,11 +134,15 @@ fn dns_service_ip(kubelet: &Map<String, Value>, services: Option<&str>) -> Optio
 fn leave_paths_to_the_machine(kubelet: &mut Map<String, Value>, root: &Root, warnings: &mut Vec<String>) {
     let endpoint = kubelet.shift_remove("containerRuntimeEndpoint").unwrap_or_default();
     if let Some(other) = endpoint.as_str().filter(|endpoint| !endpoint.is_empty() && !is_containerd(endpoint)) {
-        warnings.push(format!("the cluster's kubelets use the runtime at {other}, and this one will use containerd"));
+        warnings.push(format!("the cluster's kubelets use the runtime at {other}, but this node will use containerd"));
     }
     if kubelet.get("resolvConf").is_some_and(|path| path == RESOLVED_UPSTREAM) && !root.exists(RESOLVED_UPSTREAM) {
         kubelet.shift_remove("resolvConf");
-        warnings.push("the cluster's kubelet config names systemd-resolved's resolv.conf, which this machine lacks; pods get the machine's own".into());
+        warnings.push(
+            "the cluster's kubelet config refers to systemd-resolved's resolv.conf, which this machine does not \
+             have; pods will use this machine's own resolv.conf"
+                .into(),
+        );
     }
     let x509 = kubelet.get_mut("authentication").and_then(|fields| fields.get_mut("x509")?.as_object_mut());
     if let Some(x509) = x509 {
@@ -147,8 +151,10 @@ fn leave_paths_to_the_machine(kubelet: &mut Map<String, Value>, root: &Root, war
     let fields = Value::from(kubelet.clone());
     for path in FILE_FIELDS.iter().filter_map(|pointer| fields.pointer(pointer)?.as_str()) {
         if Path::new(path).is_absolute() && !root.exists(path) {
-            let fix = "put it there, or bring it under `files` with --config";
-            warnings.push(format!("the cluster's kubelet config names {path}, which this machine lacks; {fix}"));
+            let fix = "create the file, or add it under `files` in a config passed with --config";
+            warnings.push(format!(
+                "the cluster's kubelet config refers to {path}, which this machine does not have; {fix}"
+            ));
         }
     }
 }
@@ -157,12 +163,24 @@ fn leave_paths_to_the_machine(kubelet: &mut Map<String, Value>, root: &Root, war
 fn control_plane_warnings(cluster: &Value, kubelet: &Map<String, Value>) -> Vec<String> {
     let mut warnings = Vec::new();
     if argument(&cluster["controllerManager"], "cloud-provider") == Some("external") {
-        warnings.push("the cluster has a cloud controller, which sets up only a node that has `kubelet.flags.cloud-provider=external`".into());
+        warnings.push(
+            "the cluster uses an external cloud controller manager, which initializes a node only if it has \
+             `kubelet.flags.cloud-provider=external`"
+                .into(),
+        );
     }
     if kubelet.get("serverTLSBootstrap") == Some(&Value::Bool(true)) {
-        warnings.push("the kubelet will ask the cluster for its serving certificate, which kubeadm does not approve; see `kubectl get csr`".into());
+        warnings.push(
+            "the kubelet will request its serving certificate with a CSR, which kubeadm does not approve \
+             automatically; see `kubectl get csr`"
+                .into(),
+        );
     } else if argument(&cluster["apiServer"], "kubelet-certificate-authority").is_some() {
-        warnings.push("the API server verifies kubelets, so `kubectl logs` will fail here unless `kubelet.config.serverTLSBootstrap` is true".into());
+        warnings.push(
+            "the API server verifies kubelet serving certificates, so `kubectl logs` will fail for this node unless \
+             `kubelet.config.serverTLSBootstrap` is true"
+                .into(),
+        );
     }
     warnings
 }

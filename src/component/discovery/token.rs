@@ -36,7 +36,9 @@ impl Token {
     pub fn parse(text: &str) -> Result<Self> {
         let whole = Secret::new(text.trim());
         let Some((id, secret)) = spec::token_parts(&whole) else {
-            return Err(Error::input("the token must be 6 and 16 lower-case letters or digits, with a dot between"));
+            return Err(Error::input(
+                "the token must be two groups of 6 and 16 lower-case letters or digits, separated by a dot",
+            ));
         };
         Ok(Self { id: id.into(), secret: Secret::new(secret) })
     }

@@ -32,8 +32,8 @@ fn a_slow_server_is_reported_as_running_on_a_starved_machine() {
     state.process.as_mut().unwrap().1 = Duration::from_millis(480_500);
     assert_eq!(
         state.to_string(),
-        "the API server (pid 40) has run for 8m and has not been restarted; \
-         this machine is short of processor time (tasks waited 96% of the last minute)"
+        "the API server (pid 40) has run for 8m and has not been restarted; this machine is short of CPU (tasks \
+         waited for a CPU for 96% of the last minute)"
     );
     assert_eq!(state.evidence, None);
 }
