@@ -55,7 +55,9 @@ fn source(given: &Source, etcd: &Etcd, version: &Version) -> Result<Source> {
         source.urls = vec![directory.child(&format!("etcd-v{version}-linux-{}.tar.gz", architecture()))];
     } else {
         if base.contains(['@', '?']) {
-            return Err(unusable_base("the start of an image name takes no login or query; use runtime.registryLogin"));
+            return Err(unusable_base(
+                "an image name prefix cannot contain credentials or a query string; use runtime.registryLogin",
+            ));
         }
         let image = format!("{}/etcd:v{version}", base.trim_end_matches('/'));
         source.image = Some(image.parse::<Image>().map_err(unusable_base)?);

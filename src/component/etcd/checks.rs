@@ -60,8 +60,11 @@ impl Check for EtcdService {
             return unit_alone(cx).await;
         }
         if manifest::is_lost(&cx.root, cx.node()?) {
-            let fault =
-                Finding::fault_at(Layer::Files, &manifest::original(&cx.root), "is missing or describes no pod");
+            let fault = Finding::fault_at(
+                Layer::Files,
+                &manifest::original(&cx.root),
+                "is missing or is not a valid pod manifest",
+            );
             return Ok(vec![fault.fix(manifest::HOW_TO_REPLACE)]);
         }
         let (member, endpoint) = (own_member(cx)?, own_endpoint(cx)?);
@@ -71,12 +74,13 @@ impl Check for EtcdService {
         let status = async { endpoint.connect()?.status().await.map(drop) };
         let Some(trouble) = UnitTrouble::find(&cx.system, ETCD, status).await else { return Ok(Vec::new()) };
         if waits_for_peers(cx, member, &trouble).await {
-            return Err(NotRun::Unable("it answers no client, and may be waiting for a quorum".into()));
+            return Err(NotRun::Unable("etcd is not answering clients, and may be waiting for a quorum".into()));
         }
         let keeps_exiting = matches!(trouble, UnitTrouble::KeepsExiting);
         let mut fault = trouble.into_finding(&cx.system, Layer::Etcd, ETCD).await;
         if keeps_exiting {
-            fault.fix += &format!("; if it names the data or the member's id, {}", new_data(cx, member));
+            fault.fix +=
+                &format!("; if the log reports a problem with the data or the member ID, run {}", new_data(cx, member));
         }
         Ok(vec![fault])
     }
@@ -95,7 +99,7 @@ impl Check for EtcdCluster {
         let endpoint = own_endpoint(cx)?;
         let own = cx.node()?.etcd_member();
         if manifest::is_lost(&cx.root, cx.node()?) {
-            return Err(NotRun::Unable("its manifest is lost".into()));
+            return Err(NotRun::Unable("etcd's static pod manifest is missing or not valid".into()));
         }
         let quorum = ask(async { endpoint.connect()?.require_quorum().await });
         let (quorum, findings) = tokio::join!(quorum, ask(cluster_findings(&endpoint, own)));
@@ -104,12 +108,15 @@ impl Check for EtcdCluster {
             let fault = cluster_fault(format!("has no quorum: {error}"));
             let has_config = cx.node()?.has(Capability::OwnConfig);
             let setting = if has_config { "cluster.externalEtcd" } else { "the API server's --etcd-servers" };
-            return Ok(vec![fault.fix(format!("look at the etcd that {setting} names"))]);
+            return Ok(vec![
+                fault.fix(format!("check the health of the external etcd cluster that {setting} points to")),
+            ]);
         };
         let client = endpoint.connect_for(FOLLOW_UP)?;
         let (members, status, is_up) = tokio::join!(client.members(), client.status(), is_up(cx));
         if own_pod(cx).is_some() && status.is_ok_and(|status| status.is_learner) {
-            let fault = cluster_fault("is a learner: it has not finished joining, and serves no client");
+            let fault =
+                cluster_fault("is a learner: it has not finished joining the cluster and does not serve clients");
             return Ok(vec![fault.symptom("nodeboot etcd replace-member")]);
         }
         let has_peers =
@@ -126,10 +133,12 @@ fn lost_quorum(members: &[Member], error: &Error) -> Finding {
     match members.iter().find(|member| member.name.is_empty()) {
         Some(added) => {
             cluster_fault(format!("has no quorum: the member {} was added, and never started", added.title()))
-                .fix("start that member; or nodeboot etcd restore, with a copy of member/snap/db")
+                .fix("start that member, or run nodeboot etcd restore, with a copy of member/snap/db")
         }
-        None => cluster_fault(format!("has no quorum: {error}"))
-            .fix("nodeboot doctor, on the other masters; if most are lost for good, nodeboot etcd restore SNAPSHOT"),
+        None => cluster_fault(format!("has no quorum: {error}")).fix(
+            "run nodeboot doctor on the other masters; if a majority of the masters is permanently lost, \
+             run nodeboot etcd restore SNAPSHOT",
+        ),
     }
 }
 
@@ -176,10 +185,10 @@ async fn cluster_findings(endpoint: &Endpoint, own: Option<&EtcdMember>) -> Resu
 
 fn alarm_fault(name: &str) -> Finding {
     if name == NO_SPACE {
-        cluster_fault("has raised NOSPACE, and takes no writes").cure(Cure::ReclaimEtcdSpace)
+        cluster_fault("has raised the NOSPACE alarm and rejects writes").cure(Cure::ReclaimEtcdSpace)
     } else {
-        cluster_fault(format!("has raised {name}"))
-            .fix("nodeboot etcd replace-member, on the member that its log names")
+        cluster_fault(format!("has raised the {name} alarm"))
+            .fix("find the affected member in etcd's log, and run nodeboot etcd replace-member on that master")
     }
 }
 
@@ -191,7 +200,7 @@ fn size_warning(member: &EtcdMember, size: u64) -> Option<Finding> {
     if size <= quota / 5 * 4 {
         return None;
     }
-    let problem = format!("holds {} of its {} MiB", size >> 20, quota >> 20);
+    let problem = format!("is using {} MiB of its {} MiB database quota", size >> 20, quota >> 20);
     Some(Finding::warning(Layer::Etcd, "etcd", problem).cure(Cure::ReclaimEtcdSpace))
 }
 
@@ -259,7 +268,7 @@ mod tests {
         let mut member = member_of(&TestNode::master(1, &Server::start()));
         member.flags.insert("quota-backend-bytes".into(), (100 << 20).to_string());
         assert!(size_warning(&member, 80 << 20).is_none());
-        assert_eq!(size_warning(&member, 81 << 20).unwrap().problem, "holds 81 of its 100 MiB");
+        assert_eq!(size_warning(&member, 81 << 20).unwrap().problem, "is using 81 MiB of its 100 MiB database quota");
         member.flags.insert("quota-backend-bytes".into(), "0".into());
         assert!(size_warning(&member, 1 << 30).is_none());
     }

@@ -311,7 +311,7 @@ impl EtcdClient {
     pub async fn take_turn(&self, work: &str, master: &str, length: Duration) -> Result<Turn> {
         let key = format!("{TURNS}/{work}");
         let held = self.list(TURNS).await?.into_iter().find(|entry| entry.key == key);
-        let is_taken = |holder: &str| Error::new(format!("it is the turn of {holder}")).transient();
+        let is_taken = |holder: &str| Error::new(format!("waiting for {holder} to finish its turn")).transient();
         if let Some(held) = held.as_ref().filter(|held| held.value != master.as_bytes()) {
             return Err(is_taken(&String::from_utf8_lossy(&held.value)));
         }

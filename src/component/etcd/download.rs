@@ -47,13 +47,13 @@ pub async fn save_snapshot(endpoint: &Endpoint, root: &Root, path: &Path) -> Res
 
 /// Takes the whole lines out of `unread`, each of which is one message, and returns the bytes that they carry.
 fn take_pieces(unread: &mut Vec<u8>) -> Result<Vec<u8>> {
-    let garbled = || Error::new("etcd's snapshot does not come in the form of its gateway");
+    let garbled = || Error::new("the snapshot stream from etcd's JSON gateway is not in the expected format");
     let mut bytes = Vec::new();
     while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
         let message: Value = serde_json::from_slice(&unread[..end]).map_err(|_| garbled())?;
         unread.drain(..=end);
         if let Some(reason) = message["error"]["message"].as_str() {
-            return Err(Error::new(format!("etcd has broken its snapshot off: {reason}")));
+            return Err(Error::new(format!("etcd aborted the snapshot: {reason}")));
         }
         let blob = message["result"]["blob"].as_str().unwrap_or_default();
         BASE64_STANDARD.decode_vec(blob, &mut bytes).map_err(|_| garbled())?;

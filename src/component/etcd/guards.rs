@@ -40,7 +40,7 @@ pub fn add(plan: &mut Builder<'_>, member: &EtcdMember, access: &Access) {
     if let Some(wanted) = member.address {
         let probe = move |_: &Root| require_address(wanted, facts::addresses().into_iter().map(|(_, ip)| ip).collect());
         let backoff = Backoff::POLL.timeout(Duration::from_secs(30));
-        let address = Wait { backoff, ..Wait::until(format!("{wanted} is this machine's"), probe) };
+        let address = Wait { backoff, ..Wait::until(format!("this machine has the address {wanted}"), probe) };
         plan.add(Phase::Preflight, StepName::task("etcd-address", "address"), address)
             .between(Barrier::Begun, Barrier::Probed)
             .code(ExitCode::EtcdConfig);
@@ -49,8 +49,9 @@ pub fn add(plan: &mut Builder<'_>, member: &EtcdMember, access: &Access) {
     add_witness(plan, member);
     if !member.is_joining {
         let member = member.clone();
-        let guard =
-            Wait::until("starting founds no second cluster", move |root: &Root| refuse_second_cluster(root, &member));
+        let guard = Wait::until("starting etcd will not create a second cluster", move |root: &Root| {
+            refuse_second_cluster(root, &member)
+        });
         plan.add(Phase::Etcd, StepName::task("etcd-membership", "etcd membership"), guard)
             .between(Barrier::Written, Barrier::Configured)
             .after(Barrier::Mounted)
@@ -91,8 +92,8 @@ fn require_address(wanted: IpAddr, own: Vec<IpAddr>) -> Result<()> {
         return Ok(());
     }
     let own: Vec<_> = own.iter().filter(|ip| ip.is_ipv4() && !ip.is_loopback()).map(ToString::to_string).collect();
-    Err(Error::new(format!("etcd is to listen on {wanted}, but this machine has {}", own.join(", ")))
-        .remedy("Check that this input is this master's, and the address of its NIC.")
+    Err(Error::new(format!("etcd is configured to listen on {wanted}, but this machine has {}", own.join(", ")))
+        .remedy("Check that this input is meant for this master, and that its NIC has the right address.")
         .transient())
 }
 
@@ -117,23 +118,27 @@ fn refuse_second_cluster(root: &Root, member: &EtcdMember) -> Result<()> {
     const REJOIN: &str =
         "Attach this master's old etcd disk, or use `nodeboot etcd replace-member` or `nodeboot etcd restore`.";
     let refusal = |reason: &str| {
-        Error::new(format!("the etcd disk holds no data, and {reason}; starting would found a second cluster"))
+        Error::new(format!("the etcd disk holds no data, and {reason}; starting etcd would create a second cluster"))
     };
     if !root.list(member.log()).is_empty() {
         return Ok(());
     }
     if is_listed_apart(member) {
         let listed = member.initial_cluster.len();
-        let reason = format!("the input lists {listed} of the cluster's {} members", member.cluster_size);
+        let reason = format!("the input lists only {listed} of the cluster's {} members", member.cluster_size);
         return Err(refusal(&reason).remedy(REJOIN));
     }
     if member.bootstrap == Bootstrap::Join && member.initial_cluster.len() <= 1 {
-        let remedy = "List the cluster's other masters, or use `nodeboot etcd restore`. For a new cluster, add `--set etcd.bootstrap=auto`.";
-        return Err(refusal("this master was added to a cluster whose other masters it does not list").remedy(remedy));
+        let remedy = "List the cluster's other masters, or use `nodeboot etcd restore`. For a new cluster, add \
+            `--set etcd.bootstrap=auto`.";
+        return Err(refusal(
+            "this master was added to an existing cluster, but its config does not list the other masters",
+        )
+        .remedy(remedy));
     }
     if root.exists(ETCD_HAS_HAD_DATA) && !is_not_admitted(root) {
-        let remedy = format!("{REJOIN} To start empty, delete {ETCD_HAS_HAD_DATA}.");
-        return Err(refusal("this master has been in service").remedy(remedy));
+        let remedy = format!("{REJOIN} To start with no data, delete {ETCD_HAS_HAD_DATA}.");
+        return Err(refusal("this master has been in service before").remedy(remedy));
     }
     Ok(())
 }

@@ -43,7 +43,7 @@ pub fn verify(path: &Path, is_copy: bool) -> Result<Verified> {
 
     let needed = meta.pages.saturating_mul(meta.page_size);
     if length < needed {
-        return Err(damaged(&format!("is cut short: it has {length} bytes, and its database alone has {needed}")));
+        return Err(damaged(&format!("is cut short: it has {length} bytes, but its database alone needs {needed}")));
     }
     let trailer = length % meta.page_size;
     let mut hasher = Algorithm::Sha256.hasher();
@@ -58,10 +58,11 @@ pub fn verify(path: &Path, is_copy: bool) -> Result<Verified> {
         return Err(damaged("is cut short or damaged: it does not end in a whole page or a checksum"));
     } else if !is_copy && length == needed && are_twins(first.as_ref(), second.as_ref()) {
         return Err(damaged("is cut short: its checksum is missing").remedy(
-            "The old data is as it was. Copy the snapshot again. If it is a copy of member/snap/db, add --skip-hash-check.",
+            "The old data is as it was. Copy the snapshot again. If it is a copy of member/snap/db, add \
+             --skip-hash-check.",
         ));
     } else if let Some(page) = first_bad_page(&file, meta) {
-        return Err(damaged(&format!("is damaged: page {page} of its database is not what it should be")));
+        return Err(damaged(&format!("is damaged: page {page} of its database is not valid")));
     }
     Ok(Verified { length, digest })
 }
@@ -69,7 +70,7 @@ pub fn verify(path: &Path, is_copy: bool) -> Result<Verified> {
 /// The error for a file that is no database of etcd's at all.
 pub fn not_a_snapshot(path: &Path) -> Error {
     Error::input(format!("{} is not a snapshot of etcd", path.display()))
-        .remedy("Give a file from `nodeboot etcd snapshot`, or a copy of member/snap/db.")
+        .remedy("Use a file saved by `nodeboot etcd snapshot`, or a copy of member/snap/db.")
 }
 
 /// Whether both meta pages describe one state, as in a snapshot. A database writes them in turn.

@@ -66,7 +66,7 @@ fn require_all(wanted: &Version, least: &Version, releases: &[(String, Option<Ve
         match release {
             Some(release) if release.numbers() >= least.numbers() => {}
             Some(release) => behind.push(format!("{member} has {release}")),
-            None => behind.push(format!("the release of {member} cannot be told")),
+            None => behind.push(format!("the version of {member} could not be determined")),
         }
     }
     if behind.is_empty() {
@@ -76,7 +76,9 @@ fn require_all(wanted: &Version, least: &Version, releases: &[(String, Option<Ve
         "etcd {wanted} needs every member at {least} or later first, but {}",
         behind.join(", and ")
     ))
-    .remedy(format!("Apply `--set etcd.version={least}`, or a later patch, on each master. All must be running.")))
+    .remedy(format!(
+        "Apply `--set etcd.version={least}`, or a later patch, on each master. All members must be running."
+    )))
 }
 
 #[cfg(test)]
@@ -105,7 +107,7 @@ mod tests {
         };
         assert!(check("3.5.33").is_ok() && check("3.6.5").is_ok());
         assert!(check("3.5.31").unwrap_err().ends_with("but m1 has 3.5.31"));
-        assert!(check("").unwrap_err().ends_with("the release of m1 cannot be told"));
+        assert!(check("").unwrap_err().ends_with("the version of m1 could not be determined"));
     }
 
     #[tokio::test]

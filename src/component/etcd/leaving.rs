@@ -49,7 +49,7 @@ impl RollCall {
                 return Ok(Self { source, has_quorum, members: members.into_iter().zip(answers).collect() });
             }
         }
-        Err(Error::new("no member of etcd answers").remedy("Run `nodeboot doctor` on the masters."))
+        Err(Error::new("no etcd member is responding").remedy("Run `nodeboot doctor` on the masters."))
     }
 
     /// The voters but `leaver`, and those of them that answer.
@@ -64,19 +64,26 @@ impl RollCall {
         let silent = self.members.iter().filter(|(_, status)| status.is_none()).map(|(member, _)| member.title());
         let silent = Vec::from_iter(silent).join(", ");
         if !self.has_quorum {
-            return Err(Error::input(format!("etcd has no quorum, so no member can be removed; silent: {silent}"))
-                .remedy("Bring the other masters back. If most are lost for good, use `nodeboot etcd restore`."));
+            return Err(Error::input(format!(
+                "etcd has no quorum, so no member can be removed; not responding: {silent}"
+            ))
+            .remedy(
+                "Bring the other masters back. If a majority of the masters is permanently lost, \
+                 use `nodeboot etcd restore`.",
+            ));
         }
         let (voters, answering) = self.voters_without(leaver);
         if answering.len() > voters / 2 {
             return Ok(());
         }
         let cause = format!(
-            "without {}, only {} of the {voters} other members would be up, which is no quorum; silent: {silent}",
+            "without {}, only {} of the {voters} other members would be up, which leaves no quorum; not responding: \
+             {silent}",
             leaver.title(),
             answering.len()
         );
-        Err(Error::input(cause).remedy("Repair the silent ones, or take them out with `nodeboot etcd remove-member`."))
+        Err(Error::input(cause)
+            .remedy("Repair the members that are not responding, or remove them with `nodeboot etcd remove-member`."))
     }
 
     /// Takes `leaver` out of the cluster, through a member that stays. It returns once that one has a quorum without it.

@@ -70,7 +70,7 @@ impl LocalMember {
     /// The node's own member. It is an error if the node runs none.
     pub fn of(node: &Node, facts: &Facts) -> Result<Self> {
         let (Some(master), Some(member)) = (node.master(), node.etcd_member()) else {
-            return Err(Error::input("this node runs no etcd member").remedy("Run this on a master."));
+            return Err(Error::input("this node does not run an etcd member").remedy("Run this on a master."));
         };
         let Some(pod) = EtcdPod::of(node) else {
             return Ok(Self::in_unit(member.clone(), access::with_tools(node, master, facts)));
@@ -161,8 +161,9 @@ impl LocalMember {
         let mut healthy = self.in_service(&peers).await;
         let Some(peer) = healthy.pop() else { return self.peer_that_awaits_us(peers).await };
         if healthy.iter().any(|other| other.cluster_id != peer.cluster_id) {
-            let error = Error::new("the other masters are not of one cluster");
-            return Err(error.remedy(format!("Stop etcd on those with the old data: {}.", self.runner.how_to_stop())));
+            let error = Error::new("the other masters are not all in the same etcd cluster");
+            return Err(error
+                .remedy(format!("Stop etcd on the masters that have the old data: {}.", self.runner.how_to_stop())));
         }
         self.require_no_cluster_of_its_own(root, &peer).await?;
         let mut others = peer.endpoint.connect()?.members().await?;
@@ -184,8 +185,8 @@ impl LocalMember {
             return Ok(());
         }
         Err(Error::input("the cluster has only two members, so it has no quorum without this one").remedy(format!(
-            "Nothing was changed. Add a third master first. Or take a snapshot on the other, stop etcd here ({}), run \
-             `nodeboot etcd restore` there, and then run this again.",
+            "Nothing was changed. Add a third master first. Or take a snapshot on the other master, stop etcd here \
+             ({}), run `nodeboot etcd restore` there, and then run this again.",
             self.runner.how_to_stop()
         )))
     }
@@ -199,13 +200,13 @@ impl LocalMember {
             return Ok(());
         }
         let cause = format!(
-            "this master's data has a quorum of its own, and etcd at {} is another cluster, {}",
+            "this master's data has a quorum of its own, and etcd at {} belongs to a different cluster, with ID {}",
             peer.endpoint.url,
             hexadecimal(&peer.cluster_id)
         );
         Err(Error::input(cause).remedy(format!(
-            "Nothing was changed. Decide which cluster stays. On each master of the other, stop etcd ({}) and move {} \
-             aside; then run this command on each of them.",
+            "Nothing was changed. Decide which cluster to keep. On each master of the other cluster, stop etcd ({}) \
+             and move {} aside; then run this command on each of them.",
             self.runner.how_to_stop(),
             self.data().display()
         )))
@@ -219,7 +220,7 @@ impl LocalMember {
             }
         }
         Err(Error::new("no other master has a quorum")
-            .remedy("Mend the other masters, name one with --peer URL, or use `nodeboot etcd restore`."))
+            .remedy("Repair the other masters, specify a healthy one with --peer URL, or use `nodeboot etcd restore`."))
     }
 
     /// The flags of a cluster that has this member alone.
@@ -242,10 +243,11 @@ impl LocalMember {
         if peers.len() < others {
             let known = peers.len();
             let cause = format!("only {known} of the {others} other masters are known, and they may have a quorum");
-            return Err(Error::input(cause).remedy("Name each with --peer URL."));
+            return Err(Error::input(cause).remedy("Specify each of the other masters with --peer URL."));
         }
         if let Some(peer) = self.in_service(&peers).await.pop() {
-            let cause = format!("etcd at {} has a quorum, so this would make a second cluster", peer.endpoint.url);
+            let cause =
+                format!("etcd at {} has a quorum, so a restore would create a second cluster", peer.endpoint.url);
             let stop = self.runner.how_to_stop();
             let remedy =
                 format!("Use `nodeboot etcd replace-member`, or stop etcd on the other masters first: {stop}.");

@@ -72,17 +72,18 @@ fn judge(own: &EtcdMember, cluster_id: &str, others: &[Other]) -> Vec<Finding> {
             findings.push(split(&subject, "stop etcd"));
         } else if !is_listed {
             let warning = warning("is in the config, but not in the cluster");
-            findings.push(warning.fix("nodeboot apply, on that master; or nodeboot config update --remove-master"));
+            findings.push(warning.fix(
+                "run nodeboot apply on that master, or remove it from the config with nodeboot config update \
+                 --remove-master",
+            ));
         } else if !is_configured && lists_all_masters {
             let warning = warning("is in the cluster, but not in the config");
-            findings.push(
-                warning.fix(format!(
-                    "apply the new list of masters here; or nodeboot etcd remove-member {}",
-                    member.title()
-                )),
-            );
+            findings.push(warning.fix(format!(
+                "apply the updated list of masters on this node, or run nodeboot etcd remove-member {}",
+                member.title()
+            )));
         } else if status.is_none() && !member.is_private() {
-            findings.push(warning("does not answer").fix("nodeboot doctor, on that master"));
+            findings.push(warning("does not answer").fix("run nodeboot doctor on that master"));
         }
     }
     findings
@@ -97,7 +98,7 @@ fn judge_for_pod(cluster_id: &str, others: &[Other]) -> Vec<Finding> {
             findings.push(split(&subject, &stopping_a_pod()));
         } else if *is_listed && status.is_none() {
             let fix = format!(
-                "nodeboot doctor, on that master; if it is gone, nodeboot etcd remove-member {}",
+                "run nodeboot doctor on that master; if the machine is gone, run nodeboot etcd remove-member {}",
                 member.title()
             );
             findings.push(Finding::warning(Layer::Etcd, &subject, "does not answer").fix(fix));
@@ -108,8 +109,8 @@ fn judge_for_pod(cluster_id: &str, others: &[Other]) -> Vec<Finding> {
 
 fn split(subject: &str, stop: &str) -> Finding {
     Finding::fault(Layer::Etcd, subject, "is in another cluster, so the masters hold different data").fix(format!(
-        "on each master whose data is to go, {stop} and move its member directory aside; then nodeboot etcd \
-         replace-member on each"
+        "on each master whose data you want to discard, {stop} and move its member directory aside; then run \
+         nodeboot etcd replace-member on each of them"
     ))
 }
 

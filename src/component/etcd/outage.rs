@@ -117,7 +117,8 @@ impl Check for UnfinishedOutage {
         let Some(outage) = outage else { return Ok(Vec::new()) };
         let problem = match outage.work {
             Some(work) => format!("`{}` has not finished", work.source.command()),
-            None => "a restore or replacement has not finished: the control plane and the kubelet must restart".into(),
+            None => "a restore or member replacement has not finished: the control plane and the kubelet must restart"
+                .into(),
         };
         // It is the cause of whatever else is wrong with the data's directory or the services.
         Ok(vec![Finding::fault(Layer::Disks, "etcd's data", problem).cure(Cure::FollowConfig)])

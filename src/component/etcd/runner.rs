@@ -97,7 +97,7 @@ impl Runner {
         pod.stop(root, system).await?;
         if root.is_locked(member.database()) {
             let cause = format!("etcd's pod is stopped, but a process still has {} open", member.database().display());
-            return Err(Error::new(cause).code(ExitCode::UnitStop).remedy("End that process, and run this again."));
+            return Err(Error::new(cause).code(ExitCode::UnitStop).remedy("Stop that process, and run this again."));
         }
         Ok(())
     }

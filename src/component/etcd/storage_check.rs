@@ -62,7 +62,10 @@ async fn pod_storage(cx: &CheckContext, pod: &EtcdPod, member: &EtcdMember) -> O
     if let Some(mount) = &member.mount
         && mounted_at(&cx.root, mount)?.is_none()
     {
-        let fix = format!("mount {}, and reboot, for etcd may be running on the directory beneath it", mount.display());
+        let fix = format!(
+            "mount {} and then reboot, because etcd may be running on the directory underneath the mount point",
+            mount.display()
+        );
         return Ok(vec![Finding::fault_at(Layer::Disks, mount, "is not mounted").fix(fix)]);
     }
     let endpoint = own_endpoint(cx)?;

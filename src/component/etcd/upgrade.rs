@@ -32,7 +32,7 @@ pub fn require_fit(wanted: &Version, data: Option<&Version>) -> Result<()> {
     }
     let Version { major, minor, .. } = data;
     Err(Error::new(format!("etcd {wanted} cannot take over the data of {major}.{minor}"))
-        .remedy(format!("Set etcd.version to a release of {major}.{minor} or {major}.{}.", minor + 1)))
+        .remedy(format!("Set etcd.version to a {major}.{minor} or {major}.{} release.", minor + 1)))
 }
 
 /// A snapshot, before another version of etcd is started on the data.
@@ -52,7 +52,8 @@ impl Upgrade {
         }
         let cause = format!("{} is missing: the data is etcd 2's, or is damaged", self.database.display());
         Err(Error::new(cause).remedy(
-            "Migrate etcd 2's data first. Otherwise use `nodeboot etcd replace-member` or `nodeboot etcd restore`.",
+            "If the data is from etcd 2, migrate it first. Otherwise use `nodeboot etcd replace-member` or \
+             `nodeboot etcd restore`.",
         ))
     }
 

@@ -21,14 +21,14 @@ pub fn require_readable(root: &Root, database: &Path, wanted: &Version) -> Resul
     let Err(mut error) = require_fit(wanted, Some(&data)) else { return Ok(()) };
     if !wanted.is_at_least(data.major, data.minor) {
         let Version { major, minor, .. } = data;
-        let stay = format!("To keep the data, set etcd.version to a release of {major}.{minor}.");
+        let stay = format!("To keep the data, set etcd.version to a {major}.{minor} release.");
         error = match last_snapshot_for(root, wanted) {
             Some(snapshot) => {
                 error.cause += &format!("; the last snapshot that it can read is {}", snapshot.display());
                 error.remedy(format!(
-                    "{stay} To go back and lose every later write: stop etcd, move its `member` directory aside, run \
-                     `nodeboot apply --only artifacts --set etcd.version={wanted}`, and then `nodeboot etcd restore` \
-                     with that snapshot."
+                    "{stay} To downgrade and lose every write since that snapshot: stop etcd, move its `member` \
+                     directory aside, run `nodeboot apply --only artifacts --set etcd.version={wanted}`, and then \
+                     `nodeboot etcd restore` with that snapshot."
                 ))
             }
             None => error.remedy(format!("{stay} This node has no snapshot that {wanted} can read.")),

@@ -108,7 +108,11 @@ impl Resource for Admission {
             return Ok(Status::differs(ChangeKind::Other, "finish joining the other masters"));
         }
         let has_data = self.member.has_data(&cx.root);
-        Ok(Status::current_if(has_data, ChangeKind::Prepare, "ask the other masters, and join or found the cluster"))
+        Ok(Status::current_if(
+            has_data,
+            ChangeKind::Prepare,
+            "contact the other masters, then join their cluster or create a new one",
+        ))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

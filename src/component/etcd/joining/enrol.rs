@@ -47,8 +47,11 @@ fn not_yet(reason: impl Into<String>) -> Error {
 
 /// The refusal to add a static pod's member as a voter at once, which would stop the cluster if it could not start.
 pub fn no_learners() -> Error {
-    Error::input("this cluster's etcd is older than 3.4 and has no learners, so its pod cannot join safely")
-        .remedy("Run `kubeadm reset` and `kubeadm join --control-plane` on this master instead.")
+    Error::input(
+        "this cluster's etcd is older than 3.4 and does not support learners, so this master's etcd pod cannot join \
+         safely",
+    )
+    .remedy("Run `kubeadm reset` and `kubeadm join --control-plane` on this master instead.")
 }
 
 impl<'a> Enrolment<'a> {
@@ -90,7 +93,7 @@ impl<'a> Enrolment<'a> {
             Next::Add => {
                 self.require_others_well(&peer, &members).await?;
                 self.add(&client, &members).await?;
-                Err(not_yet("this master has been added"))
+                Err(not_yet("this master has been added to the etcd cluster"))
             }
             Next::Start => {
                 let watchdog = self.start(&members).await?;
@@ -109,7 +112,7 @@ impl<'a> Enrolment<'a> {
             }
         }
         let urls: Vec<_> = self.peers.iter().map(|peer| peer.url.as_str()).collect();
-        Err(not_yet(format!("the cluster that this master is to join does not answer at {}", urls.join(", ")))
+        Err(not_yet(format!("the etcd cluster that this master should join does not answer at {}", urls.join(", ")))
             .remedy("Run `nodeboot doctor` on the other masters."))
     }
 
@@ -118,8 +121,10 @@ impl<'a> Enrolment<'a> {
         let others: Vec<_> = members.iter().filter(|entry| !self.member.is_own(entry)).cloned().collect();
         for (other, status) in others.iter().zip(peer.ask_each(&others, PEER_TIMEOUT).await) {
             let title = other.title();
-            let remedy =
-                format!("Finish or repair that master, or run `nodeboot etcd remove-member {title}` on another.");
+            let remedy = format!(
+                "Finish setting up that master or repair it, or run `nodeboot etcd remove-member {title}` on another \
+                 master."
+            );
             let is_configured = self.member.config.initial_cluster.iter().any(|listed| listed.name == other.name);
             if other.is_learner && is_configured && status.is_some() {
                 // Its own run may have been killed.
@@ -148,7 +153,7 @@ impl<'a> Enrolment<'a> {
         }
         let turn = peer.take_turn("join", &own.name, TURN).await?;
         if peer.members().await?.len() != members.len() {
-            return Err(not_yet("the list of members is changing"));
+            return Err(not_yet("etcd's member list is changing"));
         }
         if let Runner::Unit(_) = runner {
             drop_in::write(self.root, self.system, own, members).await?;
@@ -205,7 +210,7 @@ fn next<'a>(own: &LocalMember, members: &'a [Member], replaces_namesake: bool) -
         return Ok(Next::Remove(entry));
     }
     let Member { name, peer_urls, .. } = entry;
-    Err(Error::new(format!("the cluster has a member called {name} already, at {}", peer_urls.join(", ")))
+    Err(Error::new(format!("the etcd cluster already has a member named {name}, at {}", peer_urls.join(", ")))
         .remedy(format!("If that machine is gone, run `nodeboot etcd remove-member {name}` on another master.")))
 }
 

@@ -81,7 +81,7 @@ async fn ask(client: Client, peer_url: String) -> Result<Answer> {
     let cluster_id = http::header_text(&response, "x-etcd-cluster-id").unwrap_or_default().to_owned();
     let members: Vec<Member> = http::json(response).await?;
     if members.is_empty() {
-        return Err(Error::new("its etcd has not read its list of members yet"));
+        return Err(Error::new("its etcd has not loaded its member list yet"));
     }
     Ok(Answer::Member(Roster { cluster_id, members }))
 }
@@ -98,7 +98,9 @@ pub fn decide(own: &EtcdMember, answers: &[(EtcdPeer, Answer)]) -> Result<Verdic
     if let Some((first, roster)) = formed.next() {
         if let Some((other, _)) = formed.find(|(_, other)| other.cluster_id != roster.cluster_id) {
             let error = Error::new(format!("{} and {} are in different etcd clusters", first.name, other.name));
-            return Err(error.remedy("Run `nodeboot doctor` on those masters, and make them one cluster first."));
+            return Err(
+                error.remedy("Run `nodeboot doctor` on those masters, and get them into a single etcd cluster first.")
+            );
         }
         if roster.awaits(own) {
             return Ok(Verdict::Found);
@@ -110,14 +112,16 @@ pub fn decide(own: &EtcdMember, answers: &[(EtcdPeer, Answer)]) -> Result<Verdic
     let doubts: Vec<_> = answers.iter().filter_map(|(peer, answer)| doubt(own, peer, answer)).collect();
     if !doubts.is_empty() {
         let cause =
-            format!("this master has no data, and nothing proves that the cluster is new: {}", doubts.join("; "));
+            format!("this master has no etcd data, and nothing proves that the cluster is new: {}", doubts.join("; "));
         return Err(Error::new(cause).transient().remedy(
-            "Bring those masters back, or run `nodeboot apply` on them if they are new. If no master has data and some \
-             must wait, add `--set etcd.bootstrap=new` on the others.",
+            "Bring those masters back, or run `nodeboot apply` on them if they are new. If no master has data and \
+             some cannot be started yet, add `--set etcd.bootstrap=new` on the others.",
         ));
     }
     if own.is_joining || (own.bootstrap == Bootstrap::Join && rosters.is_empty()) {
-        let error = Error::new("this master is to join a cluster, and none of the other masters has one yet");
+        let error = Error::new(
+            "this master is configured to join an existing etcd cluster, but none of the other masters is in one yet",
+        );
         return Err(error.transient().remedy("If the cluster is new, add `--set etcd.bootstrap=auto`."));
     }
     Ok(Verdict::Found)
@@ -132,7 +136,7 @@ fn doubt(own: &EtcdMember, peer: &EtcdPeer, answer: &Answer) -> Option<String> {
         Answer::NoData(masters) => *masters == list_digest(own),
         Answer::Member(roster) => roster.awaits(own),
     };
-    if lists_the_same { None } else { Some(format!("{name} has another list of masters")) }
+    if lists_the_same { None } else { Some(format!("{name} has a different list of masters")) }
 }
 
 #[cfg(test)]
@@ -193,7 +197,7 @@ mod tests {
     fn masters_with_different_lists_found_nothing() {
         for other in [Answer::NoData(list_digest(&member(5))), cluster("b", &[(1, false), (7, false)])] {
             let error = verdict(Bootstrap::New, [other, no_data()]).unwrap_err();
-            assert!(error.cause.ends_with("m1 has another list of masters"), "{error}");
+            assert!(error.cause.ends_with("m1 has a different list of masters"), "{error}");
         }
     }
 

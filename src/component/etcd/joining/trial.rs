@@ -52,14 +52,17 @@ pub async fn run(root: &Root, system: &System, member: &EtcdMember, access: &Acc
     let quiet = Reporter::new(|_| ());
     let result = tokio::select! {
         ended = system.output(&etcd) => {
-            Err(Error::new("etcd exits").evidence(ended.ok().and_then(|output| fatal_line(&output.stderr, ETCD))))
+            Err(Error::new("etcd exited").evidence(ended.ok().and_then(|output| fatal_line(&output.stderr, ETCD))))
         }
         answer = quiet.retry(Backoff::POLL.timeout(Duration::from_secs(90)), || client.require_quorum()) => answer,
     };
     // Whatever is left is removed before the next trial.
     let _ = root.remove(&directory);
     result.map_err(|error| {
-        error.context("a trial start has failed, so this master was not added").permanent().code(ExitCode::EtcdStart)
+        error
+            .context("a trial start of etcd failed, so this master was not added to the cluster")
+            .permanent()
+            .code(ExitCode::EtcdStart)
     })
 }
 

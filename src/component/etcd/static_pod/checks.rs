@@ -28,7 +28,7 @@ pub fn has_peers(root: &Root, member: &EtcdMember) -> bool {
 
 /// The advice for a member that needs good data. Its own may be all that knew of the other masters.
 pub const NEW_DATA: &str =
-    "nodeboot etcd replace-member if the other masters have a quorum, or else nodeboot etcd restore SNAPSHOT";
+    "nodeboot etcd replace-member if the other masters have a quorum, or otherwise nodeboot etcd restore SNAPSHOT";
 
 /// Its process, if it has one.
 pub fn process(cx: &CheckContext, pod: &EtcdPod) -> Option<PodProcess> {
@@ -53,9 +53,10 @@ pub async fn blank_cluster(
     if has_peers(&cx.root, member) {
         let comparison = diverged::is_diverged(endpoint, &member.name, &pod.key_prefix);
         let is_diverged = is_steady && ask(comparison).await?;
-        let problem = "holds other data than the other members, as after a start on an empty directory";
+        let problem =
+            "holds other data than the other members, which can happen after etcd starts on an empty data directory";
         let fault = Finding::fault_at(Layer::Disks, &member.data_directory, problem);
-        return Ok(is_diverged.then(|| fault.fix("nodeboot etcd replace-member, on the master whose data was lost")));
+        return Ok(is_diverged.then(|| fault.fix("run nodeboot etcd replace-member on the master whose data was lost")));
     }
     let mut answer = None;
     if is_steady {
@@ -69,32 +70,38 @@ pub async fn blank_cluster(
             ask(abandonable(move || Ok(blank::is_blank_database(&database)))).await?
         }
     };
-    let problem = "holds a new cluster with none of kubeadm's objects, so etcd has started on an empty directory";
-    let fix = format!("{NEW_DATA}; if kubeadm init has never finished here, kubeadm reset");
+    let problem =
+        "holds a new cluster with none of kubeadm's objects, which means that etcd started on an empty data directory";
+    let fix = format!("run {NEW_DATA}; if kubeadm init never finished on this node, run kubeadm reset");
     Ok(is_blank.then(|| Finding::fault_at(Layer::Disks, &member.data_directory, problem).fix(fix)))
 }
 
 /// Finds a pod that does not run or does not answer.
 pub async fn service(cx: &CheckContext, pod: &EtcdPod, member: &EtcdMember, endpoint: &Endpoint) -> Outcome {
     if !cx.root.exists(manifest::PATH) {
-        return Err(NotRun::Unable("its manifest is moved aside".into()));
+        return Err(NotRun::Unable("etcd's static pod manifest is moved aside".into()));
     }
     let Err(error) = ask(async { endpoint.connect()?.status().await }).await else { return Ok(Vec::new()) };
     let fault = |problem: &str| Finding::fault(Layer::Etcd, NAME, problem);
     let evidence = pods::logs(&cx.root, NAME).last().and_then(|(_, path)| log::last_words_in(&cx.root.tail(path)));
-    let read_log = "tail /var/log/containers/etcd-*.log";
+    let read_log = "look for the cause in etcd's log: tail /var/log/containers/etcd-*.log";
     let finding = match process(cx, pod).and_then(|process| pods::process_stat(&cx.root, process.pid)) {
         None => {
             let advice = match evidence {
-                Some(_) => format!("{read_log}; if it names the data or the member's id, {NEW_DATA}"),
-                None => "journalctl -u kubelet --grep etcd".into(),
+                Some(_) => {
+                    format!("{read_log}; if the log reports a problem with the data or the member ID, run {NEW_DATA}")
+                }
+                None => {
+                    "look in the kubelet's log for why the static pod does not start: journalctl -u kubelet --grep etcd"
+                        .into()
+                }
             };
             // The kubelet waits up to five minutes between tries, and forgets that when it restarts.
             fault("does not run").symptom(advice).evidence(evidence).tries(Cure::Restart(KUBELET))
         }
         Some(stat) if stat.state == 'T' => fault(&format!("runs, but {error}")).cure(Cure::Restart(NAME)),
         Some(_) if has_peers(&cx.root, member) => {
-            return Err(NotRun::Unable("it answers no client, and may be waiting for a quorum".into()));
+            return Err(NotRun::Unable("etcd is not answering clients, and may be waiting for a quorum".into()));
         }
         Some(_) => fault(&format!("runs, but {error}")).symptom(read_log).tries(Cure::Restart(NAME)),
     };
@@ -107,11 +114,11 @@ pub fn held_manifest(cx: &CheckContext) -> Option<Finding> {
     let (pod, member) = (EtcdPod::of(node)?, node.etcd_member()?);
     if !manifest::is_held(&cx.root) {
         let warning =
-            Finding::warning(Layer::Files, manifest::HELD, "is an older manifest of etcd, which nothing reads");
+            Finding::warning(Layer::Files, manifest::HELD, "is an outdated etcd manifest that is no longer used");
         return Some(warning.cure(Cure::treat(PutBack(pod))));
     }
     let fault =
-        Finding::fault_at(Layer::Disks, manifest::PATH.as_ref(), format!("is moved aside, to {}", manifest::HELD));
+        Finding::fault_at(Layer::Disks, manifest::PATH.as_ref(), format!("is moved aside to {}", manifest::HELD));
     // On an empty directory it might found a new cluster.
     Some(if cx.root.list(member.log()).is_empty() {
         fault.fix(NEW_DATA)
@@ -126,7 +133,7 @@ struct PutBack(EtcdPod);
 #[async_trait]
 impl Treatment for PutBack {
     fn summary(&self) -> String {
-        "have the kubelet read kubeadm's manifest, and no other".into()
+        "make kubeadm's manifest the only etcd manifest, and have the kubelet run it".into()
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -62,7 +62,7 @@ impl EtcdPod {
     pub fn cri(&self, root: &Root, system: &System) -> Result<Cri> {
         match self.runtime.client(root, system) {
             Runtime::Cri(cri) => Ok(cri),
-            Runtime::Docker(_) => Err(Error::input("this kubelet drives Docker itself, and not through the CRI")
+            Runtime::Docker(_) => Err(Error::input("this kubelet talks to Docker directly instead of through the CRI")
                 .remedy("nodeboot can stop and start etcd's pod only through the CRI. Use etcd's own tools.")),
         }
     }

@@ -27,7 +27,7 @@ pub async fn is_diverged(endpoint: &Endpoint, name: &str, key_prefix: &str) -> R
         match comparison {
             Ok(true) => return Ok(false),
             Ok(false) => has_witness = true,
-            Err(error) => log::debug!("etcd's data is not compared with a peer's: {error}"),
+            Err(error) => log::debug!("etcd's data could not be compared with a peer's: {error}"),
         }
     }
     Ok(has_witness)

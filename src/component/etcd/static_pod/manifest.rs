@@ -19,8 +19,8 @@ pub const PATH: &str = "/etc/kubernetes/manifests/etcd.yaml";
 /// Where it is while the member must not start from it.
 pub const HELD: &str = "/etc/kubernetes/manifests/.etcd.yaml";
 /// How to get it again once it is lost. With no data, the one that this command writes would found a new cluster.
-pub const HOW_TO_REPLACE: &str = "put a copy back; or, if etcd's data is still there, kubeadm init phase etcd local \
-                                  --config FILE, with the config that the cluster was made with";
+pub const HOW_TO_REPLACE: &str = "restore the manifest from a copy; or, if etcd's data is still there, run \
+    kubeadm init phase etcd local --config FILE with the config that the cluster was created with";
 /// The annotation of the manifest that stands in for it while the member joins its cluster.
 const JOINING: &str = "nodeboot/etcd-joining";
 

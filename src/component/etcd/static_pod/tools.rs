@@ -22,8 +22,8 @@ use crate::sys::system::System;
 
 const LOG: &str = "/run/nodeboot/etcd-tool/0.log";
 /// What to do about data that the image's etcd cannot read.
-pub const OTHER_VERSION: &str = "Use data of that etcd's minor version or of the one before, or first give \
-                                 /etc/kubernetes/manifests/etcd.yaml the image that wrote this data.";
+pub const OTHER_VERSION: &str = "Use data from the same etcd minor version or the previous one, or first \
+    set the image in /etc/kubernetes/manifests/etcd.yaml to the version that wrote this data.";
 
 /// The release that an image's tag names, as in `etcd:3.5.21-0`.
 pub fn tagged_version(image: &str) -> Option<Version> {
@@ -35,7 +35,9 @@ pub fn tagged_version(image: &str) -> Option<Version> {
 pub async fn fetch(pod: &EtcdPod, root: &Root, system: &System) -> Result<()> {
     let (cri, image) = (pod.cri(root, system)?, pod.manifest(root)?.image);
     let held = cri.image_id(&image).await.map_err(|error| {
-        error.remedy("etcd runs in the container runtime. `nodeboot doctor` says what is wrong with that.")
+        error.remedy(
+            "etcd runs in the container runtime. Run `nodeboot doctor` to find out what is wrong with the runtime.",
+        )
     })?;
     if held.is_some() {
         return Ok(());
