@@ -40,8 +40,8 @@ pub enum CertificateError {
 impl fmt::Display for CertificateError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::HoldsKey => "holds a private key where only a certificate belongs",
-            Self::NotPem => "is not a whole PEM certificate; it may be cut off",
+            Self::HoldsKey => "holds a private key, but must contain only certificates",
+            Self::NotPem => "is not a complete PEM certificate; it may be cut off",
             Self::Invalid => "is not a valid X.509 certificate",
         })
     }

@@ -21,7 +21,7 @@ const BACKDATE: Duration = Duration::hours(24);
 const LIFETIME: Duration = Duration::days(30 * 365);
 
 fn failure() -> &'static str {
-    "cannot make a certificate"
+    "cannot create a certificate"
 }
 
 fn new_key() -> Result<rcgen::KeyPair> {
@@ -72,7 +72,7 @@ impl Authority {
     pub fn existing(pair: KeyPair) -> Result<Self> {
         pair.cert.check_key(&pair.key).map_err(Error::input)?;
         if !pair.cert.is_authority {
-            return Err(Error::input("the certificate is not a CA's"));
+            return Err(Error::input("the certificate is not a CA certificate"));
         }
         if pair.cert.has_expired() {
             return Err(Error::input("the CA has expired"));

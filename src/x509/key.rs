@@ -19,8 +19,8 @@ pub enum KeyError {
 impl fmt::Display for KeyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::NotPem => "the key is not a whole PEM private key; it may be cut off",
-            Self::Unsupported => "the key is damaged, encrypted or of a kind that is not supported",
+            Self::NotPem => "the key is not a complete PEM private key; it may be cut off",
+            Self::Unsupported => "the key is damaged, encrypted or of an unsupported type",
             Self::Mismatch => "the key does not match the certificate",
         })
     }

@@ -25,12 +25,12 @@ pub fn of_user(user: &str, groups: &[String]) -> Result<Vec<u8>> {
         }
         parts.to_der()
     };
-    encode().with_context(|| "cannot encode a name")
+    encode().with_context(|| "cannot encode a certificate's subject")
 }
 
 /// A copy of `made`, a certificate of version 3 that `key` has signed, with these names in DER.
 pub fn renamed(made: &[u8], issuer: &[u8], subject: Option<&[u8]>, key: &rcgen::KeyPair) -> Result<Certificate> {
-    let failure = || "cannot name a certificate";
+    let failure = || "cannot set a certificate's subject and issuer";
     let mut fields = signed_fields(made).with_context(failure)?;
     let [_version, _serial_number, _algorithm, own_issuer, _validity, own_subject, ..] = fields.as_mut_slice() else {
         return Err(Error::new(failure()));

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 pub fn random_bytes<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     let source = rustls::crypto::aws_lc_rs::default_provider().secure_random;
-    source.fill(&mut bytes).map_err(|_| Error::new("the system gives no random numbers"))?;
+    source.fill(&mut bytes).map_err(|_| Error::new("cannot get random numbers from the system"))?;
     Ok(bytes)
 }
 

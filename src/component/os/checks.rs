@@ -31,7 +31,10 @@ impl Check for TimeDaemon {
         if units.iter().any(Unit::is_active) {
             return Ok(Vec::new());
         }
-        Ok(vec![Finding::warning(Layer::Machine, "clock", "no time daemon runs").fix("apt-get install chrony")])
+        Ok(vec![
+            Finding::warning(Layer::Machine, "clock", "no time daemon runs")
+                .fix("start a time sync service such as chrony, or install one with apt-get install chrony"),
+        ])
     }
 }
 
@@ -61,11 +64,10 @@ impl Check for NameServers {
                 return Ok(Vec::new());
             }
         }
-        let problem = if servers.is_empty() { "no server is named" } else { "no server answers" };
-        Ok(vec![
-            Finding::warning(Layer::Machine, "DNS", problem)
-                .fix(format!("correct the nameserver lines of {RESOLV_CONF}, or let this node reach them")),
-        ])
+        let problem = if servers.is_empty() { "no name server is configured" } else { "no name server answers" };
+        Ok(vec![Finding::warning(Layer::Machine, "DNS", problem).fix(format!(
+            "correct the nameserver lines in {RESOLV_CONF}, or make sure that this node can reach those servers"
+        ))])
     }
 }
 
@@ -88,7 +90,7 @@ mod tests {
         let machine = TestNode::unknown();
         machine.write(RESOLV_CONF, "search example.test\n");
         let findings = machine.findings(NameServers).await;
-        assert_eq!(told(&findings), ["DNS: no server is named"]);
+        assert_eq!(told(&findings), ["DNS: no name server is configured"]);
         assert!(!findings[0].is_fault());
     }
 }

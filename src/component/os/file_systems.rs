@@ -66,11 +66,18 @@ impl Room {
 
     /// A file system that was made small is judged by the share that is left.
     fn finding(&self, directory: &Path, for_operator: &Path) -> Option<Finding> {
-        let find_largest = |option: &str| format!("du {option} -x {} | sort -n | tail", for_operator.display());
+        let find_largest = |option: &str| {
+            format!(
+                "free up space; to find the largest directories, run du {option} -x {} | sort -n | tail",
+                for_operator.display()
+            )
+        };
         let is_short = format!("has only {} MiB free", self.free_bytes / MIB);
         if self.is_read_only {
-            let fix =
-                format!("dmesg, to see why; then mount -o remount,rw $(findmnt -no TARGET -T {})", directory.display());
+            let fix = format!(
+                "check dmesg for disk or file system errors, then run mount -o remount,rw $(findmnt -no TARGET -T {})",
+                directory.display()
+            );
             Some(Finding::fault_at(Layer::Machine, directory, "is read-only").fix(fix))
         } else if self.free_inodes.is_some_and(|inodes| inodes < 100) {
             Some(Finding::fault_at(Layer::Machine, directory, "has run out of inodes").fix(find_largest("--inodes")))
@@ -159,14 +166,18 @@ impl Check for DiskSpace {
                 // Only a warning, for a disk that is busy may be as slow as one that hangs.
                 Err(hung) => {
                     findings.push(
-                        Finding::warning(Layer::Machine, directory.display(), hung.cause).fix("dmesg, to see why"),
+                        Finding::warning(Layer::Machine, directory.display(), hung.cause)
+                            .fix("check dmesg for disk or file system errors"),
                     );
                 }
             }
         }
         for (directory, room) in programs {
             if cx.tree.is_none() && matches!(room, Ok(Some(room)) if !room.runs_programs) {
-                let fix = format!("mount -o remount,exec $(findmnt -no TARGET -T {})", directory.display());
+                let fix = format!(
+                    "allow programs to run from it: mount -o remount,exec $(findmnt -no TARGET -T {})",
+                    directory.display()
+                );
                 findings.push(Finding::fault_at(Layer::Machine, &directory, "is mounted noexec").fix(fix));
             }
         }
@@ -193,7 +204,7 @@ impl Check for PodVolumes {
         let mut findings = Vec::new();
         for (volume, room) in rooms(cx, volumes).await {
             if let Err(error) = room {
-                let fix = "bring its server back, or umount --force --lazy it";
+                let fix = "bring the volume's storage server back, or unmount the volume with umount --force --lazy";
                 findings.push(Finding::warning(Layer::Disks, volume.display(), error.cause).fix(fix));
             }
         }

@@ -41,12 +41,15 @@ impl Hook {
         let script = if text.starts_with("#!") { text.clone() } else { format!("#!/bin/sh -e\n{text}") };
         let timeout = self.spec.timeout.map_or(DEFAULT_TIMEOUT, |span| span.0);
         let Ok(ended) = tokio::time::timeout(timeout, run_script(cx, stem, &script, &self.environment)).await else {
-            return Err(Error::new(format!("it was stopped after {}", humantime::format_duration(timeout))));
+            return Err(Error::new(format!(
+                "the hook timed out and was stopped after {}",
+                humantime::format_duration(timeout)
+            )));
         };
         match ended? {
             Some(0) => Ok(()),
-            Some(code) => Err(Error::new(format!("it exited {code}"))),
-            None => Err(Error::new("it was killed")),
+            Some(code) => Err(Error::new(format!("the hook exited {code}"))),
+            None => Err(Error::new("the hook was killed by a signal")),
         }
     }
 }
@@ -66,7 +69,7 @@ impl Resource for Hook {
             return Ok(());
         }
         let last_line = cx.root.tail(&log).lines().rfind(|line| !line.trim().is_empty()).map(str::to_owned);
-        let remedy = format!("Read {}, mend the hook and run `nodeboot apply`.", log.display());
+        let remedy = format!("Read {}, fix the hook and run `nodeboot apply`.", log.display());
         Err(Error::new(error.cause).evidence(last_line).remedy(remedy))
     }
 }

@@ -36,7 +36,7 @@ fn fault(flags: InterfaceFlags, addresses: &[(String, IpAddr)]) -> Option<Findin
     let problem = if !flags.contains(InterfaceFlags::IFF_UP) {
         "is down"
     } else if !has_address {
-        "lacks the address 127.0.0.1"
+        "does not have the address 127.0.0.1"
     } else {
         return None;
     };
@@ -77,7 +77,7 @@ mod tests {
     #[test]
     fn one_that_is_up_needs_its_address() {
         let with = |address: &str| fault(InterfaceFlags::IFF_UP, &[(INTERFACE.into(), address.parse().unwrap())]);
-        assert_eq!(with("::1").unwrap().problem, "lacks the address 127.0.0.1");
+        assert_eq!(with("::1").unwrap().problem, "does not have the address 127.0.0.1");
         assert!(with("127.0.0.1").is_none());
     }
 }

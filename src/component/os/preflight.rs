@@ -28,7 +28,7 @@ pub fn add(plan: &mut Builder<'_>, node: &Node) {
     }
     let probe = move |_: &Root| require_begun(valid_from, SystemTime::now());
     let backoff = Backoff::POLL.timeout(Duration::from_secs(300));
-    let clock = Wait { backoff, ..Wait::until("the certificates are valid by it", probe) };
+    let clock = Wait { backoff, ..Wait::until("the time is past the certificates' NotBefore", probe) };
     plan.add(Phase::Preflight, StepName::task("clock", "clock"), clock)
         .between(Barrier::Begun, Barrier::Probed)
         .code(ExitCode::KubernetesRunning);
@@ -42,7 +42,7 @@ pub fn add(plan: &mut Builder<'_>, node: &Node) {
     plan.add(
         Phase::Preflight,
         StepName::task("warnings", "surroundings"),
-        Wait::until("they have been looked at", warnings),
+        Wait::until("DNS, free space and routes have been checked", warnings),
     )
     .between(Barrier::Begun, Barrier::Probed);
 }
@@ -53,9 +53,11 @@ fn require_begun(valid_from: SystemTime, now: SystemTime) -> Result<()> {
         return Ok(());
     }
     let [from, now] = [valid_from, now].map(humantime::format_rfc3339_seconds);
-    Err(Error::new(format!("the cluster's certificates are valid from {from}, but this machine's time is {now}"))
-        .remedy("Mend the clock or its time sync, then run `nodeboot apply`.")
-        .transient())
+    Err(Error::new(format!(
+        "the cluster's certificates are not valid before {from} (NotBefore), but this machine's time is {now}"
+    ))
+    .remedy("Correct the clock or fix time synchronization, then run `nodeboot apply`.")
+    .transient())
 }
 
 fn etcd_peer_addresses(node: &Node) -> Vec<IpAddr> {

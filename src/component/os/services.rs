@@ -62,7 +62,7 @@ fn add_clock(plan: &mut Builder<'_>) {
         // chrony exits if the link is not there yet.
         Command::new("udevadm").args(["settle", &format!("--exit-if-exists={DEVICE}")]),
     ];
-    let name_clock = RunCommands::new("name the host's clock", commands, is_named);
+    let name_clock = RunCommands::new("create the device link for the Hyper-V host's clock", commands, is_named);
     plan.add(Phase::System, StepName::task("name-host-clock", DEVICE), name_clock)
         .between(Barrier::Written, Barrier::Enabled);
     start_if_present(plan, Service::new("chrony.service").reads([CONFIG]));

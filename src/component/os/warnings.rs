@@ -48,8 +48,9 @@ impl PreflightWarnings {
             if let Some(source) = source_towards(peer)
                 && source != own
             {
-                cx.reporter
-                    .warn(format!("packets to {peer} come from {source}, but etcd there expects them from {own}"));
+                cx.reporter.warn(format!(
+                    "packets to {peer} come from {source}, but the etcd member there expects them from {own}"
+                ));
             }
         }
     }
@@ -86,11 +87,11 @@ pub fn departures(node: &Node, facts: &Facts) -> Vec<String> {
         && let Some(used) = node.spec.kubelet.flags.value("resolv-conf")
         && named != used
     {
-        departures.push(format!("this machine has no {named}, so pods are given {used}"));
+        departures.push(format!("this machine has no {named}, so pods will use {used} instead"));
     }
     if facts.is_first_run() && node.given.packages.upgrade_on_first_boot && !node.spec.packages.upgrade_on_first_boot {
         departures.push(
-            "a baked image is not upgraded at its first boot, whatever runUnattendedUpgradesOnBootstrap says".into(),
+            "a baked image is not upgraded at its first boot, even if runUnattendedUpgradesOnBootstrap is set".into(),
         );
     }
     departures

@@ -33,8 +33,15 @@ fn judge_dates(cx: &CheckContext, installed: &InstalledCertificate) -> Option<Fi
     let now = SystemTime::now();
     if certificate.not_before > now {
         let start = format_rfc3339_seconds(certificate.not_before);
-        let problem = format!("says {}, but {} begins at {start}", format_rfc3339_seconds(now), path.display());
-        return Some(Finding::fault(Layer::Machine, "clock", problem).fix("chronyc makestep"));
+        let problem = format!(
+            "reads {}, but the certificate {} is not valid before {start} (NotBefore)",
+            format_rfc3339_seconds(now),
+            path.display()
+        );
+        return Some(
+            Finding::fault(Layer::Machine, "clock", problem)
+                .fix("correct the clock, for example with chronyc makestep"),
+        );
     }
     let end = format_rfc3339_seconds(certificate.not_after);
     // The check of the kubelet's login knows whether it can get another.
@@ -49,7 +56,7 @@ fn judge_dates(cx: &CheckContext, installed: &InstalledCertificate) -> Option<Fi
             Finding::fault_at(Layer::Credentials, path, problem).cure(Cure::Restart(KUBELET))
         } else if is_foreign(cx, installed) {
             Finding::warning(Layer::Credentials, path.display(), problem)
-                .fix("remove it, unless something of yours reads it")
+                .fix("remove it, unless your own software still uses it")
         } else {
             Finding::fault_at(Layer::Credentials, path, problem).fix(RENEW).tries(Cure::RenewCertificates)
         });
@@ -101,9 +108,10 @@ impl Check for Authorities {
     }
 
     async fn run(&self, cx: &CheckContext) -> Outcome {
-        const PROBLEM: &str = "is missing, or is another CA than the one that this node's certificates are under";
-        const FIX: &str =
-            "put back this cluster's CA, or all the certificates under the new one; or nodeboot apply --replace-pki";
+        const PROBLEM: &str =
+            "is missing, or contains another CA instead of the one that signed this node's certificates";
+        const FIX: &str = "restore this cluster's CA, or install a full set of certificates signed by the new CA, \
+            or run nodeboot apply --replace-pki";
         cx.node()?;
         Ok(cx.other_cas.iter().map(|path| Finding::fault_at(Layer::Credentials, path, PROBLEM).fix(FIX)).collect())
     }
@@ -124,8 +132,8 @@ impl Check for FrontProxySet {
         if !front_proxy::is_outdated(&cx.root, &etcd::access::endpoint(node, master)).await? {
             return Ok(Vec::new());
         }
-        let follows = if node.spec.renews_certificates() { "; this master follows by itself" } else { "" };
-        let problem = format!("are not the ones that the masters have agreed on since{follows}");
+        let follows = if node.spec.renews_certificates() { "; this master will update them automatically" } else { "" };
+        let problem = format!("are not the ones that the masters now share through etcd{follows}");
         Ok(vec![Finding::warning(Layer::Credentials, "front-proxy certificates", problem).cure(Cure::FollowConfig)])
     }
 }
@@ -151,7 +159,7 @@ impl Check for EmptyFiles {
         for path in cx.root.list(paths::CERTS).into_iter().chain([paths::AZURE_JSON.into()]) {
             if cx.root.text(&path).is_some_and(|text| text.is_empty()) {
                 let finding = Finding::fault_at(Layer::Credentials, &path, "is empty");
-                findings.push(finding.fix("nodeboot apply, with the node's input"));
+                findings.push(finding.fix("run nodeboot apply with the node's input"));
             }
         }
         Ok(findings)
