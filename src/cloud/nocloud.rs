@@ -58,7 +58,7 @@ fn read_seed(seed: &Path, problems: &mut Problems) -> Result<Instance> {
     let meta_data = read_meta_data(&seed.join("meta-data"))?;
     for name in IGNORED_FILES {
         if seed.join(name).metadata().is_ok_and(|file| file.len() > 0) {
-            problems.warn(name, "nodeboot does not act on this file of the seed");
+            problems.warn(name, "nodeboot ignores this file in the NoCloud seed");
         }
     }
     Ok(Instance {

@@ -116,9 +116,9 @@ fn describe_failure(error: &reqwest::Error) -> Error {
     let stage = if error.is_connect() {
         "cannot connect"
     } else if error.is_timeout() {
-        return Error::new("the server went silent").kind(ErrorKind::TimedOut).transient();
+        return Error::new("timed out waiting for the server").kind(ErrorKind::TimedOut).transient();
     } else if error.is_body() || error.is_decode() {
-        "the transfer broke off"
+        "the transfer was interrupted"
     } else {
         "the request failed"
     };
@@ -226,7 +226,7 @@ pub async fn success(response: Response) -> Result<Vec<u8>> {
 pub async fn json<T: serde::de::DeserializeOwned>(response: Response) -> Result<T> {
     let kind = describe(&response);
     serde_json::from_slice(&success(response).await?)
-        .map_err(|_| Error::new(format!("the reply is not the JSON expected ({kind})")).transient())
+        .map_err(|_| Error::new(format!("the reply is not the expected JSON ({kind})")).transient())
 }
 
 #[cfg(test)]

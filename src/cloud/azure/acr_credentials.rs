@@ -12,12 +12,15 @@ pub fn respond(request: impl std::io::Read, azure_json: &Path) -> Result<Value> 
     let registry = request["image"]
         .as_str()
         .and_then(|image| image.split('/').next())
-        .ok_or_else(|| Error::input("the request names no image"))?;
+        .ok_or_else(|| Error::input("the kubelet's request does not name an image"))?;
     let bytes = std::fs::read(azure_json).with_context(|| format!("cannot read {}", azure_json.display()))?;
     // The parser's own error could quote the secret, so a broken file is reported as one without it.
     let azure: Value = serde_json::from_slice(&bytes).unwrap_or_default();
     let (Some(id), Some(secret)) = (azure["aadClientId"].as_str(), azure["aadClientSecret"].as_str()) else {
-        return Err(Error::input(format!("{} holds no client id and secret", azure_json.display())));
+        return Err(Error::input(format!(
+            "{} does not contain both aadClientId and aadClientSecret",
+            azure_json.display()
+        )));
     };
     Ok(json!({
         "apiVersion": request["apiVersion"],

@@ -78,13 +78,17 @@ impl<'a> Arm<'a> {
                 form.push(("client_assertion", assertion(&pair, &azure.client_id, &url)?));
             }
             (None, Some(secret)) => form.push(("client_secret", secret.expose().into())),
-            (None, None) => return Err(Error::new("the service principal has no secret and no certificate")),
+            (None, None) => {
+                return Err(Error::new("the service principal has neither a client secret nor a client certificate"));
+            }
         }
         let body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
         let post =
             || client.post(url.expose().clone()).header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
         let reply = call(reporter, &url, ExitCode::ArmToken, || post().body(body.clone())).await?;
-        let token = reply["access_token"].as_str().ok_or_else(|| Error::new(format!("{url} gave no access_token")))?;
+        let token = reply["access_token"]
+            .as_str()
+            .ok_or_else(|| Error::new(format!("the reply from {url} has no access_token")))?;
         let endpoint = endpoint("resourceManagerEndpoint", &cloud.resource_manager_endpoint)?;
         Ok(Self { client, reporter, endpoint, api_version: &azure.network_api_version, token: Secret::new(token) })
     }
@@ -114,10 +118,12 @@ impl<'a> Arm<'a> {
             let Some(next) = page["nextLink"].as_str().filter(|next| !next.is_empty()) else { return Ok(found) };
             url = endpoint("nextLink", next)?;
             if url.expose().origin() != self.endpoint.expose().origin() {
-                return Err(Error::new(format!("the list goes on at {url}, which must not be given the token")));
+                return Err(Error::new(format!(
+                    "ARM's nextLink points to another server, {url}, which must not be given the token"
+                )));
             }
         }
-        Err(Error::new(format!("the list has more than {MAX_PAGES} pages")))
+        Err(Error::new(format!("the list from ARM has more than {MAX_PAGES} pages")))
     }
 }
 
@@ -132,8 +138,9 @@ async fn open_pfx(system: &System, path: &Path, certificate: &ClientCertificate)
     }
     let key = Secret::new(output.stdout);
     let cert = Certificate::all_in(key.expose()).into_iter().find(|cert| cert.check_key(&key).is_ok());
-    let unusable =
-        || Error::new(format!("{} does not open to a certificate and its key; check its password", path.display()));
+    let unusable = || {
+        Error::new(format!("cannot read a certificate and its private key from {}; check its password", path.display()))
+    };
     Ok(KeyPair { cert: cert.ok_or_else(unusable)?, key })
 }
 

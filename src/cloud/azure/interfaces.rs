@@ -60,7 +60,7 @@ async fn describe(arm: &Arm<'_>, nic: &Value) -> Result<Value> {
         addresses.push(json!({"Address": properties["privateIPAddress"], "IsPrimary": properties["primary"] == true}));
     }
     let id = nic["ipConfigurations"][0]["properties"]["subnet"]["id"].as_str();
-    let id = id.ok_or_else(|| Error::new("this node's NIC names no subnet"))?;
+    let id = id.ok_or_else(|| Error::new("ARM does not list a subnet for this node's NIC"))?;
     let subnet = arm.get(id, ExitCode::ArmSubnet).await?["properties"].take();
     let prefix = subnet["addressPrefix"].as_str().or(subnet["addressPrefixes"][0].as_str());
     let prefix = prefix.ok_or_else(|| Error::new(format!("{id} has no address prefix")))?;
@@ -99,8 +99,10 @@ impl Resource for Interfaces {
             .list(&format!("{group}/providers/Microsoft.Network/networkInterfaces"), is_ours, ExitCode::ArmInterfaces)
             .await?;
         if nics.is_empty() {
-            return Err(Error::new(format!("no NIC in {resource_group} has a MAC address of this machine"))
-                .code(ExitCode::ArmNoInterface));
+            return Err(Error::new(format!(
+                "no NIC in resource group {resource_group} has a MAC address that belongs to this machine"
+            ))
+            .code(ExitCode::ArmNoInterface));
         }
         let mut described = Vec::new();
         for nic in &nics {

@@ -52,8 +52,12 @@ fn try_resource_manager(plan: &mut Builder<'_>, azure: &Azure) {
     let Ok(arm) = url(&environment.resource_manager_endpoint) else { return };
     let probe =
         Reachable { url: arm.child("metadata/endpoints?api-version=2015-01-01"), downloads: plan.downloads.clone() };
-    plan.add(Phase::Cloud, StepName::task("try-arm", "Azure Stack's ARM"), Wait::until("it has been tried", probe))
-        .after(Barrier::Trusted);
+    plan.add(
+        Phase::Cloud,
+        StepName::task("try-arm", "Azure Stack's ARM"),
+        Wait::until("a connection has been attempted", probe),
+    )
+    .after(Barrier::Trusted);
 }
 
 /// Writes the node's addresses for Azure CNI, which has no metadata service to ask on a stamp.

@@ -48,7 +48,10 @@ fn advise_on_provider(spec: &Spec, azure: &Azure, problems: &mut Problems) {
             problems.warn(place("loadBalancerSku"), "aks-engine allows only Basic on Azure Stack");
         }
         if azure.field("excludeMasterFromStandardLB") == false {
-            problems.warn(place("excludeMasterFromStandardLB"), "aks-engine wants it true with a Standard balancer");
+            problems.warn(
+                place("excludeMasterFromStandardLB"),
+                "aks-engine requires this to be true with a Standard load balancer",
+            );
         }
     }
     if spec.kubernetes.is_before(20) {
@@ -56,12 +59,13 @@ fn advise_on_provider(spec: &Spec, azure: &Azure, problems: &mut Problems) {
             problems.warn(place("tags"), "has no effect before Kubernetes 1.20");
         }
         if azure.field("enableMultipleStandardLoadBalancers") == true {
-            problems.warn(place("enableMultipleStandardLoadBalancers"), "has no effect before 1.20");
+            problems.warn(place("enableMultipleStandardLoadBalancers"), "has no effect before Kubernetes 1.20");
         }
     }
     let has_system_identity = azure.managed_identity && text(azure, "userAssignedIdentityID").is_empty();
     if spec.is_master() && has_system_identity && !text(azure, "providerVaultName").is_empty() {
-        let message = "a master that replaces this one could not read the key; use a user-assigned identity";
+        let message = "with a system-assigned identity, a master that replaces this one could not read the \
+            Key Vault key; use a user-assigned identity";
         problems.warn(place("providerVaultName"), message);
     }
 }
@@ -72,18 +76,21 @@ fn advise_on_stack(spec: &Spec, problems: &mut Problems) {
     }
     let is_in_tree = manifest::flags(spec, "kube-controller-manager").value("cloud-provider") == Some("azure");
     if is_in_tree && !spec.kubernetes.is_before(21) {
-        problems.warn("kube-controller-manager", "from 1.21 Azure Stack is meant to use --cloud-provider=external");
+        problems.warn(
+            "kube-controller-manager",
+            "from Kubernetes 1.21, clusters on Azure Stack should use --cloud-provider=external",
+        );
     }
 }
 
 fn check_network_names(spec: &Spec, azure: &Azure, problems: &mut Problems) {
     for field in ["vnetName", "subnetName", "securityGroupName"] {
         if text(azure, field).is_empty() {
-            problems.warn(place(field), "is missing, and Services with a load balancer need it");
+            problems.warn(place(field), "is missing, and Services of type LoadBalancer need it");
         }
     }
     if spec.network.plugin == NetworkPlugin::Kubenet && text(azure, "routeTableName").is_empty() {
-        let message = "is missing, so pods could not reach other nodes";
+        let message = "is missing, so with kubenet pods would not be able to reach other nodes";
         problems.error_of_kind(ProblemKind::Missing, place("routeTableName"), message);
     }
 }

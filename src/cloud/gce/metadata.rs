@@ -51,7 +51,7 @@ impl ServiceAccount {
         let reply = instance(&self.0, "service-accounts/default/token", reporter).await?;
         let reply = reply.and_then(|text| serde_json::from_str::<serde_json::Value>(&text).ok());
         let token = reply.as_ref().and_then(|reply| reply["access_token"].as_str());
-        let token = token.ok_or_else(|| Error::new("the metadata server gave no token"))?;
+        let token = token.ok_or_else(|| Error::new("the metadata server did not return an access token"))?;
         Ok(Some(Secret::new(format!("Bearer {token}"))))
     }
 }
@@ -67,7 +67,9 @@ impl Credentials for ServiceAccount {
         match self.storage_token(reporter).await {
             Ok(token) => token,
             Err(error) => {
-                reporter.warn(format!("Cloud Storage is asked without the instance's token: {error}"));
+                reporter.warn(format!(
+                    "the request to Cloud Storage is sent without the instance's service account token: {error}"
+                ));
                 None
             }
         }

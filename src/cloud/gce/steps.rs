@@ -27,8 +27,10 @@ pub fn add_steps(plan: &mut Builder<'_>, node: &Node) -> Result<()> {
     let Some(gce) = &node.spec.gce else { return Ok(()) };
     motd(plan, node);
     let names = vec![plan.facts.network.hostname.clone(), url(&node.server)?.hostname().to_owned()];
-    let resolved =
-        Wait { backoff: Backoff::STEADY, ..Wait::until("this node's name and the master's resolve", Resolves(names)) };
+    let resolved = Wait {
+        backoff: Backoff::STEADY,
+        ..Wait::until("the host names of this node and the master resolve", Resolves(names))
+    };
     plan.add(Phase::Preflight, StepName::task("resolve-names", "name resolution"), resolved)
         .between(Barrier::Begun, Barrier::Probed)
         .code(ExitCode::KubernetesRunning);

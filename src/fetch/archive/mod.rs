@@ -72,7 +72,7 @@ pub struct Unpacker<'a> {
 fn damaged(error: io::Error) -> Error {
     // The tar crate quotes bad headers, which may be pages of HTML.
     let detail: String = error.to_string().chars().take(60).filter(|c| !c.is_control()).collect();
-    Error::new(format!("not a whole tar archive ({detail})")).transient()
+    Error::new(format!("not a complete tar archive ({detail})")).transient()
 }
 
 impl<'a> Unpacker<'a> {
@@ -92,7 +92,7 @@ impl<'a> Unpacker<'a> {
         for (index, entry) in archive.entries().map_err(damaged)?.raw(true).enumerate() {
             let mut entry = entry.map_err(damaged)?;
             if index >= MAX_ENTRIES || self.found.len() > MAX_TAKEN || entry.size() > MAX_EXPANSION {
-                return Err(Error::new("the archive holds too many files, or too large a one"));
+                return Err(Error::new("the archive contains too many files, or a file that is too large"));
             }
             let kind = entry.header().entry_type();
             if kind.is_gnu_longname() || kind.is_pax_local_extensions() {
@@ -171,7 +171,7 @@ impl<'a> Unpacker<'a> {
         let is_missing = |member: &&Member| member.is_required && !self.found.contains_key(&member.to);
         let missing: Vec<_> = self.selection.members.iter().filter(is_missing).map(|m| m.names.join(" or ")).collect();
         if !missing.is_empty() {
-            return Err(Error::new(format!("the archive lacks {}", missing.join(", "))).transient());
+            return Err(Error::new(format!("the archive does not contain {}", missing.join(", "))).transient());
         }
         Ok(self.found.into_values().map(|(_, unpacked)| unpacked).collect())
     }

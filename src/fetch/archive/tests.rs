@@ -106,7 +106,9 @@ fn a_file_that_an_upper_layer_deletes_or_replaces_is_not_taken_from_a_lower_one(
         let found = tool_in(&[layer(&[upper]), lower.clone()]).unwrap();
         assert_eq!(found, Algorithm::Sha256.of(taken.as_bytes()), "{upper:?}");
     }
-    assert!(tool_in(&[layer(&[(".wh..wh..opq", Regular)]), lower]).unwrap_err().cause.contains("lacks tool"));
+    assert!(
+        tool_in(&[layer(&[(".wh..wh..opq", Regular)]), lower]).unwrap_err().cause.contains("does not contain tool")
+    );
 }
 
 #[test]

@@ -127,7 +127,9 @@ impl Download<'_> {
         match verdict {
             Ok(accepted) => {
                 if expected.is_none() {
-                    self.reporter.warn(format!("{url} has no digest to check it against; its content is {digest}"));
+                    self.reporter.warn(format!(
+                        "{url} has no digest to verify it against; the downloaded file's digest is {digest}"
+                    ));
                 }
                 Ok(Downloaded { digest, accepted })
             }
@@ -163,7 +165,7 @@ impl Download<'_> {
             })?;
             let Some(chunk) = chunk else { return Ok(reply) };
             if total.unwrap_or(partial.length()) > MAX_BYTES {
-                return Err(Failure::missing(format!("it is larger than {} GiB", MAX_BYTES >> 30)));
+                return Err(Failure::missing(format!("the file is larger than {} GiB", MAX_BYTES >> 30)));
             }
             blocking(|| partial.append(&chunk)).map_err(Failure::local)?;
             if reported.elapsed() > Duration::from_millis(500) {
@@ -176,7 +178,7 @@ impl Download<'_> {
 
     /// A reply whose body goes on exactly where `partial` ends, which may be at its start again.
     async fn request_rest(&self, url: &Url, partial: &mut Partial) -> Attempt<Response> {
-        self.reporter.progress(format!("asking {url}"));
+        self.reporter.progress(format!("requesting {url}"));
         let mut renewable = self.credentials;
         loop {
             let mut request = self.get(url).await;

@@ -34,8 +34,8 @@ impl Published {
     pub fn require(&self) -> Attempt<()> {
         let (fault, lack) = match self {
             Self::Digest(_) => return Ok(()),
-            Self::Nothing => (Fault::Missing, "no digest is given or published beside it"),
-            Self::Denied => (Fault::Denied, "no digest is given, the request for a published one got HTTP 403"),
+            Self::Nothing => (Fault::Missing, "no digest is configured or published next to the file"),
+            Self::Denied => (Fault::Denied, "no digest is configured, the request for a published one got HTTP 403"),
         };
         Err(Failure { fault, error: Error::new(format!("{lack}, and artifacts.requireDigest is set")) })
     }

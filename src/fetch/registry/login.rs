@@ -85,7 +85,9 @@ impl<'a> Access<'a> {
     async fn answer(&self, challenge: &str) -> Result<Secret> {
         let basic = self.login.map(|login| format!("Basic {}", login.encoded().expose()));
         if !challenge.to_ascii_lowercase().starts_with("bearer") {
-            return basic.map(Secret::new).ok_or_else(|| Error::new("the registry asks for a login and none is given"));
+            return basic
+                .map(Secret::new)
+                .ok_or_else(|| Error::new("the registry requires credentials, but none are configured"));
         }
         let mut request = self.client.get(token_url(challenge, self.image, self.plain_http)?);
         if let Some(basic) = basic {
@@ -94,7 +96,7 @@ impl<'a> Access<'a> {
         let reply: serde_json::Value = http::json(http::send(request).await?).await?;
         match reply["token"].as_str().or(reply["access_token"].as_str()) {
             Some(token) => Ok(Secret::new(format!("Bearer {token}"))),
-            None => Err(Error::new("the reply holds no token")),
+            None => Err(Error::new("the token service's reply does not contain a token")),
         }
     }
 }
@@ -104,7 +106,7 @@ fn token_url(challenge: &str, image: &Image, allows_http: bool) -> Result<url::U
     let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
     let mut url = match parameter("realm").map(url::Url::parse) {
         Some(Ok(realm)) if allows_http || realm.scheme() == "https" => realm,
-        _ => return Err(Error::new("the registry names no HTTPS token service")),
+        _ => return Err(Error::new("the registry's authentication challenge does not name an HTTPS token service")),
     };
     url.query_pairs_mut().append_pair("scope", &format!("repository:{}:pull", image.repository));
     if let Some(service) = parameter("service") {

@@ -37,7 +37,7 @@ struct Entry {
 impl Manifest {
     /// Reads a document that has been shown to have this digest.
     pub fn parse(digest: Digest, bytes: Vec<u8>) -> Result<Self> {
-        let document = serde_json::from_slice(&bytes).map_err(|_| Error::new("its manifest cannot be read"))?;
+        let document = serde_json::from_slice(&bytes).map_err(|_| Error::new("the image manifest cannot be parsed"))?;
         Ok(Self { digest, bytes, document })
     }
 

@@ -42,7 +42,7 @@ impl Pull<'_> {
         }
         let architecture = Arch::default();
         let Some(ours) = top.for_linux_on(&architecture) else {
-            return Err(Error::new(format!("{} has no linux/{architecture} form", self.access.image)));
+            return Err(Error::new(format!("{} has no manifest for linux/{architecture}", self.access.image)));
         };
         let manifest = self.manifest(Some(ours)).await?;
         Ok((top.digest, manifest))
@@ -92,7 +92,7 @@ impl Pull<'_> {
     }
 
     async fn retry<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
-        self.reporter.progress(format!("asking for {}", self.access.image));
+        self.reporter.progress(format!("requesting {}", self.access.image));
         self.reporter
             .retry(Backoff::GENTLE, || async { attempt().await.map_err(|error| error.context(self.access.image)) })
             .await
@@ -114,7 +114,7 @@ impl Pull<'_> {
             if let Some(expected) = expected
                 && expected != digest
             {
-                return Err(Error::new(format!("its manifest is {digest}; expected {expected}")));
+                return Err(Error::new(format!("the image manifest has the digest {digest}; expected {expected}")));
             }
             Manifest::parse(digest, bytes)
         })

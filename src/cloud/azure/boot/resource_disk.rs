@@ -98,7 +98,7 @@ impl Resource for ResourceDisk {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let Some(disk) = Device::resource_disk(&cx.root) else { return Ok(Status::Current) };
         match ntfs(cx, &disk).await? {
-            Some(_) => Ok(Status::differs(ChangeKind::Other, "format it, if it is as Azure left it")),
+            Some(_) => Ok(Status::differs(ChangeKind::Other, "format it, if it holds only Azure's default files")),
             None => self.disk(&disk).check(cx).await,
         }
     }
@@ -107,7 +107,8 @@ impl Resource for ResourceDisk {
         let Some(disk) = Device::resource_disk(&cx.root) else { return Ok(()) };
         if let Some((partition, found)) = ntfs(cx, &disk).await? {
             if !is_as_azure_left_it(cx, &partition, &found).await {
-                cx.reporter.warn(format!("{partition} has an NTFS that may hold data, so it is left alone"));
+                cx.reporter
+                    .warn(format!("{partition} has an NTFS file system that may hold data, so it was not formatted"));
                 return Ok(());
             }
             mkfs(cx, &self.0.filesystem, self.0.label.as_deref(), &self.0.mkfs_options, &partition).await?;
@@ -123,7 +124,7 @@ impl Resource for PartitionedDisk {
         let Some(disk) = Device::resource_disk(&cx.root) else { return Ok(Status::Current) };
         let shared = self.on(&disk);
         if ntfs(cx, &disk).await?.is_some() || shared.is_unused(cx).await? {
-            return Ok(Status::differs(ChangeKind::Other, "partition it, if it is as Azure left it"));
+            return Ok(Status::differs(ChangeKind::Other, "partition it, if it holds only Azure's default files"));
         }
         Ok(Status::current_if(shared.pending(cx).await?.is_empty(), ChangeKind::Other, "mount its partitions"))
     }
@@ -135,7 +136,8 @@ impl Resource for PartitionedDisk {
             shared.remake(cx).await?;
         } else if let Some((partition, found)) = ntfs(cx, &disk).await? {
             if !has_one_volume(cx, &disk).await? || !is_as_azure_left_it(cx, &partition, &found).await {
-                cx.reporter.warn(format!("{disk} has an NTFS and may hold data, so it is left alone"));
+                cx.reporter
+                    .warn(format!("{disk} has an NTFS file system and may hold data, so it was not repartitioned"));
                 return Ok(());
             }
             shared.remake(cx).await?;

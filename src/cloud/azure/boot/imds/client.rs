@@ -62,9 +62,11 @@ fn text(value: &Value) -> Option<String> {
 
 fn read(document: &Value) -> Result<Instance> {
     let compute = &document["compute"];
-    let id = text(&compute["vmId"]).ok_or_else(|| Error::new("the reply lacks compute.vmId").transient())?;
+    let id = text(&compute["vmId"]).ok_or_else(|| Error::new("the reply has no compute.vmId").transient())?;
     let user_data = match text(&compute["userData"]) {
-        Some(encoded) => BASE64_STANDARD.decode(encoded).map_err(|_| Error::new("its userData is not base64"))?,
+        Some(encoded) => {
+            BASE64_STANDARD.decode(encoded).map_err(|_| Error::new("the userData in the reply is not valid base64"))?
+        }
         None => Vec::new(),
     };
     let profile = &compute["osProfile"];

@@ -93,9 +93,14 @@ pub async fn complete(
         let answer = match waiter.run("IMDS", ask).await {
             Ok(answer) => SavedAnswer::new(&instance.id, answer),
             Err(error) if error.kind.is_stop() => return Err(error),
-            Err(error) if instance.admin.is_none() => return Err(error.context("no disc gives the admin's name")),
+            Err(error) if instance.admin.is_none() => {
+                return Err(error.context("cannot get the admin user name from a provisioning disc or from IMDS"));
+            }
             Err(error) => {
-                problems.warn("metadata", format!("going on with the disc alone: {error}"));
+                problems.warn(
+                    "metadata",
+                    format!("IMDS could not be read, so nodeboot is going on with the disc alone: {error}"),
+                );
                 let silences = saved.map_or(0, |saved| saved.silences) + 1;
                 SavedAnswer { instance_id: instance.id.clone(), silences, ..SavedAnswer::default() }
             }

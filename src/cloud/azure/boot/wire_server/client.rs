@@ -36,7 +36,7 @@ impl Reply {
 
     /// As [`Self::field`], for an element that a whole document has.
     pub fn required(&self, name: &str) -> Result<String> {
-        self.field(name)?.ok_or_else(|| Error::new(format!("{} lacks {name}", self.name)).transient())
+        self.field(name)?.ok_or_else(|| Error::new(format!("{} has no {name} element", self.name)).transient())
     }
 }
 
@@ -72,7 +72,7 @@ impl WireServer {
         url.set_query(named.expose().query());
         let request = client()?.get(url).header("x-ms-cipher-name", cipher);
         let text = call(request.header("x-ms-guest-agent-public-x509-cert", recipient)).await?;
-        Ok(Reply { name: "the document of certificates", text })
+        Ok(Reply { name: "the certificates document", text })
     }
 
     /// Sends a report of the VM's health.

@@ -85,7 +85,7 @@ pub async fn complete(
             if let Err(error) = state::save(&cx.root, SavedKeys::FILE, &saved) {
                 problems.warn("SSH keys", error.cause);
             }
-            "the goal state has no certificate with such a key".to_owned()
+            "the wire server's goal state has no certificate for that key".to_owned()
         }
         Err(error) if error.kind.is_stop() => return Err(error),
         Err(error) => error.cause,

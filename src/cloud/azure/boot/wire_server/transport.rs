@@ -27,7 +27,7 @@ impl<'a> Transport<'a> {
     pub async fn new(root: &Root, system: &'a System) -> Result<Self> {
         let mut builder = tempfile::Builder::new();
         builder.prefix("nodeboot-transport-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let directory = builder.tempdir_in(root.join("/run")).with_context(|| "cannot make a directory in /run")?;
+        let directory = builder.tempdir_in(root.join("/run")).with_context(|| "cannot create a directory in /run")?;
         let request = ["req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=LinuxTransport", "-keyout"];
         let pem = system.run(&Command::new("openssl").args(request).arg(directory.path().join("key"))).await?;
         let certificate =
