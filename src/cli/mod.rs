@@ -33,7 +33,7 @@ pub fn main() -> std::process::ExitCode {
 
 fn run(command: Command, printer: &Printer) -> Result<u8, CommandError> {
     if printer.format == Format::Prometheus && !matches!(command, Command::Maintenance(Maintenance::Doctor { .. })) {
-        let error = Error::input("only `nodeboot doctor` has --output prometheus");
+        let error = Error::input("only `nodeboot doctor` supports --output prometheus");
         return Err(error.remedy("Nothing was done. Use --output text or --output json.").into());
     }
     if matches!(command, Command::Watch { .. }) {

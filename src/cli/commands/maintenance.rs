@@ -43,9 +43,9 @@ pub fn ask(consent: &Consent, consequence: &str) -> Result<()> {
         return Ok(());
     }
     if !std::io::stdin().is_terminal() {
-        return Err(Error::input(consequence).remedy("Nothing was changed. Add --yes to go on."));
+        return Err(Error::input(consequence).remedy("Nothing was changed. Add --yes to continue."));
     }
-    print_error(&format!("{consequence}\nType yes to go on:"));
+    print_error(&format!("{consequence}\nType yes to continue:"));
     let read = || std::io::stdin().lines().next().is_some_and(|line| line.is_ok_and(|line| line.trim() == "yes"));
     // The run has taken the signals over, so they would not end the read.
     let answer = async {
@@ -57,7 +57,7 @@ pub fn ask(consent: &Consent, consequence: &str) -> Result<()> {
         }
     };
     let is_yes = blocking(|| tokio::runtime::Handle::current().block_on(answer))?;
-    if is_yes { Ok(()) } else { Err(Error::input("not confirmed").remedy("Nothing was changed.")) }
+    if is_yes { Ok(()) } else { Err(Error::input("the operation was not confirmed").remedy("Nothing was changed.")) }
 }
 
 /// Runs work that has no session, and drops it at a signal so that it can tidy up.
@@ -202,8 +202,10 @@ async fn certs(command: Certs, printer: &Printer) -> Result<u8, CommandError> {
             let renewal = if facts::is_kubeadms(&session.root) {
                 Box::pin(kubeadm::renew(&mut session, within, &ca_keys, token.map(Secret::new))).await?
             } else if token.is_some() {
-                let error = Error::input("--token is for a node that kubeadm has built");
-                return Err(error.remedy("Here, use `nodeboot apply --set cluster.bootstrapToken=TOKEN`.").into());
+                let error = Error::input("--token only applies to a node that was built with kubeadm");
+                return Err(error
+                    .remedy("On this node, use `nodeboot apply --set cluster.bootstrapToken=TOKEN` instead.")
+                    .into());
             } else {
                 renew::renew(&mut session, within, &ca_keys, Selection::default()).await?
             };

@@ -203,8 +203,8 @@ fn components(
 ) -> Result<(), Error> {
     let oldest = *catalogue::MINORS.start();
     if version.major != 1 || version.minor < oldest {
-        let error = Error::input(format!("Kubernetes {version} is not in the catalogue"));
-        return Err(error.remedy(format!("Ask for 1.{oldest} or a later minor.")));
+        let error = Error::input(format!("Kubernetes {version} is not in nodeboot's catalogue of versions"));
+        return Err(error.remedy(format!("Use 1.{oldest} or a later minor version.")));
     }
     printer.warnings(catalogue::beyond(version).as_slice());
     printer.result(&Components::new(version, base, is_azure_stack, edition), report::components);
@@ -218,7 +218,7 @@ async fn fetch(request: command::fetch::Request, printer: &Printer) -> Result<()
         Event::Progress(text) | Event::Warning(text) => progress.waiting("fetch", text),
     };
     let fetched = command::fetch::fetch(request, report).await?;
-    printer.result(&fetched, |fetched| format!("{} is {}", fetched.path.display(), fetched.digest));
+    printer.result(&fetched, |fetched| format!("{} has the digest {}", fetched.path.display(), fetched.digest));
     Ok(())
 }
 
@@ -243,7 +243,8 @@ fn explain(code: Option<&str>, printer: &Printer) -> Result<(), Error> {
         return Ok(());
     };
     let Some(explanation) = exit::explain(code) else {
-        return Err(Error::input(format!("{code} is not a known exit code")).remedy("`nodeboot explain` lists them."));
+        return Err(Error::input(format!("{code} is not a known exit code"))
+            .remedy("Run `nodeboot explain` to list the exit codes."));
     };
     printer.result(&explanation, report::explanation);
     Ok(())

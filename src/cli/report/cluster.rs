@@ -40,7 +40,7 @@ pub fn members(listed: &Members) -> String {
 /// A table of snapshots.
 pub fn snapshots(listed: &[snapshot::Listed]) -> String {
     if listed.is_empty() {
-        return "This node has no snapshot.".into();
+        return "This node has no etcd snapshots.".into();
     }
     let rows = listed
         .iter()
@@ -51,7 +51,7 @@ pub fn snapshots(listed: &[snapshot::Listed]) -> String {
 /// A table of tokens.
 pub fn tokens(listed: &[token::Listed]) -> String {
     if listed.is_empty() {
-        return "The cluster has no token.".into();
+        return "The cluster has no bootstrap tokens.".into();
     }
     let rows = listed.iter().map(|one| {
         let description = one.description.as_deref().unwrap_or_default().replace(char::is_control, " ");
@@ -63,7 +63,7 @@ pub fn tokens(listed: &[token::Listed]) -> String {
 /// A person's kubeconfig, or where it is.
 pub fn login(login: &Login) -> String {
     match &login.path {
-        Some(path) => format!("Wrote {}. It lasts until {}.", path.display(), login.expires),
+        Some(path) => format!("Wrote {}. It is valid until {}.", path.display(), login.expires),
         None => login.kubeconfig.clone().unwrap_or_default(),
     }
 }
@@ -71,13 +71,13 @@ pub fn login(login: &Login) -> String {
 /// What `config update` has issued, and what to do on the nodes.
 pub fn update(update: &Update) -> String {
     if update.steps.is_empty() {
-        return "Nothing had to change.".into();
+        return "Nothing needed to change.".into();
     }
     let mut text: String = update.issued.iter().map(|path| format!("issued {}\n", path.display())).collect();
     if let Some(previous) = &update.previous {
-        text += &format!("The files as they were are in {}.\n", previous.display());
+        text += &format!("The previous versions of the files are in {}.\n", previous.display());
     }
-    text += "\nNow, in this order, and each once the one before has ended:\n";
+    text += "\nNext, do these steps in order. Let each one finish before you start the next:\n";
     for (number, step) in (1..).zip(&update.steps) {
         text += &format!("{number}. {}\n", instruction(step));
     }
@@ -90,13 +90,13 @@ fn instruction(Step { node, action, config }: &Step) -> String {
     let apply = "run `nodeboot apply --config node.yaml` there.";
     match action {
         Action::Remove | Action::RemoveLast => format!(
-            "Run `kubectl drain {node} --ignore-daemonsets`, and on {node} `nodeboot reset`. If it is gone, run \
-             `nodeboot etcd remove-member {node}` on another master, or `nodeboot etcd restore` if that finds no quorum. \
-             Then run `kubectl delete node {node}`."
+            "Run `kubectl drain {node} --ignore-daemonsets`, then run `nodeboot reset` on {node}. If that machine \
+             is gone, run `nodeboot etcd remove-member {node}` on another master instead, or `nodeboot etcd \
+             restore` if that reports no quorum. Then run `kubectl delete node {node}`."
         ),
         Action::Move => format!("Give {node} its new address. Copy {directory} to it, and {apply}"),
         Action::Add => format!("Copy {directory} to the new master {node}, and {apply}"),
         Action::ApplyOnMaster => format!("Copy {directory} to {node}, and {apply}"),
-        Action::ApplyOnAgents => format!("Copy {directory} to each of its agents, and {apply}"),
+        Action::ApplyOnAgents => format!("Copy {directory} to each agent that uses it, and {apply}"),
     }
 }

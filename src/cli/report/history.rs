@@ -9,7 +9,7 @@ use crate::command::inspect::history::store::Verdict;
 /// Each config with its outcome, and below it what it changed.
 pub fn history(listed: &[Listed]) -> String {
     if listed.is_empty() {
-        return "This machine has run no config.".into();
+        return "No config has been applied on this machine.".into();
     }
     let mut text = String::new();
     for entry in listed {
@@ -34,7 +34,7 @@ fn outcome(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Running => "running",
         Verdict::Succeeded => "succeeded",
-        Verdict::Unproven => "applied, not proven",
+        Verdict::Unproven => "applied, not verified",
         Verdict::NotApplied => "failed, nothing changed",
         Verdict::Undone => "failed, undone",
         Verdict::Failed => "failed",
@@ -48,10 +48,15 @@ fn indented(diff: &str) -> String {
 
 /// What a rollback would change, in the config and on the node.
 pub fn rollback_preview(rollback: &Rollback) -> String {
-    format!("To return to config {}:\n{}\n{}", rollback.rollback_to, indented(&rollback.diff), preview(&rollback.run))
+    format!(
+        "Rolling back to config {} would make these changes:\n{}\n{}",
+        rollback.rollback_to,
+        indented(&rollback.diff),
+        preview(&rollback.run)
+    )
 }
 
 /// How a rollback that succeeded went.
 pub fn rollback(rollback: &Rollback) -> String {
-    format!("{}\nThe node has returned to config {}.", summary(&rollback.run), rollback.rollback_to)
+    format!("{}\nThe node has rolled back to config {}.", summary(&rollback.run), rollback.rollback_to)
 }

@@ -45,7 +45,7 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
         0 if not_run.is_empty() => format!("{node} is healthy."),
         0 => format!("No fault was found on {node}, but {} could not run.", counted(not_run.len(), "check")),
         1 => format!("{node} has 1 fault."),
-        faults => format!("{node} has {faults} faults. Begin with the first, which may be the cause of the others."),
+        faults => format!("{node} has {faults} faults. Start with the first, which may be the cause of the others."),
     }
 }
 
@@ -53,13 +53,13 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
 pub fn repair(repair: &Repair) -> String {
     let mut text = format!("{}\n", summary(&repair.run));
     if let Some(name) = &repair.backup {
-        text += &format!("`nodeboot repair --undo {name}` puts back what was replaced.\n");
+        text += &format!("To restore the files that were replaced, run `nodeboot repair --undo {name}`.\n");
     }
     if let Some(place) = &repair.set_aside {
-        text += &format!("The files that were set aside are in {}.\n", place.display());
+        text += &format!("The files that were moved out of the way are in {}.\n", place.display());
     }
     if !repair.remaining.is_empty() {
-        text += &format!("Still wrong:\n{}", findings(&repair.remaining));
+        text += &format!("These faults remain:\n{}", findings(&repair.remaining));
     }
     text
 }
@@ -67,13 +67,13 @@ pub fn repair(repair: &Repair) -> String {
 /// The files that `repair --undo` put back.
 pub fn undone(undone: &Undone) -> String {
     let lines: String = undone.files.iter().map(|file| format!("{}\n", file.display())).collect();
-    format!("{lines}Put back {}. No service was restarted.", counted(undone.files.len(), "file"))
+    format!("{lines}Restored {}. No service was restarted.", counted(undone.files.len(), "file"))
 }
 
 /// The files that `repair --undo` would put back.
 pub fn undo_preview(undone: &Undone) -> String {
     let lines: String = undone.files.iter().map(|file| format!("~ {}\n", file.display())).collect();
-    format!("{lines}{} to put back from {}.", counted(undone.files.len(), "file"), undone.backup)
+    format!("{lines}{} would be restored from backup {}.", counted(undone.files.len(), "file"), undone.backup)
 }
 
 /// A table of certificates.
@@ -106,7 +106,7 @@ pub fn snapshot(snapshot: &Snapshot) -> String {
 pub fn rejoined(rejoined: &Rejoined) -> String {
     let mut text = summary(&rejoined.run);
     if let Some(path) = &rejoined.old_data {
-        text += &format!("\nThe old data is in {}; delete it once all is well.", path.display());
+        text += &format!("\nThe old etcd data is in {}. Delete it once the cluster is healthy.", path.display());
     }
     text
 }
@@ -118,11 +118,12 @@ pub fn bundle(bundle: &Bundle) -> String {
 
 /// What a reset has kept, and where.
 pub fn reset(reset: &Reset) -> String {
-    let mut text = String::from("This machine is no node now. A reboot clears its iptables rules.\n");
+    let mut text =
+        String::from("This machine is no longer a Kubernetes node. Reboot it to clear its iptables rules.\n");
     if reset.has_left_etcd {
-        text += "It has left etcd's cluster. Take it out of the other masters' configs, and delete its Node.\n";
+        text += "It has left the etcd cluster. Remove it from the other masters' configs, and delete its Node.\n";
     }
-    text += &format!("Its config and keys are in {}", reset.backup.display());
+    text += &format!("Its config and keys are backed up in {}", reset.backup.display());
     if let Some(path) = &reset.etcd_data {
         text += &format!("\netcd's data is still in {}", path.display());
     }

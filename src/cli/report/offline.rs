@@ -23,7 +23,9 @@ pub fn problems(problems: &Problems) -> String {
 
 /// What a valid input describes. It has no spec if it is user data alone.
 pub fn valid(spec: Option<&Spec>) -> String {
-    let Some(spec) = spec else { return "The input is valid: user data with no Kubernetes node in it.".into() };
+    let Some(spec) = spec else {
+        return "The input is valid: user data that does not describe a Kubernetes node.".into();
+    };
     let role = if spec.is_master() { "a master" } else { "an agent" };
     // A valid spec has one.
     let version = spec.kubernetes.version.as_ref().map(ToString::to_string).unwrap_or_default();
@@ -37,7 +39,7 @@ pub fn rendering(rendering: &Rendering) -> String {
         text += &format!("{} {:<10} {}\n", file.mode, file.owner, file.path.display());
     }
     for path in &rendering.left_out {
-        text += &format!("left out, known only on the node: {}\n", path.display());
+        text += &format!("not rendered, because its content is known only on the node: {}\n", path.display());
     }
     text + &format!("Wrote {}.", counted(rendering.files.len(), "file"))
 }
@@ -55,7 +57,7 @@ pub fn new_cluster(cluster: &Cluster) -> String {
     text += &row(&cluster.agent, "every agent");
     text += &row(&cluster.kubeconfig, "for kubectl");
     text += &row(&cluster.keys, "the CAs; keep them safe");
-    text + "\nCopy each node its directory, and run `nodeboot apply --config node.yaml` there."
+    text + "\nCopy each directory to its node, and run `nodeboot apply --config node.yaml` there."
 }
 
 /// What one exit code means, and what to do.

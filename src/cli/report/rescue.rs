@@ -16,9 +16,9 @@ pub fn examination(Examination { diagnosis, root, needs_live_node, not_attached 
         }
     }
     for path in not_attached {
-        text += &format!("not seen {}: its disk is not in the tree\n", path.display());
+        text += &format!("not seen {}: its disk is not in the directory given to --root\n", path.display());
     }
-    text += &format!("These checks need a live node: {}.\n", needs_live_node.join(", "));
+    text += &format!("These checks were skipped because they need a running node: {}.\n", needs_live_node.join(", "));
     let tree = format!("The files of {} in {}", diagnosis.node, root.display());
     text + &match diagnosis.faults().count() {
         0 => format!("{tree} show no fault. Run `nodeboot doctor` on the node once it is up."),
@@ -30,14 +30,17 @@ pub fn examination(Examination { diagnosis, root, needs_live_node, not_attached 
 pub fn tree_repair(repair: &Repair, rescue: &Rescue) -> String {
     let mut text = format!("{}\n", summary(&repair.run));
     if let Some(name) = &repair.backup {
-        text += &format!("`{} --undo {name}` puts back what was replaced.\n", rescue.repair_command());
+        text += &format!("To restore the files that were replaced, run `{} --undo {name}`.\n", rescue.repair_command());
     }
     if let Some(place) = &repair.set_aside {
-        text +=
-            &format!("The files that were set aside are in {}.\n", Root::new(&rescue.directory).join(place).display());
+        text += &format!(
+            "The files that were moved out of the way are in {}.\n",
+            Root::new(&rescue.directory).join(place).display()
+        );
     }
     if !repair.remaining.is_empty() {
-        text += &format!("Still wrong:\n{}", findings(&repair.remaining));
+        text += &format!("These faults remain:\n{}", findings(&repair.remaining));
     }
-    text + "Only files were looked at; the other checks need a live node. Run `nodeboot doctor` there once it is up."
+    text + "Only files were checked; the other checks need a running node. Run `nodeboot doctor` on the node once \
+        it is up."
 }

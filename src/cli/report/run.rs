@@ -31,16 +31,17 @@ pub fn failure(failure: &Failure, node: Option<&str>) -> String {
 fn undo(Undo { outcome, config, cause }: &Undo) -> String {
     let cause = clipped(cause.as_deref().unwrap_or_default(), 600);
     match outcome {
-        UndoOutcome::NotNeeded => format!("nothing was changed; config {config} is still in force"),
+        UndoOutcome::NotNeeded => format!("nothing was changed; the node is still on config {config}"),
         UndoOutcome::Succeeded => format!("the change was undone; the node has rolled back to config {config}"),
-        UndoOutcome::Failed => format!("FAILED; config {config} is back, but the node does not work: {cause}"),
-        UndoOutcome::Impossible => format!("NOT POSSIBLE; the node cannot return to config {config}: {cause}"),
+        UndoOutcome::Failed => format!("FAILED; config {config} was restored, but the node does not work: {cause}"),
+        UndoOutcome::Impossible => format!("NOT POSSIBLE; the node cannot roll back to config {config}: {cause}"),
         UndoOutcome::Unfinished => {
             format!(
-                "pending; `nodeboot repair` or a reboot ends the change, and `nodeboot rollback` returns to config {config}"
+                "pending; run `nodeboot repair` or reboot to finish the change, or run `nodeboot rollback` to \
+                 return to config {config}"
             )
         }
-        UndoOutcome::Declined => format!("none, as asked; `nodeboot rollback` returns to config {config}"),
+        UndoOutcome::Declined => format!("not attempted, as requested; `nodeboot rollback` returns to config {config}"),
     }
 }
 
@@ -60,7 +61,7 @@ pub fn preview(record: &Record) -> String {
     }
     text += &hosts(record);
     let changes = counted(record.count(StepOutcome::Changed), "step");
-    text += &format!("{changes} to change, {} in order", record.count(StepOutcome::Unchanged));
+    text += &format!("{changes} to change, {} already up to date", record.count(StepOutcome::Unchanged));
     let unknown = record.count(StepOutcome::Failed);
     if unknown > 0 {
         text += &format!(", {unknown} that would fail or cannot be checked yet (!)");
@@ -84,9 +85,11 @@ fn hosts(record: &Record) -> String {
 pub fn summary(record: &Record) -> String {
     let Record { node, started, .. } = record;
     let verdict = match record.outcome {
-        Outcome::Running => return format!("A run on {node} has been going since {started}."),
+        Outcome::Running => return format!("A run has been in progress on {node} since {started}."),
         Outcome::Interrupted if record.steps.is_empty() => {
-            return format!("The run of {started} on {node} was cut short. `nodeboot apply` finishes it.");
+            return format!(
+                "The run that started at {started} on {node} was cut short. Run `nodeboot apply` to finish it."
+            );
         }
         Outcome::Succeeded => "succeeded",
         Outcome::Failed => "failed",
@@ -107,9 +110,9 @@ pub fn baked(Baked { manifest, sealed }: &Baked) -> String {
     let sealed = if sealed.is_empty() {
         "It is not sealed.".into()
     } else {
-        format!("Shown to be gone: {}.", sealed.join(", "))
+        format!("Verified as removed: {}.", sealed.join(", "))
     };
-    format!("The image holds Kubernetes {versions} and {images}; see {}\n{sealed}", image::PATH)
+    format!("The image contains Kubernetes {versions} and {images}; see {}\n{sealed}", image::PATH)
 }
 
 #[cfg(test)]
@@ -152,7 +155,7 @@ mod tests {
             "~ files         /a: why\n    -a\n    +b",
             "! files         /c: why\n",
             "Hosts that this needs, and any that they redirect to:\n  mirror.test: cni, etcd\n",
-            "1 step to change, 1 in order, 1 that would fail or cannot be checked yet (!).",
+            "1 step to change, 1 already up to date, 1 that would fail or cannot be checked yet (!).",
         ];
         assert_eq!(preview(&record), expected.join("\n"));
     }

@@ -30,7 +30,7 @@ pub fn status(status: &Status, as_timeline: bool) -> String {
         LastRun::Recorded(record) if as_timeline => timeline(record),
         LastRun::Recorded(record) => last_run(record),
         LastRun::Never { .. } => "`nodeboot apply` has not run on this machine.".into(),
-        LastRun::Unknown { .. } => "How the last run went is not known.".into(),
+        LastRun::Unknown { .. } => "The result of the last run is not known.".into(),
     };
     let warnings: String = status.damaged.iter().map(|cause| format!("warning: {cause}\n")).collect();
     match &status.boot {

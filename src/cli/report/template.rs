@@ -10,21 +10,21 @@ pub fn template_check(report: &Report) -> String {
     for Group { machines, findings } in &report.groups {
         text += &format!("{}: {}\n", names(machines), verdict(findings));
         text += &lines("  error", &findings.errors);
-        text += &lines("  with a stand-in", &findings.doubts);
+        text += &lines("  with a placeholder value", &findings.doubts);
         text += &lines("  warning", &findings.warnings);
     }
     for skipped in &report.skipped {
         text += &format!("{}: skipped: {}\n", names(&skipped.names), skipped.reason);
     }
     if !report.hosts.is_empty() {
-        text +=
-            "\nHosts that the nodes need, and any that those redirect to, unless the image holds what they serve:\n";
+        text += "\nHosts that the nodes need, and any that those redirect to, unless the image already contains the \
+            downloads:\n";
     }
     for needed in &report.hosts {
         text += &format!("  {}: {}\n", needed.host, Vec::from_iter(needed.purposes.iter().cloned()).join("; "));
     }
     if !report.known_only_to_azure.is_empty() {
-        text += "\nOnly Azure knows these values, so stand-ins were checked in their place:\n";
+        text += "\nOnly Azure knows these values, so placeholders were checked instead:\n";
     }
     for unknown in &report.known_only_to_azure {
         text += &format!("  {}: on {}\n", unknown.value, names(&unknown.machines));
@@ -47,7 +47,7 @@ fn names(names: &[String]) -> String {
 fn verdict(findings: &Findings) -> String {
     match findings.verdict {
         Verdict::Refused => "refused".into(),
-        Verdict::Undecided => "undecided, for it depends on what only Azure knows".into(),
+        Verdict::Undecided => "undecided, because it depends on values that only Azure knows".into(),
         Verdict::Valid => {
             let role = if findings.role == Some(Role::Master) { "a master" } else { "an agent" };
             format!("valid, as {role} of Kubernetes {}", findings.kubernetes_version.as_deref().unwrap_or_default())
@@ -66,10 +66,11 @@ fn summary(report: &Report) -> String {
     }
     text += ".";
     if refused + undecided > 0 {
-        text += " The hosts of a machine that is not valid may be missing above.";
+        text += " The list of hosts above may be incomplete for machines that are not valid.";
     }
     if report.groups.iter().any(|group| !group.findings.is_rewritten) {
-        text += "\nThe template runs provision.sh, so nodeboot takes over only after `arm rewrite`, or on an image that holds it.";
+        text += "\nThe template runs provision.sh, so nodeboot is used only after `arm rewrite`, or on an image \
+            that includes nodeboot.";
     }
     text
 }
