@@ -43,7 +43,7 @@ pub async fn fetch(request: Request, report: impl Fn(&Event) + Send + Sync + 'st
     let existing = request.out.metadata().ok();
     if existing.as_ref().is_some_and(|file| !file.is_file()) {
         return Err(Error::input(format!("{} is not a regular file", request.out.display()))
-            .remedy("Give --out the name of a file."));
+            .remedy("Pass --out the path of a regular file."));
     }
     let permissions = existing.map_or(Permissions::from_mode(0o644), |file| file.permissions());
     let work = async |reporter: &Reporter| {
@@ -72,7 +72,7 @@ async fn download(request: &Request, permissions: Permissions, reporter: &Report
     };
     let partial = tempfile::Builder::new().prefix(".nodeboot-fetch").tempfile_in(directory).with_context(failure);
     let partial = partial.map_err(|error| {
-        error.code(ExitCode::Input).remedy("Give --out a file in a directory that you may write to.")
+        error.code(ExitCode::Input).remedy("Pass --out a path in a directory that you can write to.")
     })?;
     in_own_task(transfer(request.clone(), partial.path().to_owned(), permissions, reporter.clone())).await?;
     partial.persist(&request.out).with_context(failure)?;

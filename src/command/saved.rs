@@ -22,8 +22,10 @@ pub fn load(root: &Root, wait: Option<WaitFor>) -> Result<Loaded, CommandError> 
     let loaded = load::installed_node(wait)?;
     let Some(ca) = loaded.other_cas(root).pop() else { return Ok(loaded) };
     let cause =
-        format!("{} is missing, or is another CA than the one that this node's certificates are under", ca.display());
-    Err(Error::input(cause).remedy("Only `nodeboot apply --replace-pki` replaces a CA.").into())
+        format!("{} is missing, or is another CA than the one that signed this node's certificates", ca.display());
+    Err(Error::input(cause)
+        .remedy("To replace a CA, run `nodeboot apply --replace-pki`. No other command does so.")
+        .into())
 }
 
 /// Runs the saved config's plan, hashing every binary and keeping all that it replaces.

@@ -37,7 +37,7 @@ pub async fn wait(session: &mut Session, loaded: &Loaded, is_within_boot: bool) 
 }
 
 async fn poll(root: &Root, file: LateFile, reporter: &Reporter) -> Result<()> {
-    let missing = format!("the guest agent has not written {}, which holds {}", file.path, file.holds);
+    let missing = format!("the guest agent has not written {}, which contains {}", file.path, file.holds);
     let look = || async { if is_written(root, file) { Ok(()) } else { Err(Error::new(&missing).transient()) } };
     if reporter.retry(PATIENCE, look).await.is_err() {
         reporter.warn(format!("{missing}; once it has, run `nodeboot apply`"));

@@ -171,7 +171,7 @@ async fn return_first(session: &mut Session, pending: Pending) {
         Err(error) => Some(error.to_string()),
     };
     if let Some(cause) = failure {
-        session.observer.warned(&format!("the old config does not work either: {cause}"));
+        session.observer.warned(&format!("the previous config does not work either: {cause}"));
     }
     session.renew_deadline(time_left);
 }

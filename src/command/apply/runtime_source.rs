@@ -69,10 +69,10 @@ pub async fn look(system: &System, spec: &Spec, is_baked: bool) -> Result<Choice
         Ok(Choice::Upstream)
     } else if works {
         let advice = oldest.advice(&found, kubernetes);
-        Ok(Choice::Warned(format!("{advice}; `--set runtime.source=upstream` installs a later one")))
+        Ok(Choice::Warned(format!("{advice}; use `--set runtime.source=upstream` to install a newer version")))
     } else {
         Err(Error::new(format!("Kubernetes {kubernetes} does not work with this system's containerd {found}"))
-            .remedy("Nothing was changed. Add `--set runtime.source=upstream` to install a later one.")
+            .remedy("Nothing was changed. Add `--set runtime.source=upstream` to install a newer version.")
             .code(ExitCode::RuntimeInstall))
     }
 }

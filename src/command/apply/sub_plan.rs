@@ -23,7 +23,7 @@ pub async fn sub_plan(part: SubPlan, observer: Arc<dyn Observer>) -> Result<(), 
     loop {
         match attempt(&mut session, part).await {
             Err(CommandError::Error(error)) if error.kind == ErrorKind::GaveWay => {
-                session.observer.warned("another command wants the lock; this work goes on after it");
+                session.observer.warned("another command is waiting for the lock; this task will resume after it");
             }
             ended => return ended,
         }

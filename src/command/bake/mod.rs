@@ -67,7 +67,8 @@ pub async fn bake(mut request: Request, observer: Arc<dyn Observer>) -> Result<B
         chroot::enter(&tree)?;
         block_on(bake_here(&request, &given, observer))?
     };
-    blocking(|| std::thread::spawn(inside).join()).unwrap_or_else(|_| Err(Error::new("baking broke down").into()))
+    blocking(|| std::thread::spawn(inside).join())
+        .unwrap_or_else(|_| Err(Error::new("the bake stopped because of an internal error (panic)").into()))
 }
 
 fn require_other_system(tree: &Path) -> Result<()> {
@@ -75,8 +76,8 @@ fn require_other_system(tree: &Path) -> Result<()> {
     if Root::new(tree).exists("/usr/lib/os-release") && !is_this_system {
         return Ok(());
     }
-    let error = Error::input(format!("{} is not the root of another system", tree.display()));
-    Err(error.remedy("Mount the image there, or leave --root out to bake this machine."))
+    let error = Error::input(format!("{} is not the root file system of another machine or image", tree.display()));
+    Err(error.remedy("Mount the image there, or omit --root to bake this machine."))
 }
 
 /// Refuses a node, whose identity and data every VM of the image would get, and which sealing would break.
@@ -86,7 +87,8 @@ fn require_fresh(root: &Root) -> Result<()> {
         || root.exists(state::path(state::CONFIG))
         || signs.iter().any(|sign| root.exists(sign))
     {
-        return Err(Error::input("this system is a node, or holds etcd's data").remedy("Bake a fresh one."));
+        return Err(Error::input("this system is a node already, or contains etcd's data")
+            .remedy("Bake a fresh system that has never been a node."));
     }
     Ok(())
 }

@@ -22,7 +22,8 @@ pub async fn while_running(
     let is_live = root.exists("/run/systemd/system");
     if spec.runtime.name == RuntimeName::Docker {
         if !is_live {
-            return Err(Error::input("Docker cannot load images into a tree").remedy("Bake on a running builder."));
+            return Err(Error::input("Docker cannot load images into a mounted image (--root)")
+                .remedy("Run the bake on a running builder VM instead."));
         }
         system.systemd.start("docker.service").await.map_err(Error::permanent)?;
         return work.await;
@@ -35,7 +36,7 @@ pub async fn while_running(
     tokio::select! {
         result = work => result,
         ended = system.run(&daemon) => {
-            let error = ended.err().unwrap_or_else(|| Error::new("containerd ended"));
+            let error = ended.err().unwrap_or_else(|| Error::new("containerd exited unexpectedly"));
             Err(error.code(ExitCode::UnitStart))
         }
     }

@@ -189,8 +189,8 @@ fn require_none(paths: &[PathBuf]) -> Result<()> {
         return Ok(());
     }
     let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-    Err(Error::new(format!("the image still holds an identity or a secret: {}", names.join(", ")))
-        .remedy("Remove what is named, and bake again."))
+    Err(Error::new(format!("the image still contains a machine identity or a secret: {}", names.join(", ")))
+        .remedy("Remove the listed files, or the secrets in them, and bake again."))
 }
 
 #[cfg(test)]

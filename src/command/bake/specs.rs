@@ -22,12 +22,13 @@ pub fn configs(
     let mut problems = Problems::default();
     let versions = if versions.is_empty() { given.kubernetes.version.as_slice() } else { versions };
     if versions.is_empty() {
-        problems.error("--kubernetes-version", "is missing, and the input names no version");
+        problems.error("--kubernetes-version", "is missing, and the input does not set a version");
     }
     if versions.len() > 1 && names_one_release(given) {
         problems.error(
             "artifacts.kubernetes",
-            "names one release; put {version} in its addresses, and publish the digests beside them",
+            "points to a single release, but several versions are being baked; put {version} in its URLs, and \
+             publish the digest files next to the downloads",
         );
     }
     let mut specs = Vec::new();

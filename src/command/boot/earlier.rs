@@ -31,7 +31,10 @@ pub fn as_first_read(mut machine: Machine, instance_id: &str, root: &Root, warni
         let keys = hold_back(&mut machine);
         if !keys.is_empty() {
             let keys = keys.join(", ");
-            warnings.push(format!("an earlier nodeboot provisioned this VM, so it still does not act on {keys}"));
+            warnings.push(format!(
+                "this VM was provisioned by an earlier nodeboot release, so these cloud-config settings are \
+                 still ignored: {keys}"
+            ));
         }
     } else if let Err(error) = state::save(root, FILE, &FirstBoot { instance_id: instance_id.into(), key_set: KEY_SET })
     {

@@ -43,7 +43,12 @@ pub async fn change_power(power: &PowerState, instance_id: &str, root: &Root, sy
         match system.output(&Command::new(program).args(arguments).slow()).await?.code {
             Some(0) => {}
             Some(1) => return Ok(()),
-            _ => return Err(Error::new("its condition exited with neither 0 nor 1, so the machine stays on")),
+            _ => {
+                return Err(Error::new(
+                    "the condition command exited with a code other than 0 or 1, so the machine was not shut down \
+                     or rebooted",
+                ));
+            }
         }
     }
     let time = if power.delay_minutes == 0 { "now".into() } else { format!("+{}", power.delay_minutes) };

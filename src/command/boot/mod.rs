@@ -58,7 +58,7 @@ pub async fn run(request: &Request, observer: Arc<dyn Observer>) -> Result<Boote
     require_root()?;
     if cloud_init::is_enabled(&root) {
         let error = Error::input("cloud-init is enabled on this machine, and would provision it too");
-        return Err(error.remedy("Remove it, or create /etc/cloud/cloud-init.disabled and reboot.").into());
+        return Err(error.remedy("Uninstall cloud-init, or create /etc/cloud/cloud-init.disabled and reboot.").into());
     }
     let mut waiter = Waiter { deadline: Deadline::start(request.deadline)?, observer };
     let take_lock = || async { Lock::take_at(&root, cloud_init::BOOT_LOCK) };

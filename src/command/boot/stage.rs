@@ -166,7 +166,8 @@ impl<'a> StageRun<'a> {
             self.outcome.warnings.push(format!("the platform gave {admin} no SSH key and no password"));
         } else {
             self.fail(format!(
-                "nobody can log in: the SSH key of {admin} is not on the disc, in IMDS or in the goal state"
+                "nobody can log in: the SSH key of {admin} was not found on the provisioning CD-ROM, in IMDS or in \
+                 the goal state"
             ));
         }
     }

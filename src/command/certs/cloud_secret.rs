@@ -29,7 +29,7 @@ fn read_secret(file: &Path) -> Result<Secret> {
     let text = read_verbatim(file).map_err(|error| Error::from(error).context(file.display()))?;
     let line = text.trim_end_matches(['\r', '\n']);
     if line.is_empty() || line.contains('\n') {
-        return Err(Error::input(format!("{} must hold one line, the secret", file.display())));
+        return Err(Error::input(format!("{} must contain only the secret, on one line", file.display())));
     }
     Ok(Secret::new(line))
 }
@@ -37,7 +37,7 @@ fn read_secret(file: &Path) -> Result<Secret> {
 /// The settings that change. The registry's login is among them if it is the service principal's.
 fn settings(spec: &Spec, client_id: Option<String>, secret: &Secret) -> Result<Value> {
     let Some(azure) = spec.azure.as_ref().filter(|azure| azure.uses_secret()) else {
-        return Err(Error::input("this node does not log in to a cloud with a secret"));
+        return Err(Error::input("this node does not use a client secret to log in to its cloud"));
     };
     let id = client_id.unwrap_or_else(|| azure.client_id.clone());
     let mut settings = json!({"azure": {"clientId": id, "clientSecret": secret.expose()}});

@@ -32,9 +32,11 @@ pub async fn renew(
     token: Option<Secret>,
 ) -> Result<Renewal, CommandError> {
     if token.as_ref().is_some_and(|token| token_parts(token).is_none()) {
-        return Err(Error::input("--token must be 6 and 16 letters or digits with a dot between")
-            .remedy("`kubeadm token create` on a master prints one.")
-            .into());
+        return Err(Error::input(
+            "--token must be a bootstrap token: 6 letters or digits, a dot, and 16 letters or digits",
+        )
+        .remedy("Run `kubeadm token create` on a master to get one.")
+        .into());
     }
     resume::finish(session).await?;
     let mut options = RunOptions { backs_up_all: true, proof_timeout: Some(PROOF_TIMEOUT), ..RunOptions::default() };

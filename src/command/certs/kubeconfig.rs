@@ -48,8 +48,8 @@ pub fn issue(request: Request) -> Result<Login, CommandError> {
     if let Some(out) = request.out {
         let path = std::path::absolute(out).with_context(|| "--out")?;
         if root.exists(&path) {
-            return Err(Error::input(format!("{} is there already", path.display()))
-                .remedy("Give --out a new name.")
+            return Err(Error::input(format!("{} already exists", path.display()))
+                .remedy("Pass --out a file name that does not exist yet.")
                 .into());
         }
         root.write(&path, Attributes::mode(0o600), login.kubeconfig.take().unwrap_or_default().as_bytes())?;
@@ -63,8 +63,8 @@ fn login_for(node: &Node, Request { user, groups, lifetime, .. }: &Request) -> R
         require_personal(name)?;
     }
     let key = node.spec.pki.ca_key.clone();
-    let key =
-        key.ok_or_else(|| Error::input("this node does not hold the CA's key").remedy("Run this on a master."))?;
+    let key = key
+        .ok_or_else(|| Error::input("this node does not hold the CA's private key").remedy("Run this on a master."))?;
     let ca = Authority { lifetime: *lifetime, ..Authority::existing(KeyPair { cert: node.ca.clone(), key })? };
     let pair = ca.person(user, groups)?;
 
@@ -75,7 +75,11 @@ fn login_for(node: &Node, Request { user, groups, lifetime, .. }: &Request) -> R
     document["contexts"][0]["context"]["user"] = json!(user);
     let mut warnings = Vec::new();
     if node.etcd_member().is_some() && node.spec.pki.etcd_ca.is_none() {
-        warnings.push("etcd has no CA of its own, so whoever reaches its port can use this login there too".into());
+        warnings.push(
+            "etcd shares the cluster's CA, so anyone who has this kubeconfig and can reach etcd's port can \
+             also log in to etcd"
+                .into(),
+        );
     }
     Ok(Login {
         user: user.clone(),
@@ -90,11 +94,13 @@ fn login_for(node: &Node, Request { user, groups, lifetime, .. }: &Request) -> R
 /// Refuses Kubernetes' own users and groups. No binding limits `system:masters`, and a certificate cannot be revoked.
 fn require_personal(name: &str) -> Result<()> {
     if name.starts_with("system:") {
-        return Err(Error::input(format!("{name} is Kubernetes' own, and is not given to a person"))
-            .remedy("Name a group of your own, and give it a role with `kubectl create clusterrolebinding`."));
+        return Err(Error::input(format!(
+            "{name} is reserved for Kubernetes, and cannot be used in a personal kubeconfig"
+        ))
+        .remedy("Use a group of your own, and grant it a role with `kubectl create clusterrolebinding`."));
     }
     if name.is_empty() || name.trim() != name || name.contains(char::is_control) {
-        return Err(Error::input(format!("{name:?} is not a name for a user or a group")));
+        return Err(Error::input(format!("{name:?} is not a name that a user or group can have")));
     }
     Ok(())
 }

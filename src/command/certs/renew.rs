@@ -30,7 +30,8 @@ use crate::x509;
 const QUORUM: Backoff = Backoff::POLL.timeout(Duration::from_secs(15));
 
 /// The warning on a master whose fellows still have their expired certificates.
-pub(super) const NO_QUORUM: &str = "etcd has no quorum yet; renew the other masters, then run `nodeboot repair` here";
+pub(super) const NO_QUORUM: &str =
+    "etcd has no quorum yet; renew the certificates on the other masters, then run `nodeboot repair` here";
 
 /// What a renewal did and left.
 #[derive(Serialize)]
@@ -74,7 +75,11 @@ pub async fn rewrite(
         session.did(Phase::Pki, &path.to_string_lossy(), "renew");
     }
     for path in &rewritten.not_renewed {
-        let warning = format!("{} is not renewed; give its CA's key to `certs renew --ca-key FILE`", path.display());
+        let warning = format!(
+            "{} was not renewed because its CA's key is not on this node; pass the key with `certs renew \
+             --ca-key FILE`",
+            path.display()
+        );
         session.observer.warned(&warning);
     }
     Ok(rewritten)
@@ -122,9 +127,8 @@ pub(super) async fn gets_quorum(session: &mut Session, endpoint: &Endpoint, wait
         session.run_with_deadline("etcd", async |reporter| reporter.retry(wait, || client.require_quorum()).await);
     match waited.await {
         Ok(()) => Ok(true),
-        Err(error) if error.kind.is_stop() => {
-            Err(error.remedy("The files are renewed. Run the same command again to restart what reads them."))
-        }
+        Err(error) if error.kind.is_stop() => Err(error
+            .remedy("The certificates were renewed. Run this command again to restart the services that use them.")),
         Err(_) => Ok(false),
     }
 }

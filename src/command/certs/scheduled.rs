@@ -124,7 +124,7 @@ async fn take_turn(node: &Node, etcd: &Endpoint, need: Need) -> Result<Option<Tu
         let answers = etcd.ask_each(&members, PEER_TIMEOUT).await;
         if let Some((silent, _)) = members.iter().zip(answers).find(|(_, answer)| answer.is_none()) {
             return Err(Error::new(format!(
-                "the member {} does not answer, so this one is not restarted",
+                "the etcd member {} does not answer, so this member will not be restarted yet",
                 silent.title()
             )));
         }

@@ -182,7 +182,7 @@ async fn after_failure(
             let number = pending.entry;
             session.keep_note("this change", move |root| store::conclude(root, number, Verdict::Running, cause)).await;
             tell(session, record, Undo::new(UndoOutcome::Unfinished, previous)).await;
-            session.observer.warned(&format!("{}; returning to config {previous}", cause_of(&failure)));
+            session.observer.warned(&format!("{}; rolling back to config {previous}", cause_of(&failure)));
             undo::undo(session, pending).await.undo
         }
     };
@@ -230,7 +230,7 @@ async fn run_without_journal(
             let cause = Some(cause_of(&failure));
             session.keep_note("this config", move |root| store::conclude(root, number, Verdict::Failed, cause)).await;
             if let Some(good) = good.filter(|_| terms.undoes) {
-                session.observer.warned(&format!("{}; returning to config {}", cause_of(&failure), good.number));
+                session.observer.warned(&format!("{}; rolling back to config {}", cause_of(&failure), good.number));
                 let undo = undo::fall_back(session, good, terms).await.undo;
                 tell(session, &mut record, undo).await;
             }

@@ -107,5 +107,5 @@ pub fn require_settled_files(root: &Root) -> Result<()> {
 
 fn unfinished(pending: &Pending) -> Error {
     Error::input(format!("the change to config {} has not ended", pending.entry))
-        .remedy("First finish it with `nodeboot repair`, or take it back with `nodeboot rollback`.")
+        .remedy("First finish it with `nodeboot repair`, or undo it with `nodeboot rollback`.")
 }

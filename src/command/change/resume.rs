@@ -30,7 +30,7 @@ pub async fn resume(session: &mut Session) -> Result<Option<Record>, CommandErro
 /// Undoes an unfinished change, and returns the run of the old config.
 pub async fn finish_undo(session: &mut Session, pending: Pending) -> Result<Record, CommandError> {
     let Pending { entry, previous, .. } = pending;
-    session.observer.warned(&format!("the change to config {entry} has not ended; returning to config {previous}"));
+    session.observer.warned(&format!("the change to config {entry} has not ended; rolling back to config {previous}"));
     let returned = undo::undo(session, pending).await;
     let mut last = Record::load(&session.root).ok().flatten();
     // The run that failed stays the last one, for it tells why. One that was killed tells nothing.

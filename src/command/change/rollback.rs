@@ -56,7 +56,7 @@ impl Target {
 }
 
 fn refuse(cause: String) -> Error {
-    Error::input(cause).remedy("`nodeboot history` lists the configs.")
+    Error::input(cause).remedy("Run `nodeboot history` to list the configs.")
 }
 
 fn find(history: &History, number: u32) -> Result<&Entry> {
@@ -95,7 +95,10 @@ pub async fn rollback(
 ) -> Result<Rollback, CommandError> {
     let mut target = Target::find(session, number)?;
     let Entry { number, started, .. } = &target.entry;
-    confirm(format!("This node returns to config {number}, of {started}.\n{}", target.diff).trim_end())?;
+    confirm(
+        format!("This node will roll back to config {number}, which was applied at {started}.\n{}", target.diff)
+            .trim_end(),
+    )?;
     etcd::resume::finish(session).await?;
     let run = match target.undoes.take() {
         Some(pending) => change::finish_undo(session, pending).await?,

@@ -74,7 +74,7 @@ pub async fn undo(session: &mut Session, pending: Pending) -> Returned {
     if pending.stage != Stage::Returning
         && let Err(error) = put_back(session, &pending, old).await
     {
-        return Returned::impossible(previous, error.remedy("Once that is put right, `nodeboot rollback` goes on."));
+        return Returned::impossible(previous, error.remedy("Fix that, then run `nodeboot rollback` to continue."));
     }
 
     let started = history.as_ref().and_then(|history| history.get(entry)).map(Entry::start_time);
@@ -95,9 +95,10 @@ pub async fn undo(session: &mut Session, pending: Pending) -> Returned {
     {
         let cause = returned.undo.cause.clone();
         session.keep_note("this config", move |root| store::conclude(root, previous, Verdict::Failed, cause)).await;
-        session
-            .observer
-            .warned(&format!("config {previous} has never worked here; returning to config {}", good.number));
+        session.observer.warned(&format!(
+            "config {previous} has never worked on this node; rolling back to config {}",
+            good.number
+        ));
         return fall_back(session, good, &pending.terms).await;
     }
     returned
@@ -136,11 +137,11 @@ async fn put_back(session: &mut Session, pending: &Pending, old: Option<&Entry>)
     let [putting_back, returning] =
         [Stage::PuttingBack, Stage::Returning].map(|stage| Pending { stage, ..pending.clone() });
     // On a full disk these notes cannot be written, and the files can still be put back.
-    session.keep_note("the undo", move |root| putting_back.save(root)).await;
+    session.keep_note("the rollback's progress", move |root| putting_back.save(root)).await;
     stop_kubelet_that_must_go_first(session, old).await;
     session.write_state(put_files_back).await?;
-    session.keep_note("the undo", move |root| returning.save(root)).await;
-    session.did(Phase::Files, "files", format!("put back those of config {}", pending.previous));
+    session.keep_note("the rollback's progress", move |root| returning.save(root)).await;
+    session.did(Phase::Files, "files", format!("restore the files of config {}", pending.previous));
     Ok(())
 }
 
@@ -152,7 +153,7 @@ async fn stop_kubelet_that_must_go_first(session: &mut Session, old: Option<&Ent
     if let Err(error) =
         session.run_with_deadline("kubelet", async |_| stop_newer_kubelet(&system, &version).await).await
     {
-        session.observer.warned(&format!("the newer kubelet could not be stopped first: {error}"));
+        session.observer.warned(&format!("the newer kubelet could not be stopped before the rollback: {error}"));
     }
 }
 

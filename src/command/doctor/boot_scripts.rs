@@ -32,27 +32,31 @@ impl Check for BootScripts {
     }
 
     async fn run(&self, cx: &CheckContext) -> Outcome {
-        let by_hand = format!("read {OUTPUT_LOG}, do what is missing, and run nodeboot boot --failed-scripts accept");
+        let by_hand = format!(
+            "read {OUTPUT_LOG}, do by hand whatever is missing, then run nodeboot boot --failed-scripts accept"
+        );
         let mut findings = Vec::new();
         for (name, run) in Outcomes::load(&cx.root)?.scripts {
             if run.kubeadm == Kubeadm::Unknown && cx.root.is_locked(BOOT_LOCK) {
                 findings.push(Finding::warning(Layer::Files, name, "is still running").fix("nodeboot status --wait"));
                 continue;
             }
-            let unended = Failure { what: "was cut short, perhaps within kubeadm".into(), cause: None };
+            let unended = Failure { what: "was cut short, possibly while kubeadm was running".into(), cause: None };
             let error = run.error.clone().or((run.kubeadm == Kubeadm::Unknown).then_some(unended));
             if let Some(Failure { what, cause }) = error {
                 let finding = if has_become_node(cx, &run).await {
-                    Finding::warning(Layer::Files, &name, format!("{what}, but the machine is a node")).fix(&by_hand)
+                    Finding::warning(Layer::Files, &name, format!("{what}, but the machine is a node anyway"))
+                        .fix(&by_hand)
                 } else if run.kubeadm == Kubeadm::NotRun {
-                    Finding::fault(Layer::Files, &name, what).fix(format!("read {OUTPUT_LOG}, and run nodeboot boot"))
+                    Finding::fault(Layer::Files, &name, what)
+                        .fix(format!("read {OUTPUT_LOG} to find the cause, then run nodeboot boot to try again"))
                 } else {
                     Finding::fault(Layer::Files, &name, what).fix(kubeadm::ADVICE)
                 };
                 findings.push(finding.evidence(cause));
             }
             for Failure { what, cause } in run.warnings {
-                let problem = format!("went on after a command that {what}");
+                let problem = format!("continued after a command that {what}");
                 findings.push(Finding::warning(Layer::Files, &name, problem).fix(&by_hand).evidence(cause));
             }
         }

@@ -113,8 +113,8 @@ pub async fn run(checks: &[&'static dyn Check], cx: &Arc<CheckContext>, limit: D
     for (id, mut task) in tasks {
         let outcome = match timeout_at(end, &mut task).await {
             Ok(Ok(outcome)) => outcome,
-            Ok(Err(error)) => Err(NotRun::Unable(format!("it broke down: {error}"))),
-            Err(_) => Err(NotRun::Unable("it did not end in time".into())),
+            Ok(Err(error)) => Err(NotRun::Unable(format!("the check crashed: {error}"))),
+            Err(_) => Err(NotRun::Unable("the check timed out".into())),
         };
         task.abort();
         let mut report = Report::new(id, outcome);

@@ -73,7 +73,7 @@ fn advise(findings: &mut [Finding]) {
 }
 
 fn deal_with_first(cause: &Finding) -> String {
-    format!("see to {} first: {}", cause.subject, cause.fix)
+    format!("fix {} first: {}", cause.subject, cause.fix)
 }
 
 #[cfg(test)]
@@ -118,19 +118,16 @@ mod tests {
         assert_eq!(advice(vec![symptom(Layer::Kubelet)]), ["read its log"]);
         assert_eq!(advice(vec![drift(), symptom(Layer::Kubelet)]), [REPAIR, REPAIR]);
         let port = Finding::fault(Layer::Machine, "port", "").fix("kill 7");
-        assert_eq!(
-            advice(vec![port, drift(), symptom(Layer::Kubelet)]),
-            ["kill 7", REPAIR, "see to port first: kill 7"]
-        );
+        assert_eq!(advice(vec![port, drift(), symptom(Layer::Kubelet)]), ["kill 7", REPAIR, "fix port first: kill 7"]);
         let effects = advice(vec![symptom(Layer::Runtime), symptom(Layer::Kubelet)]);
-        assert_eq!(effects, ["read its log", "see to service first: read its log"]);
+        assert_eq!(effects, ["read its log", "fix service first: read its log"]);
     }
 
     #[test]
     fn repair_is_not_advised_without_a_config_to_repair_from() {
         let reports = vec![saved_config::report(false, None), Report::new("test.drift", Ok(vec![drift()]))];
         let diagnosis = Diagnosis::new("n".into(), reports, &Redactor::default());
-        assert_eq!(diagnosis.findings[0].fix, "see to saved config first: nodeboot adopt");
+        assert_eq!(diagnosis.findings[0].fix, "fix saved config first: nodeboot adopt");
     }
 
     #[test]

@@ -37,7 +37,7 @@ pub const IN_SERVICES: &str = "config.service-drift";
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// The advice for a step whose check fails, as it would in a repair.
-const SEE_TO_IT: &str = "put right what it names; nodeboot plan then shows what is left";
+const SEE_TO_IT: &str = "fix the problem described, then run nodeboot plan to see what still differs";
 
 /// Where the config that the node is compared with comes from.
 enum Baseline {
@@ -99,7 +99,9 @@ struct Impatient(Box<dyn Resource>, Instant);
 #[async_trait]
 impl Resource for Impatient {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        timeout_at(self.1, self.0.check(cx)).await.unwrap_or_else(|_| Err(Error::new("there was no answer in time")))
+        timeout_at(self.1, self.0.check(cx))
+            .await
+            .unwrap_or_else(|_| Err(Error::new("timed out waiting for a response")))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
@@ -154,7 +156,7 @@ async fn check_steps(loaded: Loaded) -> std::result::Result<Vec<StepRecord>, Not
     let options = RunOptions { is_thorough: true, is_diagnosis: true, ..RunOptions::preview() };
     Session::read_only(DEADLINE, Arc::new(Unobserved))?.run(loaded.plan, &loaded.secrets, options, &mut record).await;
     match record.steps.iter().find(|step| step.outcome == StepOutcome::Cancelled) {
-        Some(step) => Err(NotRun::Unable(format!("the look at {} did not end", step.name))),
+        Some(step) => Err(NotRun::Unable(format!("timed out while checking {}", step.name))),
         None => Ok(record.steps),
     }
 }
@@ -183,7 +185,11 @@ impl Preview {
         match unanswered.first() {
             Some(step) if findings.is_empty() => {
                 let reason = step.summary.as_deref().filter(|_| step.outcome == StepOutcome::Failed);
-                Err(NotRun::Unable(format!("{}: {}", step.name, reason.unwrap_or("its service is down"))))
+                Err(NotRun::Unable(format!(
+                    "{}: {}",
+                    step.name,
+                    reason.unwrap_or("the service that it depends on is down")
+                )))
             }
             _ => Ok(findings),
         }
@@ -216,7 +222,10 @@ fn findings(steps: &[StepRecord], baseline: &Baseline, known: &[Finding]) -> Vec
                 Some(ChangeKind::Restart(_)) => Finding { severity: Severity::Warning, ..finding },
                 Some(ChangeKind::Other) => {
                     let summary = step.summary.as_deref().unwrap_or_default();
-                    Finding { problem: format!("is not as Kubernetes needs it; {summary}"), ..finding }
+                    Finding {
+                        problem: format!("is not set up as Kubernetes requires; needed change: {summary}"),
+                        ..finding
+                    }
                 }
                 _ => finding,
             },
@@ -270,11 +279,11 @@ fn finding(step: &StepRecord) -> Option<Finding> {
             format!("is not as it was installed: {}", names.join(if are_files { ", " } else { " " }))
         }
         ChangeKind::Start => "is stopped".into(),
-        ChangeKind::Restart(Some(input)) => format!("was started before the last change of {}", input.display()),
+        ChangeKind::Restart(Some(input)) => format!("has not been restarted since {} changed", input.display()),
         ChangeKind::SetOwner => format!("has the wrong owner; {summary}"),
         ChangeKind::Enable(units) => format!("{} will not start at boot", units.join(", ")),
         ChangeKind::Restart(None) | ChangeKind::SetMode | ChangeKind::Remove | ChangeKind::Run | ChangeKind::Other => {
-            format!("is not as the config has it; {summary}")
+            format!("does not match the config; needed change: {summary}")
         }
     };
     Some(Finding::fault(layer(step), &step.name, problem).cure(Cure::FollowConfig))

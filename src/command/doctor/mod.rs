@@ -86,6 +86,6 @@ async fn probe(cx: &Arc<CheckContext>, reports: &[Report]) -> Vec<Report> {
         let _manifests = Manifests(&cx.root);
         return checks::run(checks::PROBES, cx, checks::PROBE_LIMIT).await;
     }
-    let not_run = || Err(NotRun::Unable("the runtime is down".into()));
+    let not_run = || Err(NotRun::Unable("the container runtime is down".into()));
     checks::PROBES.iter().map(|probe| Report::new(probe.id(), not_run())).collect()
 }

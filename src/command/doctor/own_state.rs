@@ -60,7 +60,7 @@ impl Check for OtherRun {
         let Some(Pending { entry, .. }) = Pending::load(&cx.root)? else { return Ok(Vec::new()) };
         let fault = Finding::fault(Layer::Machine, "nodeboot", format!("the change to config {entry} has not ended"));
         Ok(vec![
-            fault.fix("nodeboot repair to finish it, or nodeboot rollback to take it back").tries(Cure::FollowConfig),
+            fault.fix("run nodeboot repair to finish it, or nodeboot rollback to undo it").tries(Cure::FollowConfig),
         ])
     }
 }

@@ -11,7 +11,7 @@ use crate::sys::root::Root;
 /// The id of this check.
 pub const ID: &str = "config.saved";
 const SUBJECT: &str = "saved config";
-const APPLY: &str = "nodeboot apply, with the node's input";
+const APPLY: &str = "run nodeboot apply with the node's input, such as --config FILE";
 
 /// What stands in the way on this machine. `error` is that of loading the config, or of reading one off the machine.
 pub fn report_on(root: &Root, error: Option<&CommandError>) -> Report {
@@ -20,22 +20,21 @@ pub fn report_on(root: &Root, error: Option<&CommandError>) -> Report {
     }
     let Some(CommandError::Error(error)) = error else { return Report::new(ID, Err(NotRun::DoesNotApply)) };
     let fault = Finding::fault(Layer::Credentials, "kubeadm's files", &error.cause);
-    Report::new(ID, Ok(vec![fault.fix(error.remedy.as_deref().unwrap_or("put them back from a backup"))]))
+    Report::new(ID, Ok(vec![fault.fix(error.remedy.as_deref().unwrap_or("restore them from a backup"))]))
 }
 
 /// The same on a node that is ours, or is to be adopted.
 pub fn report(is_saved: bool, error: Option<&CommandError>) -> Report {
     let finding = match error {
         None if is_saved => return Report::new(ID, Ok(Vec::new())),
-        None => {
-            Finding::warning(Layer::Files, SUBJECT, "there is none, so little drift can be seen").fix("nodeboot adopt")
-        }
+        None => Finding::warning(Layer::Files, SUBJECT, "there is none, so most config drift cannot be detected")
+            .fix("nodeboot adopt"),
         Some(CommandError::Error(error)) if error.kind == ErrorKind::NewerFormat => {
             Finding::fault(Layer::Files, SUBJECT, &error.cause).fix(USE_NEWER_RELEASE)
         }
         Some(error) if is_saved => Finding::fault(Layer::Files, SUBJECT, error.to_string()).fix(APPLY),
         Some(error) => {
-            let problem = format!("there is none, and the machine does not tell enough: {error}");
+            let problem = format!("there is none, and it cannot be reconstructed from this machine: {error}");
             Finding::warning(Layer::Files, SUBJECT, problem).fix(APPLY)
         }
     };

@@ -72,7 +72,9 @@ async fn external_roll_call(session: &mut Session, mut servers: Vec<Endpoint>, g
     }
     let roll = session.run_with_deadline("members", async |_| RollCall::take_at(servers).await).await;
     roll.map_err(|error| {
-        error.or_code(ExitCode::EtcdRunning).remedy("Look at the servers of the API server's --etcd-servers.")
+        error
+            .or_code(ExitCode::EtcdRunning)
+            .remedy("Check the etcd servers listed in the --etcd-servers flag of the API server.")
     })
 }
 
@@ -110,7 +112,10 @@ pub async fn remove(
     };
     let leaver = find_gone(&roll, name, reset)?;
     roll.require_quorum_without(leaver)?;
-    confirm(&format!("{} leaves etcd's cluster. Its data can never run in it again.", leaver.title()))?;
+    confirm(&format!(
+        "{} will be removed from the etcd cluster. It can never rejoin with its current data.",
+        leaver.title()
+    ))?;
     let removed = session.run_with_deadline("membership", async |reporter| roll.remove(leaver, reporter).await).await;
     removed.map_err(|error| error.or_code(ExitCode::EtcdConfig))?;
     session.did(Phase::Etcd, "membership", format!("remove {}", leaver.title()));
@@ -126,13 +131,12 @@ fn find_gone<'a>(roll: &'a RollCall, name: &str, reset: &str) -> Result<&'a Memb
     };
     let Some((member, status)) = roll.members.iter().find(|(member, _)| is_meant(member)) else {
         let titles: Vec<_> = roll.members.iter().map(|(member, _)| member.title()).collect();
-        return Err(
-            Error::input(format!("etcd has no member {name:?}")).remedy(format!("It has {}.", titles.join(", ")))
-        );
+        return Err(Error::input(format!("etcd has no member {name:?}"))
+            .remedy(format!("The members are: {}.", titles.join(", "))));
     };
     if status.is_some() && !member.is_learner {
         let error = Error::input(format!("{} is not gone: it answers", member.title()));
-        return Err(error.remedy(format!("Run `{reset}` on that master, which has it leave.")));
+        return Err(error.remedy(format!("Run `{reset}` on that master instead, which removes it from etcd.")));
     }
     Ok(member)
 }
@@ -150,7 +154,7 @@ mod tests {
         let find = |name| find_gone(&roll, name, "reset");
         assert!(find("M1").is_ok() && find("https://192.0.2.2:2380").is_ok());
         assert_eq!(find("m0").unwrap_err().cause, "m0 is not gone: it answers");
-        assert_eq!(find("").unwrap_err().remedy.unwrap(), "It has m0, m1, https://192.0.2.2:2380.");
+        assert_eq!(find("").unwrap_err().remedy.unwrap(), "The members are: m0, m1, https://192.0.2.2:2380.");
         let states = roll.members.iter().map(|(member, status)| state(member, status.as_ref()));
         assert_eq!(Vec::from_iter(states), [State::Follower, State::Silent, State::Unstarted]);
     }

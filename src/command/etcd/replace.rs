@@ -21,7 +21,7 @@ pub async fn replace(session: &mut Session, peers: &[Url], confirm: Confirm<'_>)
     let peers = &target::with_other_masters(session, &member, peers, None).await?;
     let peer = find_peer(session, &member, peers).await?;
     let name = &member.config.name;
-    confirm(&format!("{name} leaves the cluster at {}, and joins it again with no data of its own.", peer.url))?;
+    confirm(&format!("{name} will leave the cluster at {}, and rejoin it with an empty data directory.", peer.url))?;
 
     let mut work = outage::plan(&member, Source::Cluster, peers);
     let earlier = Outage::load(&session.root)?.and_then(|outage| outage.work);
@@ -72,6 +72,6 @@ pub(super) async fn complete(
     let mut enrolment = Enrolment::new(member, &root, &system, peers);
     enrolment.replaces_namesake = true;
     session.run_with_deadline("membership", async |reporter| enrolment.complete(reporter).await).await?;
-    session.did(Phase::Etcd, "membership", "add this master anew");
+    session.did(Phase::Etcd, "membership", "add this master as a new member");
     Ok(outage::note(&session.root, None)?)
 }

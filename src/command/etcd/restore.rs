@@ -44,12 +44,12 @@ pub struct Request<'a> {
 pub async fn save_config(session: &mut Session, config: PathBuf) -> Result<(), CommandError> {
     if facts::is_kubeadms(&session.root) {
         return Err(Error::input("kubeadm has built this node")
-            .remedy("Leave --config out; kubeadm's files are used.")
+            .remedy("Omit --config; on this node, the restore uses kubeadm's files.")
             .into());
     }
     if facts::has_served(&session.root) {
         return Err(Error::input("this machine is a node already")
-            .remedy("Leave --config out; the saved config is used.")
+            .remedy("Omit --config; on this node, the restore uses the saved config.")
             .into());
     }
     let inputs = Inputs { config: Some(config), ..Inputs::default() };
@@ -76,7 +76,8 @@ pub async fn restore(
     let peers = target::with_other_masters(session, &member, request.peers, Some(&path)).await?;
     session.run_with_deadline("peers", async |_| member.require_no_quorum_elsewhere(&peers).await).await?;
     confirm(&format!(
-        "The cluster goes back to {}, with this master as its only member. Later changes are lost.",
+        "The cluster will be restored from {}, with this master as its only etcd member. All changes since that \
+         snapshot will be lost.",
         path.display()
     ))?;
 
@@ -171,7 +172,8 @@ fn make_room(member: &LocalMember, length: u64) -> Result<()> {
         needed.div_ceil(1 << 20),
         free >> 20
     );
-    let remedy = "The old data is as it was. Make room there, as by moving a member.before-* directory elsewhere.";
+    let remedy = "The old data is as it was. Free up space on that disk, for example by moving a member.before-* \
+        directory elsewhere.";
     Err(Error::new(cause).code(ExitCode::EtcdConfig).remedy(remedy))
 }
 

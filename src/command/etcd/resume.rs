@@ -23,7 +23,7 @@ use crate::sys::root::Root;
 pub async fn finish(session: &mut Session) -> Result<(), CommandError> {
     let Some(mut work) = Outage::load(&session.root)?.and_then(|outage| outage.work) else { return Ok(()) };
     let command = work.source.command();
-    session.observer.warned(&format!("`{command}` was interrupted, so this run goes on with it first"));
+    session.observer.warned(&format!("`{command}` was interrupted, so this run resumes it first"));
     let member = match member_with_disk(session).await {
         Ok(member) => member,
         Err(error) => return warn_or_stop(session, error, &format!("`{command}` cannot be finished yet")),
@@ -70,7 +70,11 @@ async fn go_on(session: &mut Session, member: &LocalMember, work: &mut Work) -> 
         && (is_running || has_written_since_stop(&session.root, member, work))
     {
         // The operator agreed to lose what was there then, and not what has been written since.
-        return Err(Error::new("etcd has run on that data since; run the command again if it is still wanted").into());
+        return Err(Error::new(
+            "etcd has run on the old data since the interruption; run the command again if you still want to \
+             replace that data",
+        )
+        .into());
     }
     let peers: Vec<Url> = work.peers.iter().filter_map(|url| url.parse().ok()).collect();
     match work.source.clone() {
@@ -108,7 +112,7 @@ async fn unpack_again(
     // The digest stands in for the checksum of a file that has none.
     let snapshot = restore::usable_snapshot(session, member, path, true).await?;
     if snapshot.digest != digest {
-        return Err(Error::new(format!("{} is another snapshot by now", path.display())).into());
+        return Err(Error::new(format!("the snapshot {} has changed since the restore started", path.display())).into());
     }
     session.run_with_deadline("peers", async |_| member.require_no_quorum_elsewhere(peers).await).await?;
     restore::unpack(session, member, work, path, snapshot.length).await

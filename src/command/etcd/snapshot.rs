@@ -40,8 +40,8 @@ pub async fn snapshot(session: &mut Session, out: Option<PathBuf>) -> Result<Sna
         }
     };
     if root.exists(&path) {
-        let error = Error::input(format!("{} is there already", path.display()));
-        return Err(error.remedy("Give --out a new name.").into());
+        let error = Error::input(format!("{} already exists", path.display()));
+        return Err(error.remedy("Pass --out a file name that does not exist yet.").into());
     }
     let take = async |_: &Reporter| match &target {
         Target::Local(member) => {
@@ -59,7 +59,7 @@ async fn best_of(servers: &[Endpoint]) -> Result<Endpoint, Error> {
     if let Some(server) = with_quorum(servers).await.pop() {
         return Ok(server.endpoint);
     }
-    let mut failure = Error::new("the API server is given no etcd");
+    let mut failure = Error::new("the API server has no etcd servers configured");
     for server in servers {
         match server.connect()?.status().await {
             Ok(_) => return Ok(server.clone()),

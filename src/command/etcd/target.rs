@@ -37,7 +37,7 @@ pub enum Target {
 pub fn find() -> Result<Target, CommandError> {
     let Loaded { node, facts, .. } = load::installed_node(None)?;
     if static_pod::manifest::is_lost(&Root::system(), &node) {
-        let error = Error::input(format!("{} is missing or describes no pod", static_pod::manifest::PATH));
+        let error = Error::input(format!("{} is missing or is not a valid pod manifest", static_pod::manifest::PATH));
         return Err(error.remedy(format!("First {}.", static_pod::manifest::HOW_TO_REPLACE)).into());
     }
     if !node.has(Capability::OwnConfig)
@@ -78,16 +78,15 @@ pub fn replaceable_member(root: &Root) -> Result<LocalMember, CommandError> {
 fn require_replaceable(root: &Root, member: &LocalMember) -> Result<()> {
     let is_set = |flag: &&str| member.config.flags.value(flag).is_some_and(|value| !["", "false"].contains(&value));
     if let Some(flag) = UNSUPPORTED_FLAGS.into_iter().find(is_set) {
-        let error = Error::input(format!("etcd's manifest has --{flag}, with which nodeboot cannot replace its data"));
-        return Err(error.remedy("Nothing was changed. Take that flag out, or use etcd's own tools."));
+        let error =
+            Error::input(format!("nodeboot cannot replace etcd's data because its static pod manifest sets --{flag}"));
+        return Err(error.remedy("Nothing was changed. Remove that flag, or use etcd's own tools."));
     }
     if let Some(mount) = &member.config.mount
         && mounted_at(root, mount)?.is_none()
     {
         let error = Error::input(format!("{} is not mounted, and etcd's data belongs on it", mount.display()));
-        return Err(
-            error.remedy("Nothing was changed. Mount that disk, or a new one in its place, and run this again.")
-        );
+        return Err(error.remedy("Nothing was changed. Mount that disk, or a replacement, and run this command again."));
     }
     Ok(())
 }

@@ -98,7 +98,9 @@ pub async fn adopt(session: &mut Session, is_preview: bool) -> Result<Record, Co
     let mut loaded = if !saved::exists(&root) {
         discover(&root, &session.system).await?
     } else if Record::load(&root)?.is_some_and(|run| run.outcome == Outcome::Succeeded) {
-        return Err(Error::input("this node has a saved config already").remedy("Use `nodeboot repair`.").into());
+        return Err(Error::input("this node already has a saved config")
+            .remedy("Use `nodeboot repair` instead.")
+            .into());
     } else {
         // One that was cut short is finished from its config, for a saved one may hold more than the machine tells.
         load::saved_node(Some(WaitFor::None))?

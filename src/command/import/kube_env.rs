@@ -44,7 +44,7 @@ fn usual_server(root: &Root) -> Result<Url> {
     } else if dmi_starts_with("product_name", "Google") || dmi_starts_with("product_serial", "GoogleCloud-") {
         gce::ADDRESS.into()
     } else {
-        return Err(Error::input("this machine is not on GCE").remedy("Give --kube-env FILE, or --gce-metadata URL."));
+        return Err(Error::input("this machine is not on GCE").remedy("Pass --kube-env FILE or --gce-metadata URL."));
     };
     address.parse::<Url>().map_err(|reason| Error::input(format!("GCE_METADATA_HOST: {reason}")))
 }
@@ -65,7 +65,9 @@ async fn ask_server(server: Url, reporter: &Reporter) -> Result<Metadata> {
         let attempt = || async {
             match gce::instance(&server, &path, reporter).await? {
                 // It may be added just after the instance is made.
-                None if name == KUBE_ENV => Err(Error::input("this instance has no kube-env").transient()),
+                None if name == KUBE_ENV => {
+                    Err(Error::input("this instance has no kube-env metadata attribute").transient())
+                }
                 value => Ok(value),
             }
         };
@@ -104,7 +106,8 @@ pub async fn learn_release(
     let version = program_version(system, &kubelet).await;
     // A copy that is left behind does no harm.
     let _ = std::fs::remove_file(kubelet);
-    let version = version.ok_or_else(|| Error::input("the release's kubelet tells no version"))?;
+    let version =
+        version.ok_or_else(|| Error::input("the kubelet in the release tarball did not report its version"))?;
     metadata.release = Some((version, digest));
     Ok(())
 }

@@ -32,9 +32,10 @@ pub struct RenderedFile {
 pub fn render(planned: &Planned, out: &Path) -> Result<Rendering> {
     let directory = std::fs::create_dir_all(out)
         .and_then(|()| out.canonicalize())
-        .with_context(|| format!("cannot make {}", out.display()))?;
+        .with_context(|| format!("cannot create {}", out.display()))?;
     if directory == Path::new("/") {
-        return Err(Error::input("--out is this machine's root").remedy("Name a directory, or use `nodeboot apply`."));
+        return Err(Error::input("--out is this machine's root directory")
+            .remedy("Choose another directory, or use `nodeboot apply` to change this machine."));
     }
     let root = Root::new(directory);
     let mut rendering = Rendering { warnings: planned.warnings(), ..Rendering::default() };

@@ -32,7 +32,8 @@ use crate::sys::root::Root;
 const SERVER: Backoff = Backoff::STEADY.timeout(Duration::from_secs(300));
 /// The wait for what a server that answers has yet to publish.
 const PUBLICATION: Backoff = Backoff::STEADY.timeout(Duration::from_secs(20));
-const ENABLE_DISCOVERY: &str = "Set `cluster.discovery: true` on every master, and apply it.";
+const ENABLE_DISCOVERY: &str =
+    "Set `cluster.discovery: true` in every master's config, and run `nodeboot apply` on each.";
 
 /// The words of the command line that name the cluster. They are not read yet, for clap's errors would quote them.
 pub struct Request {
@@ -63,12 +64,12 @@ pub async fn join(
     let pins = pins(&request.pins)?;
     if request.cri_socket.is_some_and(|socket| !kubeadm::is_containerd(socket.trim())) {
         let error = Error::input("--cri-socket can only be unix:///run/containerd/containerd.sock");
-        return Err(error.remedy("nodeboot sets up containerd itself. Leave the flag out.").into());
+        return Err(error.remedy("nodeboot sets up containerd itself. Omit the flag.").into());
     }
     require_root()?;
     refuse_takeover(&Root::system())?;
     if request.ignores_preflight_errors {
-        observer.warned("--ignore-preflight-errors has no effect, for nodeboot makes its own checks and not kubeadm's");
+        observer.warned("--ignore-preflight-errors has no effect, because nodeboot runs its own checks, not kubeadm's");
     }
     let mut session = Session::read_only(options.deadline, observer.clone())?;
     let own = inputs.settings_alone();
@@ -87,13 +88,17 @@ pub async fn join(
     };
     let learned = session.run_with_deadline("discovery", learn).await;
     let (cluster, Published { mut settings, cloud }) = learned.map_err(|mut error| {
-        error.remedy.get_or_insert("Check the server's address and port, and that this machine reaches them.".into());
+        error
+            .remedy
+            .get_or_insert("Check the API server's address and port, and that this machine can reach it.".into());
         error.or_code(ExitCode::KubernetesRunning)
     })?;
     if cloud.is_some() && own.azure.is_none() {
-        return Err(Error::input("the cluster is on Azure, and does not publish its credentials there")
-            .remedy("Give this agent's `azure` section with --config.")
-            .into());
+        return Err(Error::input(
+            "the cluster runs on Azure, and does not publish its Azure credentials to joining nodes",
+        )
+        .remedy("Pass --config with a file that contains this agent's `azure` section.")
+        .into());
     }
     let access = json!({"server": cluster.server, "ca": cluster.ca.pem(), "bootstrapToken": token.whole().expose()});
     document::overlay(&mut settings, json!({"cluster": access}));
@@ -109,7 +114,8 @@ async fn settings_of(client: &Server, root: &Root, reporter: &Reporter) -> Resul
         return Ok(published);
     }
     let Some(configs) = KubeadmConfigs::ask(client).await? else {
-        let remedy = format!("{ENABLE_DISCOVERY} If kubeadm made the cluster, use a token with its usual groups.");
+        let remedy =
+            format!("{ENABLE_DISCOVERY} If kubeadm built the cluster, use a token that has kubeadm's default groups.");
         return Err(Error::input("the cluster publishes no settings for its agents").remedy(remedy).transient());
     };
     let AgentSettings { settings, warnings } = configs.for_agent(root);
@@ -133,7 +139,7 @@ fn server_url(text: &str) -> Result<String> {
 
 fn pins(texts: &[String]) -> Result<Vec<String>> {
     if texts.is_empty() {
-        return Err(Error::input("--discovery-token-ca-cert-hash is needed").remedy(NEW_TOKEN));
+        return Err(Error::input("--discovery-token-ca-cert-hash is required").remedy(NEW_TOKEN));
     }
     texts.iter().map(|text| pin(text)).collect()
 }
@@ -143,7 +149,8 @@ fn pin(text: &str) -> Result<String> {
     if pin.strip_prefix("sha256:").is_some_and(|digits| hex::decode(digits).is_ok_and(|bytes| bytes.len() == 32)) {
         return Ok(pin);
     }
-    Err(Error::input("--discovery-token-ca-cert-hash must be `sha256:` and 64 hexadecimal digits").remedy(NEW_TOKEN))
+    Err(Error::input("--discovery-token-ca-cert-hash must be `sha256:` followed by 64 hexadecimal digits")
+        .remedy(NEW_TOKEN))
 }
 
 /// Learns the cluster's CA, and returns the settings of a client that trusts it. The token is not sent.
@@ -155,8 +162,10 @@ async fn discover(server: &str, token: &Token, pins: &[String], reporter: &Repor
             .await
             .map_err(Error::permanent)?;
         if reply.is_refusal() || reply.status == StatusCode::NOT_FOUND {
-            let error =
-                Error::input(format!("{server} does not publish cluster-info (HTTP {})", reply.status.as_u16()));
+            let error = Error::input(format!(
+                "{server} does not publish the cluster-info ConfigMap (HTTP {})",
+                reply.status.as_u16()
+            ));
             return Err(error.remedy(ENABLE_DISCOVERY).transient());
         }
         let info = ClusterInfo(reply.object()?);
@@ -168,7 +177,7 @@ async fn discover(server: &str, token: &Token, pins: &[String], reporter: &Repor
     let verified = Server::new(server, &tls)?;
     let again = ClusterInfo(reporter.retry(PUBLICATION.attempts(3), || verified.object(CLUSTER_INFO)).await?);
     if again.text() != info.text() {
-        return Err(Error::new(format!("{server} has given two different cluster-infos")));
+        return Err(Error::new(format!("{server} returned two different versions of the cluster-info ConfigMap")));
     }
     Ok((cluster, tls))
 }
@@ -180,7 +189,9 @@ fn has_joined_as(root: &Root, name: &str, cluster: &Proven) -> Result<bool> {
     }
     let Ok((node, _)) = load::saved_node_alone(root) else { return Ok(false) };
     if node.is_master() {
-        return Err(Error::input("this machine is a master").remedy("`nodeboot reset` undoes that."));
+        return Err(
+            Error::input("this machine is a master").remedy("To join it as an agent, run `nodeboot reset` first.")
+        );
     }
     Ok(node.name == name && node.ca.has_key_of(&cluster.ca))
 }
@@ -191,7 +202,7 @@ async fn require_free_name(client: &Server, name: &str) -> Result<()> {
     match reply.status {
         StatusCode::NOT_FOUND => Ok(()),
         StatusCode::UNAUTHORIZED => {
-            Err(Error::input("the cluster turns the token away: it has expired, or was deleted").remedy(NEW_TOKEN))
+            Err(Error::input("the cluster rejected the token: it has expired, or was deleted").remedy(NEW_TOKEN))
         }
         // The rights of a new cluster's tokens may come a moment after cluster-info.
         StatusCode::FORBIDDEN => reply.object().map(drop).map_err(|error| error.remedy(NEW_TOKEN).transient()),

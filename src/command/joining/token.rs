@@ -44,12 +44,14 @@ fn master(session: &Session) -> Result<(Node, Server), CommandError> {
     require_root()?;
     let (node, _) = load::saved_node_alone(&session.root)?;
     if !node.is_master() {
-        return Err(Error::input("this node is no master").remedy("Run this on a master.").into());
+        return Err(Error::input("this node is not a master").remedy("Run this on a master.").into());
     }
     if !node.has(Capability::BuiltInAddons) {
-        return Err(
-            Error::input("this cluster's input brings its own manifests, and its nodes do not join by token").into()
-        );
+        return Err(Error::input(
+            "this cluster uses the manifests from its own input and not nodeboot's, so its nodes do not \
+             join with bootstrap tokens",
+        )
+        .into());
     }
     let server = api(&node).connect(&session.root)?;
     Ok((node, server))
@@ -64,8 +66,8 @@ pub async fn create(session: &mut Session, request: Request) -> Result<Created, 
     let (node, server) = master(session)?;
     let cluster = &node.spec.cluster;
     if !cluster.discovery && (request.needs_join_command || cluster.bootstrap_token.is_none()) {
-        return Err(Error::input("this cluster does not publish what `nodeboot join` needs")
-            .remedy("Set `cluster.discovery: true` on every master, and apply it.")
+        return Err(Error::input("this cluster does not publish the discovery information that `nodeboot join` needs")
+            .remedy("Set `cluster.discovery: true` in every master's config, and run `nodeboot apply` on each.")
             .into());
     }
     let token = Token::generate()?;
@@ -123,7 +125,7 @@ pub async fn delete(session: &mut Session, tokens: &[String]) -> Result<Vec<Stri
         let id = given.split('.').next().unwrap_or_default();
         if !known.iter().any(|token| token.id == id) {
             let error = Error::input(format!("there is no token {id:.6}"));
-            return Err(error.remedy("Nothing was deleted. `nodeboot token list` shows the ids.").into());
+            return Err(error.remedy("Nothing was deleted. Run `nodeboot token list` to see the token IDs.").into());
         }
         ids.push(id.to_owned());
     }
@@ -136,7 +138,8 @@ pub async fn delete(session: &mut Session, tokens: &[String]) -> Result<Vec<Stri
         ask(session, remove).await?;
         if node.spec.cluster.token_parts().is_some_and(|(own, _)| own == id) {
             session.observer.warned(&format!(
-                "{id} is the config's cluster.bootstrapToken; take it out there, or a new master brings it back"
+                "{id} is still set as cluster.bootstrapToken in the config; remove it there, or a new master will \
+                 recreate it"
             ));
         }
     }

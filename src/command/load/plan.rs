@@ -54,7 +54,7 @@ pub fn user_data(
     mut problems: Problems,
 ) -> Result<Planned, CommandError> {
     if inputs.has_settings() {
-        problems.error("--config and --set", "are for a Kubernetes node; add --cse-env or --cse-command FILE");
+        problems.error("--config and --set", "only apply to a Kubernetes node; add --cse-env or --cse-command FILE");
     }
     kubeadm::check(machine, &mut problems);
     if !problems.errors.is_empty() {

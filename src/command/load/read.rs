@@ -70,8 +70,9 @@ pub fn saved_config(root: &Root) -> Result<Value> {
     kubeadm::refuse_takeover(root)?;
     let saved = state::load(root, state::CONFIG).map_err(|error| error.code(ExitCode::Input))?;
     saved.ok_or_else(|| {
-        Error::input("no input is given, and no earlier `apply` has saved a config here").remedy(
-            "Give an input, such as --config FILE. `nodeboot adopt` takes over a node that aks-engine's scripts built.",
+        Error::input("no input was given, and no earlier `apply` has saved a config on this machine").remedy(
+            "Pass an input, such as --config FILE. To take over a node that aks-engine's scripts built, run \
+             `nodeboot adopt`.",
         )
     })
 }

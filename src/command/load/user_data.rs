@@ -34,12 +34,16 @@ pub fn read(inputs: &Inputs, path: &Path, problems: &mut Problems) -> Machine {
     if is_all_known && problems.errors.is_empty() && listing::beside_node(&reading.machine).is_none() {
         // With nothing left out, it only spells out the defaults.
         let has_lost_some = problems.warnings.len() > warnings_before;
-        problems.report(has_lost_some, path.display(), "asks for nothing that a boot with no user data would not do");
+        problems.report(
+            has_lost_some,
+            path.display(),
+            "asks for nothing beyond what a boot without user data already does",
+        );
     }
     if reading.has_template && !is_named {
         problems.warn(
             path.display(),
-            format!("is rendered for a VM called {hostname}, as this machine is; see --hostname"),
+            format!("was rendered with this machine's host name, {hostname}; see --hostname to use another"),
         );
     }
     reading.machine
@@ -48,6 +52,6 @@ pub fn read(inputs: &Inputs, path: &Path, problems: &mut Problems) -> Machine {
 fn read_meta_data(path: &Path) -> Result<Map<String, Value>> {
     match yaml::parse_cloud_config(&file::read_text(path)?).map_err(Error::input)? {
         Value::Object(fields) => Ok(fields),
-        _ => Err(Error::input("must be a map, as the `meta-data` of a NoCloud seed is")),
+        _ => Err(Error::input("must be a YAML map, like the `meta-data` file of a NoCloud seed")),
     }
 }

@@ -72,7 +72,7 @@ impl Cures {
         for Treating { subject, treatment } in self.treatments.iter().filter(|each| each.treatment.ends_pods()) {
             lines += &format!("\n  {subject}: {}", treatment.summary());
         }
-        (!lines.is_empty()).then(|| format!("This ends running pods on this node, which then start anew:{lines}"))
+        (!lines.is_empty()).then(|| format!("This ends running pods on this node, which are then restarted:{lines}"))
     }
 
     /// What [`Self::apply`] would do.
@@ -184,7 +184,7 @@ mod tests {
         assert_eq!(Cures::untried(&[torn("/a")], &Cures::default()).consequence(), None);
         let drastic = Finding::fault(Layer::Runtime, "store", "").cure(Cure::treat(Drastic));
         let cures = Cures::untried(&[torn("/a"), drastic], &Cures::default());
-        assert!(cures.consequence().unwrap().ends_with("anew:\n  store: start afresh"));
+        assert!(cures.consequence().unwrap().ends_with("restarted:\n  store: start afresh"));
         assert_eq!(cures.preview()[1].summary.as_deref(), Some("start afresh; this ends running pods"));
     }
 }

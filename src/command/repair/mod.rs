@@ -66,7 +66,7 @@ pub async fn preview(deadline: Duration, observer: Arc<dyn Observer>) -> Result<
         record.steps.push(cures::change(Phase::Preflight, "unfinished change", "finish it, or undo it if it fails"));
     }
     for fault in diagnosis.faults().filter(|fault| fault.needs_operator()) {
-        let warning = format!("repair has no cure for {}, which {}; fix: {}", fault.subject, fault.problem, fault.fix);
+        let warning = format!("repair cannot fix this: {} {}; fix: {}", fault.subject, fault.problem, fault.fix);
         session.observer.warned(&warning);
         record.warnings.push(warning);
     }
@@ -135,7 +135,7 @@ fn is_agreed(session: &Session, cures: &Cures, confirm: Confirm<'_>) -> bool {
     let Some(consequence) = cures.consequence() else { return true };
     let is_agreed = confirm(&consequence).is_ok();
     if !is_agreed {
-        session.observer.warned(&format!("{consequence}\nIt was not done; `nodeboot repair --yes` does it."));
+        session.observer.warned(&format!("{consequence}\nThis was skipped; run `nodeboot repair --yes` to do it."));
     }
     is_agreed
 }
@@ -185,7 +185,8 @@ fn what_remains(diagnosis: &Diagnosis, untried: &Cures) -> Vec<Finding> {
         if fault.fix == REPAIR && untried.consequence().is_some() {
             fault.fix = "nodeboot repair --yes".into();
         } else if fault.fix == REPAIR && !untried.has_work() {
-            fault.fix = "repair has tried what it can; nodeboot logs collects what is needed to find the cause".into();
+            fault.fix =
+                "repair could not fix this; run nodeboot logs to collect the logs needed to find the cause".into();
         }
     }
     faults

@@ -29,7 +29,8 @@ fn choose(root: &Root, name: Option<&str>) -> Result<Undone> {
     let mut runs = backups::runs(root);
     runs.retain(|run| name.is_none_or(|name| run == name));
     let backup = runs.pop().ok_or_else(|| {
-        Error::input("there is no such backup").remedy(format!("`ls {}` lists them.", backups::path("").display()))
+        Error::input("there is no such backup")
+            .remedy(format!("Run `ls {}` to list the backups.", backups::path("").display()))
     })?;
     let history = History::load(root)?;
     let mut warnings = Vec::new();
@@ -40,11 +41,14 @@ fn choose(root: &Root, name: Option<&str>) -> Result<Undone> {
         let problem = format!("backup {backup} is from before the last change of config, at {}", change.started);
         if name.is_none() && backup != change.started && history.is_stored(change) {
             let remedy = format!(
-                "`nodeboot rollback` takes back a change. `nodeboot repair --undo {backup}` puts back that backup's files."
+                "To undo a config change, run `nodeboot rollback`. To restore that backup's files anyway, run \
+                 `nodeboot repair --undo {backup}`."
             );
             return Err(Error::input(problem).remedy(remedy));
         }
-        warnings.push(format!("{problem}; the config stays as it is, and `nodeboot rollback` takes back a change"));
+        warnings.push(format!(
+            "{problem}; the saved config is not changed, so use `nodeboot rollback` to undo a config change"
+        ));
     }
     Ok(Undone { files: backups::files(root, &backup), backup, warnings })
 }
@@ -64,11 +68,13 @@ pub async fn undo(session: &mut Session, name: Option<&str>, confirm: Confirm<'_
     }
     let backup = undone.backup.clone();
     let list: String = undone.files.iter().map(|file| format!("\n  {}", file.display())).collect();
-    confirm(&format!("These files go back to what they were before {backup}:{list}"))?;
+    confirm(&format!("These files will be restored to their state before {backup}:{list}"))?;
 
     session.write_state(move |root| backups::put_back(root, &backup)).await.map_err(|error| match error.kind {
         // Without the name, the next undo would take the backup that this one has begun.
-        ErrorKind::TimedOut => error.remedy(format!("`nodeboot repair --undo {}` finishes it.", undone.backup)),
+        ErrorKind::TimedOut => {
+            error.remedy(format!("Run `nodeboot repair --undo {}` to finish restoring the files.", undone.backup))
+        }
         _ => error,
     })?;
     session.system.systemd.reload().await?;

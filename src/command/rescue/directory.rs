@@ -35,8 +35,8 @@ pub fn require_tree(directory: &Path, access: Access) -> Result<PathBuf> {
     let identity = |path: &Path| path.metadata().map(|found| (found.dev(), found.ino())).ok();
     if identity(&tree) == identity(Path::new("/")) {
         return refuse(
-            "is this machine's own root",
-            "Leave --root out for this machine, or name the other disk's mount point.",
+            "is this machine's own root directory",
+            "Omit --root to work on this machine, or pass the mount point of the other disk.",
         );
     }
     let root = Root::new(&tree);
@@ -44,8 +44,10 @@ pub fn require_tree(directory: &Path, access: Access) -> Result<PathBuf> {
         return refuse("is not the root of a Linux system", MOUNT_IT);
     }
     if access == Access::Write && statvfs(&tree).is_ok_and(|disk| disk.flags().contains(FsFlags::ST_RDONLY)) {
-        let remedy =
-            format!("Run `mount -o remount,rw {}`, or add --dry-run. If it fails, fsck the disk.", tree.display());
+        let remedy = format!(
+            "Run `mount -o remount,rw {}`, or add --dry-run. If the remount fails, run fsck on the disk.",
+            tree.display()
+        );
         return refuse("is mounted read-only", &remedy);
     }
     Ok(tree)
@@ -55,11 +57,10 @@ pub fn require_tree(directory: &Path, access: Access) -> Result<PathBuf> {
 pub fn require_whole(root: &Root, directory: &Path) -> Result<()> {
     for mount_point in layout::empty_mount_points(root, layout::in_fstab(root)) {
         if NEEDED.iter().any(|needed| Path::new(needed).starts_with(&mount_point)) {
-            let cause =
-                format!("the node has {} on a partition of its own, which is not mounted", mount_point.display());
+            let cause = format!("the node has {} on a separate partition, which is not mounted", mount_point.display());
             let (place, table) = (Root::new(directory).join(&mount_point), Root::new(directory).join(fstab::PATH));
             return Err(Error::input(cause).remedy(format!(
-                "Mount it at {}; {} names it.",
+                "Mount it at {}. The partition is listed in {}.",
                 place.display(),
                 table.display()
             )));
@@ -73,7 +74,7 @@ pub fn lock(tree: &Path) -> Result<File> {
     let directory = File::open(tree).with_context(|| format!("cannot open {}", tree.display()))?;
     match directory.try_lock() {
         Err(TryLockError::WouldBlock) => {
-            Err(Error::new(format!("another command is repairing {}", tree.display())).remedy("Wait for it to end."))
+            Err(Error::new(format!("another command is repairing {}", tree.display())).remedy("Wait for it to finish."))
         }
         // A file system that has no locks can still be repaired.
         _ => Ok(directory),

@@ -59,9 +59,9 @@ pub fn run_options() -> RunOptions {
 /// Why the files must not be made to follow the config, if so.
 pub fn reason_not_to_follow(root: &Root, loaded: &Loaded) -> Option<&'static str> {
     if !loaded.other_cas(root).is_empty() {
-        Some("the node's CA is not the config's")
+        Some("the CA on the node differs from the one in its config")
     } else if Pending::load(root).is_ok_and(|change| change.is_some()) {
-        Some("a change of the config has not ended, which only the live node can finish or undo")
+        Some("a config change has not ended, and only the running node can finish or undo it")
     } else {
         None
     }
@@ -75,10 +75,10 @@ pub async fn examine(rescue: &Rescue) -> Result<Examination> {
         Some(loaded) => saved_config::report_on(root, loaded.as_ref().err()),
         None => {
             let warning =
-                Finding::warning(Layer::Files, "saved config", "there is none, so no file can be compared with it");
+                Finding::warning(Layer::Files, "saved config", "there is none, so files cannot be checked for drift");
             Report::new(
                 saved_config::ID,
-                Ok(vec![warning.fix("nodeboot adopt, or nodeboot apply with the node's input")]),
+                Ok(vec![warning.fix("run nodeboot adopt, or nodeboot apply with the node's input")]),
             )
         }
     }];
@@ -100,8 +100,9 @@ pub async fn examine(rescue: &Rescue) -> Result<Examination> {
         advise(rescue, finding, follows);
     }
     let needs_live_node: Vec<_> = live.iter().map(|check| check.id()).chain([drift::IN_SERVICES]).collect();
-    reports
-        .extend(needs_live_node.iter().map(|id| Report::new(id, Err(NotRun::Unable("it needs a live node".into())))));
+    reports.extend(
+        needs_live_node.iter().map(|id| Report::new(id, Err(NotRun::Unable("it needs a running node".into())))),
+    );
     let diagnosis = Diagnosis::new(name, reports, &secrets);
     Ok(Examination { diagnosis, root: rescue.directory.clone(), needs_live_node, not_attached })
 }
@@ -116,7 +117,7 @@ async fn compare(rescue: &Rescue, loaded: Option<Loaded>, known: &[Finding]) -> 
     let options = RunOptions { is_preview: true, ..run_options() };
     rescue.session(LIMIT, Arc::new(Unobserved))?.run(loaded.plan, &loaded.secrets, options, &mut record).await;
     if let Some(step) = record.steps.iter().find(|step| step.outcome == StepOutcome::Cancelled) {
-        return Err(NotRun::Unable(format!("the look at {} did not end", step.name)));
+        return Err(NotRun::Unable(format!("timed out while checking {}", step.name)));
     }
     // A pair that is to be generated has a finding of its own, which stands for its files.
     let generates = record.steps.iter().any(|step| step.change == Some(ChangeKind::Generate));

@@ -48,5 +48,7 @@ pub fn within<T: Send>(
             thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, inside).map(|work| work.join())
         })
     });
-    ended.with_context(|| "cannot start a thread")?.unwrap_or_else(|_| Err(Error::new("the rescue broke down").into()))
+    ended.with_context(|| "cannot start a thread")?.unwrap_or_else(|_| {
+        Err(Error::new("the work on the --root directory stopped because of an internal error (panic)").into())
+    })
 }

@@ -27,7 +27,7 @@ const MAX_ROUNDS: usize = 3;
 fn followed(rescue: &Rescue) -> Result<Loaded, String> {
     let mut loaded = match rescue.load() {
         Some(loaded) => loaded.map_err(|error| error.to_string())?,
-        None => return Err("the tree has no saved config".into()),
+        None => return Err("the --root directory has no saved config".into()),
     };
     if let Some(reason) = reason_not_to_follow(&rescue.root, &loaded) {
         return Err(reason.into());
@@ -47,7 +47,7 @@ fn warn(session: &Session, record: &mut Record, warning: String) {
 async fn follow(rescue: &Rescue, session: &mut Session, options: &RunOptions, record: &mut Record) -> Vec<StepRecord> {
     match followed(rescue) {
         Ok(loaded) => session.run(loaded.plan, &loaded.secrets, options.clone(), record).await,
-        Err(reason) => warn(session, record, format!("no file is compared with the config: {reason}")),
+        Err(reason) => warn(session, record, format!("files were not compared with the config: {reason}")),
     }
     let mut steps = std::mem::take(&mut record.steps);
     steps.retain(|step| step.outcome != StepOutcome::Skipped);
@@ -103,7 +103,7 @@ pub async fn preview(rescue: &Rescue, session: &mut Session) -> Result<Record, C
     record.steps = steps;
     record.hosts.clear();
     for Finding { subject, problem, fix, .. } in diagnosis.faults().filter(|fault| fault.needs_operator()) {
-        warn(session, &mut record, format!("repair has no cure for {subject}, which {problem}; fix: {fix}"));
+        warn(session, &mut record, format!("repair cannot fix this: {subject} {problem}; fix: {fix}"));
     }
     Ok(record)
 }
@@ -136,7 +136,7 @@ pub async fn repair(rescue: &Rescue, session: &mut Session) -> Result<Repair, Co
 
     let mut remaining: Vec<_> = diagnosis.faults().cloned().collect();
     for fault in remaining.iter_mut().filter(|fault| fault.fix == rescue.repair_command()) {
-        fault.fix = format!("put right what a warning above names; or else {REPAIR_WHEN_UP}");
+        fault.fix = format!("fix the problem reported in a warning above; otherwise {REPAIR_WHEN_UP}");
     }
     repair::account_for(&mut run, &remaining);
     let backup = Some(backups::name(options.started)).filter(|name| rescue.root.exists(backups::path(name)));

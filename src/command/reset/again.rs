@@ -51,7 +51,7 @@ pub async fn reset(
         });
     }
     require_at_rest(session, member).await?;
-    confirm(&format!("etcd's data in {} is DELETED.", directory.display()))?;
+    confirm(&format!("etcd's data in {} will be DELETED.", directory.display()))?;
     doomed.push(paths::ETCD_HAS_HAD_DATA.into());
     let delete = move || {
         for path in doomed {
@@ -70,11 +70,11 @@ async fn require_at_rest(session: &Session, member: &EtcdMember) -> Result<()> {
         && data_in(&session.root, &member.data_directory).is_empty()
     {
         let error = Error::input(format!("etcd's disk is not mounted at {}", mount.display()));
-        return Err(error.remedy("Mount it, and run this again."));
+        return Err(error.remedy("Mount it, and run this command again."));
     }
     if session.system.systemd.show(ETCD).await?.is_active() {
         let error = Error::input(format!("{ETCD} is running, though this machine has no saved config"));
-        return Err(error.remedy("Stop it first, if its data is to go."));
+        return Err(error.remedy("Stop it first if you want its data deleted."));
     }
     Ok(())
 }

@@ -25,12 +25,14 @@ impl Departure {
         let root = session.root.clone();
         match session.run_with_deadline("members", async |_| Self::of(&root, member).await).await {
             Err(error) if error.kind == ErrorKind::Input && is_forced => {
-                session.observer.warned(&format!("{error}; this master goes all the same, and stays in etcd's list"));
+                session
+                    .observer
+                    .warned(&format!("{error}; resetting this master anyway, so it stays in etcd's member list"));
                 Ok(Self::None)
             }
             Err(error) if error.kind == ErrorKind::Input => {
                 let remedy = error.remedy.clone().unwrap_or_default();
-                Err(error.remedy(format!("Nothing was changed. {remedy} To reset it all the same, add --force.")))
+                Err(error.remedy(format!("Nothing was changed. {remedy} To reset it anyway, add --force.")))
             }
             planned => planned,
         }
@@ -45,7 +47,7 @@ impl Departure {
             Err(_) if !own.has_data(root) => return Ok(Self::None),
             Err(_) if own.config.cluster_size <= 1 && !own.knows_others(root) => return Ok(Self::None),
             Err(_) => {
-                let error = Error::input("no member of etcd answers, so this master cannot leave the cluster");
+                let error = Error::input("no etcd member answers, so this master cannot leave the cluster");
                 return Err(error.remedy("Run `nodeboot doctor` on the masters."));
             }
         };

@@ -67,8 +67,8 @@ pub async fn reset(
     let etcd_data = node.etcd_member().map(|member| member.data_directory.clone());
     let (kept_data, doomed_data, fate) = match etcd_data {
         None => (None, None, ""),
-        Some(data) if deletes_etcd_data => (None, Some(data), " etcd's data is DELETED."),
-        Some(data) => (Some(data), None, " etcd's data stays."),
+        Some(data) if deletes_etcd_data => (None, Some(data), " etcd's data will be DELETED."),
+        Some(data) => (Some(data), None, " etcd's data will be kept."),
     };
     let hostname = &facts.network.hostname;
     let member = LocalMember::of(&node, &facts).ok();
@@ -76,8 +76,10 @@ pub async fn reset(
         Some(member) => Departure::plan(session, member, is_forced).await?,
         None => Departure::None,
     };
-    let leaving = if matches!(departure, Departure::Due(_)) { " It leaves etcd's cluster." } else { "" };
-    confirm(&format!("{hostname} stops being a node: its pods end, and their local data is deleted.{leaving}{fate}"))?;
+    let leaving = if matches!(departure, Departure::Due(_)) { " It will leave the etcd cluster." } else { "" };
+    confirm(&format!(
+        "{hostname} stops being a node: its pods will be stopped, and their local data deleted.{leaving}{fate}"
+    ))?;
     departure.perform(session).await?;
 
     let files = NodeFiles::new(root.clone(), plan.paths(), doomed_data);

@@ -35,13 +35,15 @@ pub async fn unmount_all(root: &Root, system: &System, reporter: &Reporter) -> R
         if hung.as_ref() == Some(&mount.path) {
             system.run(&umount.arg("--lazy").arg(&mount.path)).await?;
         } else if let Ok(ended) = tokio::time::timeout(TIMEOUT, system.run(&umount.arg(&mount.path))).await {
-            ended.map_err(|error| error.remedy(format!("`fuser -vm {shown}` shows what uses it.")))?;
+            ended.map_err(|error| {
+                error.remedy(format!("Run `fuser -vm {shown}` to see which processes are using it."))
+            })?;
         } else {
-            reporter.warn(format!("{shown} does not answer, so it is detached"));
+            reporter.warn(format!("{shown} does not answer, so it is detached with a lazy unmount"));
             hung = Some(mount.path);
         }
     }
-    Err(Error::new("volumes keep being mounted"))
+    Err(Error::new("pod volumes keep being mounted again after they are unmounted"))
 }
 
 #[cfg(test)]

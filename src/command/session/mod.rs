@@ -39,7 +39,7 @@ pub fn require_root() -> Result<()> {
     if nix::unistd::geteuid().is_root() {
         return Ok(());
     }
-    let remedy = "Use sudo; or `nodeboot render` and `nodeboot validate`, which need no privilege.";
+    let remedy = "Run it with sudo. `nodeboot render` and `nodeboot validate` work without root.";
     Err(Error::input("this command needs root").remedy(remedy))
 }
 
@@ -78,8 +78,8 @@ impl Session {
         let announcement = OnceLock::new();
         let take = || async {
             if after_first_boot && cloud_init::is_at_work(&root, &*systemd).await {
-                let error = Error::new("cloud-init, or `nodeboot boot` in its place, is still at work");
-                let remedy = "`cloud-init status --long` or `nodeboot status` says how far it is.";
+                let error = Error::new("cloud-init, or `nodeboot boot` in its place, is still running");
+                let remedy = "Run `cloud-init status --long` or `nodeboot status` to see its progress.";
                 return Err(error.remedy(remedy).transient());
             }
             let taken = Lock::take(&root);
@@ -191,7 +191,7 @@ impl Session {
     pub async fn run_with_grace<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
         match self.deadline.run_with_grace(work).await {
             Some(result) => result,
-            None => Err(Error::new("the disk did not answer").kind(ErrorKind::TimedOut)),
+            None => Err(Error::new("the disk did not respond in time").kind(ErrorKind::TimedOut)),
         }
     }
 

@@ -44,7 +44,8 @@ impl Session {
             && options.journal.is_none()
             && let Some(transition) = loaded.transition()
         {
-            self.keep_note("what is on the node", move |root| Made::note(root, &transition)).await;
+            self.keep_note("the list of what nodeboot manages on the node", move |root| Made::note(root, &transition))
+                .await;
         }
         let is_ours = loaded.node.has(Capability::OwnConfig);
         let claims = loaded.plan.claims();
@@ -61,14 +62,17 @@ impl Session {
         if !is_ours
             && let Some(failure) = record.failure.as_mut().filter(|failure| failure.kind != ErrorKind::Interrupted)
         {
-            failure.remedy = "`nodeboot doctor` names the cause. Once that is mended, run `nodeboot repair`.".into();
+            failure.remedy = "Run `nodeboot doctor` to find the cause. Fix it, then run `nodeboot repair`.".into();
         }
         if is_ours && !is_preview && record.failure.is_none() {
             let settle = move |root: &Root| {
                 Made::settle(root, &claims, &paths, |claim| is_undo || selection.includes(phase_of(claim)))
             };
-            self.keep_note("what has left the node", settle).await;
-            self.keep_note("the machine's facts", move |root| state::save(root, Running::FILE, &running)).await;
+            self.keep_note("the list of what nodeboot removed from the node", settle).await;
+            self.keep_note("the machine's network and hardware details", move |root| {
+                state::save(root, Running::FILE, &running)
+            })
+            .await;
         }
     }
 

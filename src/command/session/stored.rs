@@ -98,7 +98,7 @@ pub fn set_damaged_aside(root: &Root) -> Vec<String> {
         warnings.push(match set_aside(root, &name) {
             Ok(outcome) => format!("{error}; {outcome}"),
             // A full disk may be what the run is to fix.
-            Err(failure) => format!("{error}, and could not be set aside: {failure}"),
+            Err(failure) => format!("{error}, and could not be moved aside: {failure}"),
         });
     }
     warnings
@@ -106,30 +106,30 @@ pub fn set_damaged_aside(root: &Root) -> Vec<String> {
 
 /// Sets one document aside, with a stand-in where having none would be unsafe. Returns what came of it, in words.
 fn set_aside(root: &Root, name: &str) -> Result<String> {
-    let kept = format!("set aside as {}", state::damaged_path(name).display());
+    let kept = format!("moved to {}", state::damaged_path(name).display());
     match name {
         // Until a run brings another, that it is damaged is the true cause of whatever needs it.
-        state::CONFIG => Ok(format!("a run that is given an input will have it {kept}")),
+        state::CONFIG => Ok(format!("the next run that is given an input will have it {kept}")),
         Ledger::FILE => {
             let is_in_service = is_provisioned(root);
             state::replace_damaged(root, name, &Ledger::after_loss(root, is_in_service))?;
             Ok(if is_in_service {
-                format!("it is {kept}, and scripts that run once are taken to have run")
+                format!("it was {kept}, and run-once scripts are assumed to have run already")
             } else {
-                format!("it is {kept}, and the scripts of a provisioning that had not ended may run again")
+                format!("it was {kept}, and the scripts of the unfinished provisioning may run again")
             })
         }
         CordonNote::FILE => {
             state::replace_damaged(root, name, &CordonNote::default())?;
-            Ok(format!("it is {kept}, and the node's own entry will tell whether a cordon is to be lifted"))
+            Ok(format!("it was {kept}, and the Node object will determine whether the node is uncordoned"))
         }
         Outage::FILE => {
             state::replace_damaged(root, name, &Outage::RESTARTS_ONLY)?;
-            Ok(format!("it is {kept}, and the control plane will be restarted in case etcd's data was replaced"))
+            Ok(format!("it was {kept}, and the control plane will be restarted in case etcd's data was replaced"))
         }
         _ => {
             state::set_aside(root, name)?;
-            Ok(format!("it is {kept}"))
+            Ok(format!("it was {kept}"))
         }
     }
 }

@@ -37,7 +37,7 @@ impl Session {
             return;
         }
         if let Err(error) = self.write_state(move |root| tidy(root, &options)).await {
-            self.observer.warned(&format!("the stored state could not be tidied: {error}"));
+            self.observer.warned(&format!("nodeboot's stored state could not be cleaned up: {error}"));
         }
     }
 }

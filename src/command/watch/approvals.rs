@@ -42,7 +42,7 @@ impl Approvals {
             let mut events: Vec<Value> = Vec::new();
             splitter.feed(&chunk, |piece| {
                 if let Piece::Document(event) = piece {
-                    events.push(serde_json::from_slice(event).with_context(|| "cannot read a request")?);
+                    events.push(serde_json::from_slice(event).with_context(|| "cannot read a CSR")?);
                 }
                 Ok(())
             })?;
@@ -52,7 +52,7 @@ impl Approvals {
                     Ok(None) => {}
                     // The next watch brings it again.
                     Err(error) if error.is_transient() => return Err(error),
-                    Err(error) => post.tell(&format!("a request cannot be judged: {error}")),
+                    Err(error) => post.tell(&format!("cannot decide whether to approve a CSR: {error}")),
                 }
             }
         }
@@ -68,7 +68,7 @@ pub async fn keep(post: &Post<'_>, approvals: Option<&Approvals>) -> Infallible 
     loop {
         let result = approvals.follow(post).await;
         retry = if result.is_ok() { FIRST_RETRY } else { LONGEST_RETRY.min(retry * 2) };
-        trouble.note(post, "requests for serving certificates", result);
+        trouble.note(post, "kubelet serving certificate CSRs", result);
         tokio::time::sleep(retry).await;
     }
 }

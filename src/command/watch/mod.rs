@@ -63,7 +63,7 @@ impl Duties {
 /// Watches this node until a signal ends the process. Each thing that it does is told to `tell`, in one line.
 pub async fn watch(interval: Duration, tell: &dyn Fn(&str)) -> Result<Infallible, CommandError> {
     if interval.is_zero() || interval > Duration::from_secs(3600) {
-        return Err(Error::input("--interval must be more than nothing, and at most 1h").into());
+        return Err(Error::input("--interval must be greater than zero and at most 1h").into());
     }
     require_root()?;
     let mut binary = Binary::running()?;
@@ -80,7 +80,7 @@ pub async fn watch(interval: Duration, tell: &dyn Fn(&str)) -> Result<Infallible
         post = post.renewed();
         match Duties::load(&post.root) {
             Ok(new) => duties = new,
-            Err(error) => post.tell(&format!("going on with the last config that could be read: {error}")),
+            Err(error) => post.tell(&format!("continuing with the last config that could be read: {error}")),
         }
     }
 }
@@ -107,7 +107,7 @@ async fn until_changed(post: &Post<'_>, binary: &mut Binary) {
             return;
         }
         if has_new_binary && !Lock::is_taken(&post.root) {
-            post.tell(&format!("{} has been replaced, and takes over", binary.path.display()));
+            post.tell(&format!("{} has been replaced; switching to the new binary", binary.path.display()));
             trouble.note(post, "the new binary", Err(binary.hand_over()));
         }
         // For whatever has been needed only once since.

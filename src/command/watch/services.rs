@@ -57,7 +57,7 @@ async fn judge(
     }
     let pause = format_duration(tally.restarted(monotonic()));
     post.tell(&format!(
-        "{}: restarting, for process {} does not answer; the next restart is not for {pause}",
+        "{}: restarting because process {} does not answer; it will not be restarted again for {pause}",
         service.name, process.pid
     ));
     service.restart(&post.root, &post.system, process).await

@@ -19,7 +19,7 @@ fn unit(phase: Phase, change: ChangeKind) -> StepRecord {
 
 fn every_kind() -> Vec<(ChangeKind, Option<&'static str>)> {
     let names = |one: &str, other: &str| vec![one.to_owned(), other.to_owned()];
-    let other = Some("is not as the config has it; do it");
+    let other = Some("does not match the config; needed change: do it");
     vec![
         (ChangeKind::Create, Some("is missing")),
         (ChangeKind::Update, Some("differs from the config")),
@@ -28,7 +28,7 @@ fn every_kind() -> Vec<(ChangeKind, Option<&'static str>)> {
         (ChangeKind::Install(names("jq", "socat")), Some("is not as it was installed: jq socat")),
         (ChangeKind::Enable(names("a.service", "b.timer")), Some("a.service, b.timer will not start at boot")),
         (ChangeKind::Start, Some("is stopped")),
-        (ChangeKind::Restart(Some("/etc/a".into())), Some("was started before the last change of /etc/a")),
+        (ChangeKind::Restart(Some("/etc/a".into())), Some("has not been restarted since /etc/a changed")),
         (ChangeKind::SetOwner, Some("has the wrong owner; do it")),
         (ChangeKind::Restart(None), other),
         (ChangeKind::SetMode, other),

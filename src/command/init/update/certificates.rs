@@ -21,7 +21,7 @@ fn is_authority(node: &NodeDirectory, pointer: &str, authority: &Authority) -> b
 pub fn issue(node: &mut NodeDirectory, authorities: &Authorities) -> Result<Vec<String>> {
     if !is_authority(node, "/cluster/ca", &authorities.ca) {
         let error = Error::input(format!("the CA of {} is not the one in keys/", node.name));
-        return Err(error.remedy("Nothing was changed. Put the cluster's present CA and its key there."));
+        return Err(error.remedy("Nothing was changed. Put the cluster's current CA certificate and key in keys/."));
     }
     // That of an etcd which runs elsewhere is not ours.
     let has_own_etcd = is_authority(node, "/pki/etcdCa", &authorities.etcd_ca);

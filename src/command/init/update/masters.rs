@@ -33,18 +33,19 @@ impl Roster {
             if find(&before, name).is_none() {
                 let names: Vec<_> = before.iter().map(|master| master.name.as_str()).collect();
                 return Err(Error::input(format!("there is no master {name:?}"))
-                    .remedy(format!("There are {}.", names.join(", "))));
+                    .remedy(format!("The masters are: {}.", names.join(", "))));
             }
             if find(added, name).is_some() {
                 return Err(Error::input(format!("{name} is both added and removed"))
-                    .remedy("--add-master alone gives it a new address."));
+                    .remedy("To change its address, use --add-master without --remove-master."));
             }
             after.retain(|master| !master.name.eq_ignore_ascii_case(name));
         }
         if after.is_empty() {
-            return Err(Error::input("no master would be left to hand on the cluster's data").remedy(
-                "Add the new masters and apply them. Remove the old ones after that. If those are all lost, make \
-                     the two updates without their steps, and run `nodeboot etcd restore --config` on a new one.",
+            return Err(Error::input("no master would be left to pass the cluster's data on to new masters").remedy(
+                "First add the new masters and apply their configs, then remove the old ones. If all the old \
+                 masters are lost, make both updates but skip the steps that they print, and run `nodeboot etcd \
+                 restore --config` on a new master.",
             ));
         }
         for (index, master) in added.iter().enumerate() {
@@ -63,7 +64,7 @@ impl Roster {
             && after.iter().any(|master| !master.ip.is_loopback())
         {
             return Err(Error::input(format!("no other master can reach {} at {}", alone.name, alone.ip))
-                .remedy("Give its address on the cluster's network."));
+                .remedy("Use its address on the cluster's network."));
         }
         Ok(Self { before, after })
     }
@@ -139,7 +140,7 @@ fn listed(nodes: &[NodeDirectory], added: &[Master]) -> Result<Vec<Master>> {
                         "{name} has the address {ip}, but in {place} it has {}",
                         master.ip
                     ))
-                    .remedy(format!("Give the right one with --add-master {name}=IP.")));
+                    .remedy(format!("Set the correct address with --add-master {name}=IP.")));
                 }
             }
         }

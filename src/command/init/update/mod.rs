@@ -113,7 +113,7 @@ pub fn update(request: &Request) -> Result<Update, CommandError> {
     }
     warnings.extend(check(&nodes)?);
     if nodes.iter().any(|node| !node.is_master() && is_one_of_several_masters(server(&node.config), &roster.after)) {
-        warnings.push("agents depend on one master; set cluster.server to the address of a load balancer".into());
+        warnings.push("agents depend on a single master; set cluster.server to the address of a load balancer".into());
     }
 
     let writer = Writer::new(&directory);
@@ -121,7 +121,7 @@ pub fn update(request: &Request) -> Result<Update, CommandError> {
     for node in &nodes {
         let text = node.new_text()?;
         if matches!(text, Some((_, false))) {
-            warnings.push(format!("{}/{CONFIG_FILE} is written anew, without its comments", node.name));
+            warnings.push(format!("{}/{CONFIG_FILE} was rewritten, and its comments were not kept", node.name));
         }
         if writer.write_node(node, text.as_ref().map(|(text, _)| text.as_str()))? {
             steps.push(Step {
@@ -141,7 +141,7 @@ pub fn update(request: &Request) -> Result<Update, CommandError> {
 
 /// The directory's whole path, and each directory in it that has a config.
 fn read_nodes(given: &Path) -> Result<(PathBuf, Vec<NodeDirectory>)> {
-    let remedy = "Give --dir the directory that `nodeboot config init` has made.";
+    let remedy = "Set --dir to the directory that `nodeboot config init` created.";
     let entries = given.canonicalize().and_then(|directory| Ok((directory.read_dir()?, directory)));
     let entries = entries.with_context(|| format!("cannot read {}", given.display()));
     let (entries, directory) = entries.map_err(|error| error.code(ExitCode::Input).remedy(remedy))?;
@@ -166,7 +166,7 @@ fn add_directories(nodes: &mut Vec<NodeDirectory>, roster: &Roster) -> Result<()
             continue;
         }
         if nodes.iter().any(|node| node.name.eq_ignore_ascii_case(&master.name)) {
-            return Err(Error::input(format!("the directory {} is another node's", master.name))
+            return Err(Error::input(format!("the directory {} belongs to another node", master.name))
                 .remedy("Rename the new master."));
         }
         nodes.push(masters::new_directory(&model, master)?);

@@ -42,7 +42,7 @@ fn pointer(path: &str) -> String {
 fn require_managed_unchanged(before: &Value, after: &Value) -> Result<()> {
     match MANAGED.iter().find(|field| before.pointer(&pointer(field)) != after.pointer(&pointer(field))) {
         Some(field) => Err(Error::input(format!("--set cannot change {field}")).remedy(
-            "Nothing was changed. Use --add-master and --remove-master, which also give a master a new address.",
+            "Nothing was changed. Use --add-master and --remove-master to change the masters or their addresses.",
         )),
         None => Ok(()),
     }

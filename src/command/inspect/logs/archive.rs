@@ -67,8 +67,8 @@ impl Archive {
 
 fn create(path: &Path) -> Result<File> {
     let file = File::options().write(true).create_new(true).mode(0o600).open(path);
-    file.with_context(|| format!("cannot make {}", path.display()))
-        .map_err(|error| error.code(ExitCode::Input).remedy("Give --out a new name."))
+    file.with_context(|| format!("cannot create {}", path.display()))
+        .map_err(|error| error.code(ExitCode::Input).remedy("Pass --out a file name that does not exist yet."))
 }
 
 /// Writes the members in a gzipped tar archive.

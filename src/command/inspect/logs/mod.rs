@@ -67,7 +67,7 @@ impl Member {
         let text = match tokio::time::timeout(COMMAND_TIMEOUT, system.output(&command)).await {
             Ok(Ok(output)) => output.stdout + &output.stderr,
             Ok(Err(error)) => error.cause,
-            Err(_) => format!("`{command}` hung"),
+            Err(_) => format!("`{command}` timed out"),
         };
         Self { name: format!("{name}.txt"), text }
     }

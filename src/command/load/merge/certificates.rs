@@ -172,13 +172,15 @@ impl<'a> CertificateSet<'a> {
             && !self.strays.is_empty()
         {
             let strays = self.strays.join(", ");
-            let fix = format!("put back {}, or {HOW_TO_REPLACE}", lost.display());
-            let message = format!("holds {strays} under another CA than the input's; {fix}");
+            let fix = format!("restore {}, or {HOW_TO_REPLACE}", lost.display());
+            let message = format!("holds {strays} under another CA than the one in the input; {fix}");
             problems.error_of_kind(ProblemKind::StrayCertificates, paths::CERTS, message);
         } else if self.has_other_ca && !self.broken.is_empty() {
             let broken = self.broken.join(", ");
-            let message =
-                format!("holds another CA than the input, but no usable {broken}; restore that, or {HOW_TO_REPLACE}");
+            let message = format!(
+                "uses another CA than the input, but has no usable {broken} for that CA; restore what is \
+                 missing, or {HOW_TO_REPLACE}"
+            );
             problems.error_of_kind(ProblemKind::StrayCertificates, paths::CERTS, message);
         } else if !self.kept.is_empty() {
             problems.warn(paths::CERTS, format!("keeping the installed {}; {HOW_TO_REPLACE}", self.kept.join(", ")));

@@ -38,7 +38,7 @@ fn keep_certificate(root: &Root, installed: &Value, document: &mut Value, proble
     // Under the same password, other bytes are taken for damage.
     if !pfx.is_empty() && given["password"] != password {
         *given = json!({"pfx": BASE64_STANDARD.encode(pfx), "password": password});
-        let message = format!("is another certificate than the input's, and is kept; {HOW_TO_REPLACE}");
+        let message = format!("differs from the input's certificate, and is kept; {HOW_TO_REPLACE}");
         problems.warn(paths::CLIENT_PFX, message);
     }
 }
@@ -58,7 +58,10 @@ fn keep_secret(installed: &Value, document: &mut Value, problems: &mut Problems)
             }
         }
     }
-    problems.warn(paths::AZURE_JSON, format!("holds another secret than the input, which is kept; {HOW_TO_REPLACE}"));
+    problems.warn(
+        paths::AZURE_JSON,
+        format!("holds another secret than the input, and the installed secret is kept; {HOW_TO_REPLACE}"),
+    );
 }
 
 /// The id and the secret in these two fields, unless either is missing or empty.

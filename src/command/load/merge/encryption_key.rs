@@ -25,7 +25,10 @@ pub fn keep(root: &Root, spec: &mut Spec, problems: &mut Problems) {
     if would_be_lost {
         spec.files.retain(|file| file.path != Path::new(ENCRYPTION_CONFIG));
         spec.files.push(defaults::private_file(ENCRYPTION_CONFIG, installed));
-        problems.warn(ENCRYPTION_CONFIG, "keeping the installed keys, which the stored Secrets may need");
+        problems.warn(
+            ENCRYPTION_CONFIG,
+            "keeping the installed encryption keys, which may be needed to decrypt the stored Secrets",
+        );
     }
 }
 
@@ -45,8 +48,8 @@ pub fn refuse_change(root: &Root, saved: Option<&Spec>, given: &Spec, problems: 
     let is_new = is_known(root, saved, given) == Some(false) && !is_in_history(root, given);
     if had_key && is_new && facts::has_served(root) && installed(root).is_some() {
         let message = format!(
-            "is not the encryption key that this cluster's Secrets are stored under; put the old one back. To rotate \
-             it, first add the new key to {ENCRYPTION_CONFIG} on every master"
+            "is not the encryption key that this cluster's Secrets are encrypted with; restore the old key. To \
+             rotate it, first add the new key to {ENCRYPTION_CONFIG} on every master"
         );
         problems.error("pki.encryptionKey", message);
     }

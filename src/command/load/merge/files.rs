@@ -6,7 +6,7 @@ use crate::sys::root::Root;
 use crate::x509::Certificate;
 
 /// How each message about something that is kept ends.
-pub const HOW_TO_REPLACE: &str = "pass --replace-pki to install the input's";
+pub const HOW_TO_REPLACE: &str = "pass --replace-pki to install the input's credentials instead";
 
 /// A file's content.
 pub fn bytes(root: &Root, path: impl AsRef<Path>) -> Option<Vec<u8>> {

@@ -18,8 +18,9 @@ use crate::{facts, x509};
 pub fn refuse(root: &Root, saved: Option<&Spec>, given: &Spec, problems: &mut Problems) -> bool {
     let Some(sign) = sign_of_another_cluster(root, saved, given) else { return false };
     let message = format!(
-        "is not this node's CA, and {sign}, so this is another cluster's config; apply this node's own. To move the \
-         node to that cluster, run `nodeboot reset` first. To give its own cluster new keys, pass --replace-pki"
+        "is not this node's CA, and {sign}, so this is another cluster's config; apply this node's own config \
+         instead. To move the node to that cluster, run `nodeboot reset` first. To rotate the keys of its current \
+         cluster, pass --replace-pki"
     );
     problems.error("cluster.ca", message);
     true
@@ -41,20 +42,20 @@ fn sign_of_another_cluster(root: &Root, saved: Option<&Spec>, given: &Spec) -> O
     // Until a node has served, the installed keys simply win. But they cannot keep a token out.
     if !has_served {
         let was_saved = saved.and_then(|saved| saved.cluster.ca.as_ref()).is_some_and(|saved| saved.has_key_of(ca));
-        return (!are_tokens_known && !was_saved).then_some("its tokens are others");
+        return (!are_tokens_known && !was_saved).then_some("the tokens differ too");
     }
     let is_key_known = encryption_key::is_known(root, saved, given);
     if is_key_known == Some(false) {
-        Some("its encryption key is another")
+        Some("the encryption key differs too")
     } else if !are_tokens_known {
-        Some("its tokens are others")
+        Some("the tokens differ too")
     } else if is_key_known == Some(true) || !tokens.is_empty() {
         None
     } else if saved.is_some_and(|saved| place(saved) != place(given)) {
-        Some("its API server or resource group is another")
+        Some("the API server or resource group differs too")
     } else if own_cas.iter().all(|own| own.not_before < ca.not_before) {
         // A rotation leaves the input with the older CA.
-        Some("is not one that it had before")
+        Some("is not a CA that the node had before")
     } else {
         None
     }

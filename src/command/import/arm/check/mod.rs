@@ -34,7 +34,10 @@ pub fn check(request: Request) -> Result<Report, CommandError> {
         return Err(CommandError::Problems(problems));
     };
     if !template.is_object() || json::field(&template, "resources").is_null() {
-        problems.error(request.template.display(), "has no `resources`, so it is no template; name the template first");
+        problems.error(
+            request.template.display(),
+            "has no `resources`, so it is not an ARM template; name the template first on the command line",
+        );
         return Err(CommandError::Problems(problems));
     }
     let parameters = Parameters::read(&template, &request.parameters, &mut problems);
@@ -63,14 +66,16 @@ pub fn check(request: Request) -> Result<Report, CommandError> {
         }
     }
     for name in &deployment.nested {
-        report.skip(name, "a nested or linked template, which is not looked into");
+        report.skip(name, "it is a nested or linked template, which is not checked");
     }
     for name in &deployment.stray_scripts {
-        report.skip(name, "an extension for a machine that this template does not make");
+        report.skip(name, "it is an extension for a machine that this template does not create");
     }
     if report.groups.is_empty() {
-        problems
-            .error(request.template.display(), "makes no Linux machine whose command runs provision.sh or nodeboot");
+        problems.error(
+            request.template.display(),
+            "makes no Linux machine whose CustomScript command runs provision.sh or nodeboot",
+        );
     }
     Ok(report.finished(problems, &secrets))
 }

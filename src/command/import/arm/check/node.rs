@@ -30,14 +30,14 @@ pub struct Examiner {
 impl Examiner {
     /// With stand-ins for the certificates, the names in them are not checked.
     pub fn new(has_stand_in_certificates: bool) -> Result<Self> {
-        let blank = TempDir::new().with_context(|| "cannot make a temporary directory")?;
+        let blank = TempDir::new().with_context(|| "cannot create a temporary directory")?;
         Ok(Self { blank, has_stand_in_certificates })
     }
 
     /// Validates a machine, or says why it is no Linux node.
     pub fn examine(&self, machine: &Machine) -> Result<Examination, &'static str> {
         if machine.is_windows {
-            return Err("Windows, which nodeboot does not provision");
+            return Err("it runs Windows, which nodeboot does not provision");
         }
         let provisions =
             |script: &&Script| [SCRIPT, OUR_CALL].iter().any(|call| script.command.expose().contains(call));
@@ -46,7 +46,7 @@ impl Examiner {
             if has_provisioning_script(machine) {
                 return Ok(never_provisioned(machine));
             }
-            return Err("no node, for no command on it runs provision.sh or nodeboot, as on a jump box");
+            return Err("it is not a node (perhaps a jump box): none of its commands runs provision.sh or nodeboot");
         };
         let mut examination = Examination {
             findings: Findings::default(),
@@ -56,7 +56,8 @@ impl Examiner {
         let findings = &mut examination.findings;
         let mut problems = Problems::default();
         if !provisions(&script) {
-            problems.warn(COMMAND, "may or may not provision a node, for it depends on what only Azure knows");
+            problems
+                .warn(COMMAND, "may or may not provision a node, because it depends on values that only Azure knows");
             findings.doubts = problems.warnings;
             findings.verdict = Verdict::Undecided;
             return Ok(examination);
@@ -76,7 +77,7 @@ impl Examiner {
             && problems.errors.is_empty()
             && let Err(refusal) = frame::check(script.command.expose())
         {
-            problems.warn(COMMAND, format!("`nodeboot arm rewrite` will refuse it, for it {}", refusal.cause));
+            problems.warn(COMMAND, format!("`nodeboot arm rewrite` will refuse it, because it {}", refusal.cause));
         }
         findings.verdict = if problems.errors.is_empty() { Verdict::Valid } else { Verdict::Refused };
         findings.errors = problems.errors;
@@ -128,7 +129,8 @@ fn has_provisioning_script(machine: &Machine) -> bool {
 
 fn never_provisioned(machine: &Machine) -> Examination {
     let mut problems = Problems::default();
-    problems.error(COMMAND, "is missing: the custom data is a node's, but no extension runs provision.sh or nodeboot");
+    problems
+        .error(COMMAND, "is missing: the custom data describes a node, but no extension runs provision.sh or nodeboot");
     let findings = Findings { verdict: Verdict::Refused, errors: problems.errors, ..Findings::default() };
     Examination { findings, hosts: Default::default(), unknowns: machine.unknowns.clone() }
 }
@@ -136,10 +138,10 @@ fn never_provisioned(machine: &Machine) -> Examination {
 fn check_command(command: &str, problems: &mut Problems) {
     let length = command.len();
     if length >= MAX_COMMAND {
-        problems.error(COMMAND, format!("has {length} bytes, and the extension can run {MAX_COMMAND}"));
+        problems.error(COMMAND, format!("is {length} bytes long, but the extension can run at most {MAX_COMMAND}"));
     }
     if command.split_once(OUR_CALL).is_some_and(|(_, rest)| rest.trim_start().starts_with('-')) {
-        problems.warn(COMMAND, "gives nodeboot further flags, which this check does not take into account");
+        problems.warn(COMMAND, "passes extra flags to nodeboot, which this check ignores");
     }
 }
 
@@ -147,7 +149,8 @@ fn check_command(command: &str, problems: &mut Problems) {
 fn custom_data(machine: &Machine, problems: &mut Problems) -> Option<Secret> {
     let bytes = problems.take(CUSTOM_DATA, decode::base64(machine.custom_data.expose().as_bytes()))?;
     if bytes.len() > MAX_AZURE_BYTES {
-        problems.error(CUSTOM_DATA, format!("has {} bytes, and Azure takes {MAX_AZURE_BYTES}", bytes.len()));
+        problems
+            .error(CUSTOM_DATA, format!("is {} bytes long, but Azure takes at most {MAX_AZURE_BYTES}", bytes.len()));
     }
     problems.take(CUSTOM_DATA, decode::text(bytes)).map(Secret::new)
 }

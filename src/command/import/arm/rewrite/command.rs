@@ -43,7 +43,9 @@ pub fn rewrite(old: &str, binary: Option<&Binary>) -> Result<Option<String>> {
         if command.starts_with(CONCAT) {
             command.insert_str(CONCAT.len(), &fetch(binary).replace('\'', "''"));
         } else if command.starts_with('[') {
-            return Err(Error::input("does not start with text that the download could precede"));
+            return Err(Error::input(
+                "does not start with literal text, so the download of nodeboot cannot be inserted before it",
+            ));
         } else {
             command.insert_str(0, &fetch(binary));
         }
@@ -61,7 +63,9 @@ fn remove_fetch(command: &mut String) -> Result<()> {
     let Some(span) = span(command, OUR_FETCH) else { return Ok(()) };
     let shell = command[span.clone()].replace("''", "'");
     if fetched_by(&shell).is_none_or(|binary| fetch(&binary) != shell) {
-        return Err(frame::added("has a download of nodeboot that was edited, and the edit would be lost"));
+        return Err(frame::added(
+            "contains a download of nodeboot that was edited by hand, and rewriting would lose the edit",
+        ));
     }
     command.replace_range(span, "");
     Ok(())

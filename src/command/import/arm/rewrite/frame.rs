@@ -23,8 +23,8 @@ const PLACEHOLDER: &str = "X=x";
 const MAX_DEPTH: usize = 16;
 /// How much of the variables is read, so that those which name each other do not keep us here.
 const MAX_BYTES: usize = 1 << 20;
-const EXTRA_REMEDY: &str = "Take out what was added, rewrite the template, and put it back if it can do without \
-    aks-engine's scripts, which nodeboot does not write.";
+const EXTRA_REMEDY: &str = "Remove the addition and rewrite the template. Add it back afterwards only if it \
+    works without aks-engine's scripts, which nodeboot does not install.";
 
 /// The shell that a command comes to, as far as the template's own text and variables tell.
 pub fn shell_text(command: &str, template: &Value) -> Result<String> {
@@ -80,8 +80,8 @@ pub fn check(text: &str) -> Result<bool> {
     let line = script_line(run).unwrap_or_default();
     let inner = parse(line)?;
     if inner.first().is_some_and(|call| call.words.len() > 2) {
-        let remedy =
-            "nodeboot reads only the NAME=value settings of aks-engine 0.43 and later. Generate the template anew.";
+        let remedy = "nodeboot reads only the NAME=value settings of aks-engine 0.43 and later. Regenerate the \
+            template with one of those versions.";
         return Err(Error::input("passes provision.sh positional arguments, which would be lost").remedy(remedy));
     }
     if index > 0 {
@@ -92,7 +92,10 @@ pub fn check(text: &str) -> Result<bool> {
     }
     let ending = line.strip_prefix(&format!("/bin/bash {SCRIPT} >> {LOG} 2>&1")).map(str::trim);
     if !matches!(ending, Some("" | "&")) || run.is_redirected || !run.ends_plainly() {
-        return Err(added("sends the output of provision.sh elsewhere, or detaches it, unlike aks-engine's"));
+        return Err(added(
+            "redirects the output of provision.sh or detaches it differently from the command that aks-engine \
+             generates",
+        ));
     }
     Ok(ending == Some("&"))
 }

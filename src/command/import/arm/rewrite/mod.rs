@@ -59,7 +59,7 @@ fn rewrite_text(text: &str, binary: Option<&Binary>) -> Result<Rewritten> {
     size::check_template(&result.template)?;
     if result.commands == 0 {
         return Err(Error::input("no CustomScript command in it runs provision.sh")
-            .remedy("Give the azuredeploy.json that `aks-engine generate` wrote."));
+            .remedy("Pass the azuredeploy.json that `aks-engine generate` wrote."));
     }
     Ok(result)
 }
@@ -69,7 +69,7 @@ fn rewrite_command(old: &str, template: &Value, binary: Option<&Binary>) -> Resu
     let shell = frame::shell_text(old, template);
     let Some(new) = command::rewrite(old, binary)? else {
         if shell.is_ok_and(|shell| shell.contains(SCRIPT)) {
-            return Err(Error::input("has its call of provision.sh in a variable; move it into the command"));
+            return Err(Error::input("has the call to provision.sh in a variable; move it into the command"));
         }
         return Ok(None);
     };

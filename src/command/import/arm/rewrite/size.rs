@@ -16,7 +16,10 @@ const MAX_LOOKUPS: usize = 10_000;
 /// Refuses a template that is too large for ARM.
 pub fn check_template(text: &str) -> Result<()> {
     if text.len() > MAX_TEMPLATE {
-        return Err(Error::input(format!("the template is {} bytes, and ARM takes {MAX_TEMPLATE}", text.len())));
+        return Err(Error::input(format!(
+            "the template is {} bytes, but ARM takes at most {MAX_TEMPLATE}",
+            text.len()
+        )));
     }
     Ok(())
 }
@@ -25,12 +28,15 @@ pub fn check_template(text: &str) -> Result<()> {
 pub fn check_command(command: &str, template: &Value) -> Result<Option<String>> {
     let length = command.len();
     if command.starts_with('[') && length > MAX_EXPRESSION {
-        return Err(Error::input(format!("is an expression of {length} characters, and ARM takes {MAX_EXPRESSION}")));
+        return Err(Error::input(format!(
+            "is an expression of {length} characters, but ARM takes at most {MAX_EXPRESSION}"
+        )));
     }
     let mut size = Size { template, known: 0, guessed: 0, lookups: 0 };
     size.add_text(command, 0);
     let likely = size.known + size.guessed;
-    let verdict = |length: usize| format!("comes to about {length} bytes, and the extension can run {MAX_COMMAND}");
+    let verdict =
+        |length: usize| format!("expands to about {length} bytes, but the extension can run at most {MAX_COMMAND}");
     if size.known >= MAX_COMMAND {
         Err(Error::input(verdict(size.known)))
     } else if likely >= MAX_COMMAND {

@@ -104,7 +104,7 @@ fn whatever_was_added_to_a_generated_command_is_refused_and_never_quoted() {
         ("2>&1\"", "2>&1\" || hidden", "something after"),
         ("2>&1\"", "2>&1\" hidden", "not known"),
         (".sh >>", ".sh.hidden >>", "not known"),
-        ("cluster-provision", "hidden", "elsewhere"),
+        ("cluster-provision", "hidden", "redirects"),
         ("2>&1\"", "2>&1\" &", "detaches"),
     ] {
         let error = refusal(old, new);
