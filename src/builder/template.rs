@@ -11,7 +11,7 @@ use crate::error::{Result, ResultExt};
 /// A value is written as it is, and is never read as a template itself. `{{ name | json }}` writes one as JSON,
 /// which is YAML too.
 pub fn render(template: &str, values: serde_json::Value) -> Result<String> {
-    let failure = || "cannot fill in a built-in template";
+    let failure = || "cannot render a built-in template";
     let mut engine = Environment::empty();
     engine.set_undefined_behavior(UndefinedBehavior::Strict);
     engine.set_auto_escape_callback(|_| AutoEscape::None);

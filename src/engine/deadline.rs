@@ -46,15 +46,15 @@ pub enum Stop {
 impl Stop {
     /// The error for work that was not started.
     pub fn before_start(self) -> Error {
-        self.explain(Some(Event::Waiting(Error::new("the rest was not started"))))
+        self.explain(Some(Event::Waiting(Error::new("the remaining steps were not started"))))
     }
 
     /// The error for work that was stopped, given the last thing that it said.
     pub fn explain(self, last: Option<Event>) -> Error {
         let error = match last {
             Some(Event::Waiting(error)) => error.permanent(),
-            Some(Event::Progress(text)) => Error::new(format!("still at work: {text}")),
-            _ => Error::new("still at work"),
+            Some(Event::Progress(text)) => Error::new(format!("still in progress: {text}")),
+            _ => Error::new("still in progress"),
         };
         match self {
             Self::Deadline(length) => error
@@ -63,7 +63,9 @@ impl Stop {
             Self::Signal => Error::new(format!("stopped by a signal: {error}"))
                 .kind(ErrorKind::Interrupted)
                 .code(ExitCode::Interrupted),
-            Self::LockWanted => error.context("it gave way to another command").kind(ErrorKind::GaveWay),
+            Self::LockWanted => {
+                error.context("stopped so that another command could take the lock").kind(ErrorKind::GaveWay)
+            }
         }
     }
 }

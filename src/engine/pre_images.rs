@@ -133,7 +133,7 @@ impl PreImages {
     }
 
     fn put_content_back(self, root: &Root, path: &Path) -> Result<()> {
-        let failure = || format!("cannot put back {}", path.display());
+        let failure = || format!("cannot restore {}", path.display());
         let copy = self.copy_of(path);
         let before = root.join(&copy).metadata().with_context(failure)?;
         root.stage_from(&copy, path, Attributes::of(&before))?.commit()?;

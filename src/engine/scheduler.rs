@@ -213,7 +213,7 @@ impl<'a> Scheduler<'a> {
                         return Some(index);
                     }
                     Err(error) => {
-                        self.record.failure = Some(Error::new(format!("a step broke down: {error}")).into());
+                        self.record.failure = Some(Error::new(format!("a step crashed: {error}")).into());
                         return None;
                     }
                 },

@@ -65,8 +65,11 @@ pub struct ImagePlan {
 
 /// The steps that bake one Kubernetes version. The digest of each pulled image is noted in `pulled`.
 pub fn plan(spec: &Spec, facts: &Facts, secrets: &Redactor, extras: &Extras, pulled: &Pulled) -> Result<ImagePlan> {
-    let version =
-        spec.kubernetes.version.as_ref().ok_or_else(|| Error::input("the config lacks the Kubernetes version"))?;
+    let version = spec
+        .kubernetes
+        .version
+        .as_ref()
+        .ok_or_else(|| Error::input("the config does not set the Kubernetes version"))?;
     let contents = Software { spec, version, components: &Components::of(spec, version) };
     let cloud = cloud::node::integration(spec, facts);
 

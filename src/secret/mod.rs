@@ -73,7 +73,7 @@ impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             Value::String(text) if text == REDACTED => {
-                Err(serde::de::Error::custom("this is a redacted copy; give the real value"))
+                Err(serde::de::Error::custom("this is a redacted placeholder; use the real value"))
             }
             Value::String(text) => Ok(Self(text)),
             _ => Err(serde::de::Error::custom("expected text; put the value in quotes")),

@@ -101,7 +101,7 @@ pub enum UrlError {
 impl fmt::Display for UrlError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Redacted => f.write_str("this is a redacted copy; give the real URL"),
+            Self::Redacted => f.write_str("this URL contains a redacted placeholder; use the real URL"),
             Self::NotHttp => f.write_str("expected a URL that starts with http:// or https://"),
             Self::Malformed(error) => write!(f, "not a URL: {error}"),
         }

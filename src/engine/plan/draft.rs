@@ -179,7 +179,7 @@ impl Draft {
         let plan = Plan::new(self.steps, &self.edges);
         let stuck: Vec<_> = plan.stuck_steps().iter().take(MAX_NAMED).map(|step| step.label.as_str()).collect();
         if !stuck.is_empty() {
-            return Err(Error::input(format!("these steps wait for each other: {}", stuck.join(", "))));
+            return Err(Error::input(format!("these steps have a circular dependency: {}", stuck.join(", "))));
         }
         Ok(plan)
     }
@@ -191,7 +191,7 @@ impl Draft {
             if let Some(other) = owners.insert(path, step.phase) {
                 let cause =
                     format!("{} would be written by both the {other} and the {} phase", path.display(), step.phase);
-                let remedy = "Take that file out of the input, and use nodeboot's settings for it.";
+                let remedy = "Remove that file from the input, and use nodeboot's settings for it instead.";
                 return Err(Error::input(cause).remedy(remedy));
             }
         }

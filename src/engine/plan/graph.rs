@@ -81,7 +81,8 @@ impl Plan {
                         "{path} would be written by both the {phase} phase and the artifact {}",
                         installer.label
                     );
-                    let remedy = "Take that file out of the input, and name your own build under `artifacts`.";
+                    let remedy =
+                        "Remove that file from the input, and configure your own build under `artifacts` instead.";
                     return Err(Error::input(cause).remedy(remedy));
                 }
             }

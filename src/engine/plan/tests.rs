@@ -25,7 +25,7 @@ fn a_cycle_through_a_barrier_is_refused() {
     let first = add(&mut draft, Phase::Files, "a").after(Barrier::Begun).point();
     add(&mut draft, Phase::Files, "b").after(first).before(Barrier::Begun);
     add(&mut draft, Phase::Files, "free");
-    assert_eq!(draft.finish().err().unwrap().cause, "these steps wait for each other: a, b");
+    assert_eq!(draft.finish().err().unwrap().cause, "these steps have a circular dependency: a, b");
 }
 
 #[test]

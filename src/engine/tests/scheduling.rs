@@ -221,7 +221,7 @@ async fn a_signal_interrupts_the_run_and_is_still_a_signal_to_the_caller() {
     let error = Error::from(record.failure.unwrap());
     assert_eq!(
         (error.kind, error.cause.as_str()),
-        (ErrorKind::Interrupted, "busy: stopped by a signal: still at work")
+        (ErrorKind::Interrupted, "busy: stopped by a signal: still in progress")
     );
 }
 

@@ -90,9 +90,13 @@ fn add_system_sources(plan: &mut BootBuilder<'_>, apt: &Apt, sources: &SystemSou
     let id = if facts.os.id.is_empty() { "DISTRIBUTION" } else { &facts.os.id };
     let path = if has_stanzas { format!("/etc/apt/sources.list.d/{id}.sources") } else { MAIN_LIST.into() };
     let text = match template {
-        Some(_) if has_stanzas && facts.os.id.is_empty() => Err(Error::new("/etc/os-release names no distribution")),
+        Some(_) if has_stanzas && facts.os.id.is_empty() => {
+            Err(Error::new("/etc/os-release does not identify the distribution"))
+        }
         Some(template) => filled(&template, apt, facts),
-        None => Err(Error::new("nodeboot knows only Debian's and Ubuntu's suites; give `apt.sources_list`")),
+        None => {
+            Err(Error::new("nodeboot knows the default apt sources of Debian and Ubuntu only; set `apt.sources_list`"))
+        }
     };
     if has_stanzas && text.is_ok() {
         let note = format!("# The distribution's sources are in {path}.\n");

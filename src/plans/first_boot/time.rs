@@ -21,8 +21,10 @@ use crate::sys::systemd::Action;
 pub fn add_zone(plan: &mut BootBuilder<'_>, zone: &str) {
     let target = Path::new("/usr/share/zoneinfo").join(zone);
     if plan.base().facts.is_the_node && !target.is_file() {
-        let error =
-            Error::new(format!("there is no {}; check the name, and that tzdata is installed", target.display()));
+        let error = Error::new(format!(
+            "there is no {}; check the time zone's name, and that tzdata is installed",
+            target.display()
+        ));
         let failure = Wait::until("it is known", move |_: &Root| Err(error.clone()));
         plan.once(Phase::System, StepName::task("time-zone", "time zone"), OnceKey::TimeZone, failure);
         return;
