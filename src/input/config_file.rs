@@ -63,7 +63,7 @@ pub fn parse_config(text: &str) -> Result<Value> {
             fields.retain(|name, value| name != "$schema" && !(name == "formatVersion" && *value == 1));
             Ok(fields.into())
         }
-        _ => Err(Error::input("is not a nodeboot config, which starts with `apiVersion: nodeboot/v1`")),
+        _ => Err(Error::input("is not a nodeboot config, which must start with `apiVersion: nodeboot/v1`")),
     }
 }
 
@@ -83,7 +83,7 @@ fn warn_of_idle_nulls(base: &Value, top: &Value, place: &str, problems: &mut Pro
     let is_text_map = TEXT_MAPS.iter().any(|map| place.ends_with(&format!("{map}.")));
     for (name, field) in fields {
         if is_text_map && field.is_null() && base[name].is_null() {
-            problems.warn(format!("{place}{name}"), "has no value, so it does nothing; write \"\" for an empty one");
+            problems.warn(format!("{place}{name}"), "has no value, so it has no effect; write \"\" for an empty value");
         }
         warn_of_idle_nulls(&base[name], field, &format!("{place}{name}."), problems);
     }
@@ -134,7 +134,7 @@ impl Resolver<'_> {
             return Some((json!({"file": path.to_string_lossy()}), text));
         }
         let name = value["env"].as_str()?;
-        let text = std::env::var(name).map_err(|_| Error::input(format!("the variable {name} is not set")));
+        let text = std::env::var(name).map_err(|_| Error::input(format!("the environment variable {name} is not set")));
         Some((value.clone(), text))
     }
 }

@@ -25,7 +25,7 @@ pub fn find(root: &Root) -> Result<String> {
     if failures.is_empty() {
         failures.push(format!("not found in {}", PLACES.join(", ")));
     }
-    Err(Error::input(format!("{}; name it with --custom-data FILE", failures.join("; "))))
+    Err(Error::input(format!("{}; pass it with --custom-data FILE", failures.join("; "))))
 }
 
 fn read(root: &Root, place: &str) -> Result<String> {
@@ -33,7 +33,7 @@ fn read(root: &Root, place: &str) -> Result<String> {
     if place == ovf::SAVED {
         bytes = ovf::read(&bytes)?.instance.user_data;
         if bytes.is_empty() {
-            return Err(Error::input("holds no CustomData"));
+            return Err(Error::input("contains no CustomData"));
         }
     }
     Ok(decode::text(bytes)?)
@@ -54,7 +54,7 @@ pub fn check_size(path: &Path, files: &[FileSpec], problems: &mut Problems) {
     files.sort_by_cached_key(|file| Reverse(file.text().len()));
     let largest: Vec<_> = files.iter().take(3).map(|file| file.path.to_string_lossy()).collect();
     let fix = format!("gzip it, or shorten {}", largest.join(", "));
-    problems.warn(path.display(), format!("has {size} bytes, and Azure takes {MAX_AZURE_BYTES}; {fix}"));
+    problems.warn(path.display(), format!("has {size} bytes, but Azure allows at most {MAX_AZURE_BYTES}; {fix}"));
 }
 
 #[cfg(test)]

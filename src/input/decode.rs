@@ -40,10 +40,10 @@ impl fmt::Display for DecodeError {
             Self::Empty => f.write_str("is empty"),
             Self::TooLarge => write!(f, "is larger than the limit of {} MiB", MAX_BYTES >> 20),
             Self::TooManyWrappings => write!(f, "is wrapped in gzip or base64 more than {MAX_WRAPPINGS} times"),
-            Self::BrokenGzip(error) => write!(f, "broken or cut-off gzip data ({error})"),
-            Self::NotBase64 { position } => write!(f, "broken base64: character {position} does not belong"),
-            Self::TruncatedBase64 => f.write_str("broken base64: it seems cut off"),
-            Self::BrokenUtf16 => f.write_str("is broken or cut-off UTF-16"),
+            Self::BrokenGzip(error) => write!(f, "has corrupt or truncated gzip data ({error})"),
+            Self::NotBase64 { position } => write!(f, "has invalid base64: character {position} is not allowed"),
+            Self::TruncatedBase64 => f.write_str("has invalid base64, which seems truncated"),
+            Self::BrokenUtf16 => f.write_str("is corrupt or truncated UTF-16"),
             Self::NotUnicode { line } => write!(f, "is not UTF-8 or UTF-16 text at line {line}; save it as UTF-8"),
         }
     }

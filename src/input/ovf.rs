@@ -44,7 +44,7 @@ pub fn read(bytes: &[u8]) -> Result<Ovf> {
         None => None,
     };
     let user_data = decode::base64(text(root, "CustomData").unwrap_or("").as_bytes())
-        .map_err(|error| Error::input(format!("its CustomData is {error}")))?;
+        .map_err(|error| Error::input(format!("its CustomData {error}")))?;
     let instance = Instance {
         id: String::new(),
         hostname: text(root, "HostName").map(|name| name.trim().into()),
@@ -68,7 +68,7 @@ fn hide_password(source: &str, element: Node<'_, '_>) -> Result<String> {
     let start = element.range().start;
     let whole = &source[element.range()];
     let (Some(opening_tag_end), Some(closing_tag)) = (whole.find('>'), whole.rfind('<')) else {
-        return Err(Error::input("has a broken UserPassword"));
+        return Err(Error::input("has a malformed UserPassword element"));
     };
     let mut redacted = source.to_owned();
     redacted.replace_range(start + opening_tag_end + 1..start + closing_tag, HIDDEN_PASSWORD);

@@ -141,5 +141,5 @@ fn decode_pem(base64: &str) -> Result<String> {
     if decode::is_gzip(&bytes) {
         bytes = decode::gunzip(&bytes, decode::MAX_BYTES)?;
     }
-    String::from_utf8(bytes).map_err(|_| Error::input("is not base64 of a PEM file"))
+    String::from_utf8(bytes).map_err(|_| Error::input("is not a base64-encoded PEM file"))
 }

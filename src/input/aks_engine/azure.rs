@@ -164,11 +164,13 @@ fn cloud_of_location(location: &str) -> &'static str {
 
 /// For certificate log-in the "secret" is base64 of JSON that holds a PFX and its password.
 fn certificate(secret: &str) -> Result<ClientCertificate> {
-    let malformed = || Error::input("with client_certificate it must be base64 of JSON that has `data` and `password`");
+    let malformed = || {
+        Error::input("with client_certificate, it must be base64-encoded JSON with the fields `data` and `password`")
+    };
     let fields: Value = serde_json::from_slice(&decode::base64(secret.as_bytes())?).map_err(|_| malformed())?;
     let pfx = fields["data"].as_str().ok_or_else(malformed)?;
     let password = fields["password"].as_str().ok_or_else(malformed)?;
     let pfx: String = pfx.trim_matches('"').split_whitespace().collect();
-    decode::base64(pfx.as_bytes()).map_err(|error| Error::input(format!("its `data` is {error}")))?;
+    decode::base64(pfx.as_bytes()).map_err(|error| Error::input(format!("its `data` {error}")))?;
     Ok(ClientCertificate { pfx: Secret::new(pfx), password: Secret::new(password) })
 }

@@ -59,11 +59,13 @@ fn read_flags(script: &str, hostname: &str) -> Result<Pairs> {
         return Err(Error::input("has no `echo DAEMON_ARGS=` line"));
     };
     if line.end != "|" && !line.is_redirected {
-        return Err(Error::input("the DAEMON_ARGS line is cut off"));
+        return Err(Error::input("the DAEMON_ARGS line is truncated"));
     }
     let words: Option<Vec<_>> = line.words[1..].iter().map(|word| word.expand(&scope)).collect();
     let Some(words) = words else {
-        return Err(Error::input("the DAEMON_ARGS line needs a value that only running the script would give"));
+        return Err(Error::input(
+            "the DAEMON_ARGS line uses a value that nodeboot cannot determine without running the script",
+        ));
     };
     flags::read(&words.join(" ")[ARGUMENTS.len()..])
 }
@@ -111,8 +113,8 @@ mod tests {
     #[test]
     fn flags_that_are_cut_off_or_computed_are_never_guessed() {
         for (script, cause) in [
-            ("echo DAEMON_ARGS=--name m0 --initial-clu", "cut off"),
-            ("NAME=$(hostname)\necho DAEMON_ARGS=--name $NAME | tee f", "only running the script"),
+            ("echo DAEMON_ARGS=--name m0 --initial-clu", "truncated"),
+            ("NAME=$(hostname)\necho DAEMON_ARGS=--name $NAME | tee f", "without running the script"),
             ("echo hello | tee f", "has no"),
         ] {
             assert!(read_flags(script, "m0").unwrap_err().to_string().contains(cause), "{script}");

@@ -21,11 +21,13 @@ impl Import<'_> {
             if let Some((name, value)) = line.split_once('=') {
                 self.kubelet_variable(name.trim(), unquoted(value.trim()));
             } else {
-                self.problems().error(paths::KUBELET_DEFAULTS, "has a line that is not NAME=value; it may be cut off");
+                self.problems()
+                    .error(paths::KUBELET_DEFAULTS, "has a line that is not NAME=value; the file may be truncated");
             }
         }
         if self.spec.kubelet.flags.is_empty() {
-            self.problems().error(paths::KUBELET_DEFAULTS, "sets no flags in KUBELET_CONFIG; it may be cut off");
+            self.problems()
+                .error(paths::KUBELET_DEFAULTS, "sets no flags in KUBELET_CONFIG; the file may be truncated");
         }
         if self.data.file(paths::unit("kubelet.service")).is_none() {
             for (name, value) in IMAGE_UNIT_FLAGS {

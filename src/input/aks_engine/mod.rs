@@ -146,7 +146,8 @@ impl Import<'_> {
         const VARIABLE: &str = "CLOUDPROVIDER_BACKOFF_MODE";
         if self.variables.raw(VARIABLE).is_none() {
             let cause = "is missing, so the input comes from acs-engine or an aks-engine before 0.43, which is too old";
-            self.problems().error(VARIABLE, format!("{cause}; generate the template again with a later one"));
+            self.problems()
+                .error(VARIABLE, format!("{cause}; generate the template again with aks-engine 0.43 or later"));
         }
     }
 
@@ -154,11 +155,12 @@ impl Import<'_> {
     fn check_completeness(&mut self) {
         let is_generated = self.data.file(paths::script(scripts::MAIN_SCRIPT)).is_some();
         if is_generated && !self.data.has_ending {
-            let message = "has no `runcmd`, which aks-engine always ends with, so it seems cut off; if it is whole, add `runcmd: []`";
+            let message = "seems truncated: it has no `runcmd`, which aks-engine always writes last; if it is \
+                 complete, add `runcmd: []`";
             self.problems().error(cloud_config::PLACE, message);
         }
         if !self.spec.is_master() && self.data.file(paths::script(etcd::SCRIPT)).is_some() {
-            self.problems().error("MASTER_NODE", "is not true, but the custom data is a master's");
+            self.problems().error("MASTER_NODE", "is not true, but the custom data is for a master");
         }
     }
 
@@ -189,7 +191,7 @@ impl Import<'_> {
         };
         let problems = &mut *self.variables.problems;
         let document = problems.take(paths::KUBELET_KUBECONFIG, yaml::parse_lenient(&file.text()))?;
-        let server = kubeconfig::server_of(&document).ok_or("names no server");
+        let server = kubeconfig::server_of(&document).ok_or("does not name an API server");
         let server = problems.take(paths::KUBELET_KUBECONFIG, server)?;
         if server == "<SERVERIP>" { None } else { Some(server.to_owned()) }
     }

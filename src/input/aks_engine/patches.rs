@@ -143,8 +143,8 @@ fn message(patches: &[Patch]) -> String {
         places.push("and more".into());
     }
     format!(
-        "nodeboot does this file's work itself, and will not run what no known aks-engine writes in it: {}; \
-        move your own commands to `runcmd` or a hook",
+        "nodeboot replaces this file with its own logic, so it will not run these lines, which no known \
+         aks-engine release writes: {}; move your own commands to `runcmd` or a hook",
         places.join(", ")
     )
 }

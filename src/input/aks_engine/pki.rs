@@ -44,7 +44,7 @@ impl Import<'_> {
         variables.problems.set_origin("cluster.ca", "CA_CERTIFICATE and CA_PRIVATE_KEY");
         match (variables.certificate("CA_CERTIFICATE"), &spec.cluster.ca) {
             (Some(given), Some(file)) if given.der() != file.der() => {
-                let message = "differs from ca.crt in the custom data; they are not of one cluster";
+                let message = "differs from ca.crt in the custom data; the two must come from the same cluster";
                 variables.problems.error("CA_CERTIFICATE", message);
             }
             (given, None) => spec.cluster.ca = given,
@@ -70,7 +70,7 @@ impl Import<'_> {
         let keys = variables.list(PEER_KEYS);
         etcd.cluster_size = certs.len();
         let Some(index) = etcd.index() else {
-            variables.problems.error("etcd.flags", "--peer-cert-file must be called etcdpeerN.crt");
+            variables.problems.error("etcd.flags", "the file that --peer-cert-file names must be called etcdpeerN.crt");
             return;
         };
         let cert = own_entry(variables, PEER_CERTS, &certs, index);

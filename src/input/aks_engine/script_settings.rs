@@ -34,15 +34,16 @@ impl Import<'_> {
         self.spec.network.azure_cni.service_cidrs = run.assigned("serviceCidrs");
         self.spec.network.azure_cni.ipv6_nat = run.mentions(r#"ipv6Mode="ipv6nat""#);
         if sends_own_telemetry(run) {
-            let message = "nodeboot sends nothing to your Application Insights; `nodeboot status` has the timings";
+            let message =
+                "nodeboot sends no telemetry to your Application Insights; `nodeboot status` shows the timings";
             self.problems().warn(MAIN_SCRIPT, message);
         }
         self.custom_cloud(run);
 
         // This script takes no arguments and has no conditions.
         if let Some(file) = self.data.file(paths::script(SEARCH_DOMAIN_SCRIPT)) {
-            let domain =
-                search_domain(&file.text()).ok_or("has no `dns-search` and `realm join` lines with their values");
+            let domain = search_domain(&file.text())
+                .ok_or("must have a `dns-search` line and a `realm join` line, with their values filled in");
             self.spec.network.search_domain = self.problems().take(SEARCH_DOMAIN_SCRIPT, domain);
         }
     }

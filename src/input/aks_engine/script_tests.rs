@@ -161,5 +161,5 @@ fn whole_scripts_with_a_command_from_before_0_43_are_refused() {
 #[test]
 fn a_script_that_is_cut_off_is_an_error() {
     let (_, problems) = imported("A=1", "", "echo 'never closed", &[]);
-    assert!(message_at(&problems.errors, "provision_configs.sh").unwrap().contains("cut off"));
+    assert!(message_at(&problems.errors, "provision_configs.sh").unwrap().contains("truncated"));
 }

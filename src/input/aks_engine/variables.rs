@@ -64,7 +64,8 @@ impl CseVariables {
         let text = &text.replace(&format!("{RETRY} ERR_OUTBOUND_CONN_FAIL=50;"), "");
         let statements = problems.take(place, shell::parse(text))?;
         if passes_arguments(&statements) {
-            let cause = "gives provision.sh its settings as arguments, as acs-engine did, which is too old";
+            let cause =
+                "passes the settings to provision.sh as arguments, which is the format of acs-engine and is too old";
             problems.error(place, format!("{cause}; generate the template again with aks-engine 0.43 or later"));
             return None;
         }
@@ -76,30 +77,33 @@ impl CseVariables {
             let Some((last_name, _)) = assignments.last() else { continue };
             for (name, value) in &assignments {
                 if is_rest_of_a_value(name) {
-                    problems.error(previous_name, "its value is broken by a space or a line break; remove that");
+                    problems.error(
+                        previous_name,
+                        "its value is split by a space or a line break; remove the space or line break",
+                    );
                     return None;
                 }
                 previous_name = name;
                 let literal = value
                     .literal()
-                    .ok_or("holds `$` or a backquote, which a shell would expand; put it in single quotes");
+                    .ok_or("contains `$` or a backquote, which a shell would expand; put it in single quotes");
                 values.insert((*name).to_owned(), problems.take(name, literal).unwrap_or("").to_owned());
             }
             let program = &statement.words[assignments.len()..];
             if is_split_by_a_value(statement, program) {
-                let cause = "its value holds a space or a shell character that breaks the command";
+                let cause = "its value contains a space or a shell character that breaks the command";
                 problems.error(last_name, format!("{cause}; put it in single quotes"));
                 return None;
             }
             ends_with_program = !program.is_empty();
         }
         if values.is_empty() {
-            problems.error(place, "holds no NAME=value words, so it is not a CustomScript command");
+            problems.error(place, "contains no NAME=value assignments, so it is not a CustomScript command");
             return None;
         }
         let starts_with_variable = text.trim_start().starts_with(|c: char| c.is_ascii_uppercase());
         if !ends_with_program && !starts_with_variable {
-            problems.error(place, "ends before the command that its variables are for; it is cut off");
+            problems.error(place, "is truncated: it ends before the command that its variables are for");
         }
         Some(Self { values, is_exhaustive: true, is_inferred: false })
     }

@@ -10,7 +10,7 @@ pub struct Arguments<'a>(pub Vec<&'a Json>);
 impl<'a> Arguments<'a> {
     /// The error for an argument that is not `wanted`.
     pub fn mismatch(&self, index: usize, wanted: &str) -> String {
-        format!("needs {wanted} as argument {}, and gets {}", index + 1, json::kind(self.0[index]))
+        format!("needs {wanted} as argument {}, but got {}", index + 1, json::kind(self.0[index]))
     }
 
     /// An argument that must be a string.
@@ -35,7 +35,8 @@ impl<'a> Arguments<'a> {
 
     /// An argument that must be an integer, and not a negative one.
     pub fn count(&self, index: usize) -> Result<usize, String> {
-        usize::try_from(self.integer(index)?).map_err(|_| format!("gets a negative argument {}", index + 1))
+        usize::try_from(self.integer(index)?)
+            .map_err(|_| format!("does not accept a negative number as argument {}", index + 1))
     }
 
     /// An argument that must be a boolean.

@@ -62,7 +62,7 @@ pub fn check(declared: &Json, value: &Json) -> Result<(), String> {
         return Ok(());
     }
     if !Type::of(declared)?.includes(value) {
-        return Err(format!("is declared as {}, and its value is {}", type_name(declared), json::kind(value)));
+        return Err(format!("is declared as {}, but its value is {}", type_name(declared), json::kind(value)));
     }
     if let Json::Array(allowed) = json::field(declared, "allowedValues") {
         check_allowed(allowed, value, is_secure(declared))?;
@@ -74,10 +74,10 @@ pub fn check(declared: &Json, value: &Json) -> Result<(), String> {
     };
     let Some(size) = size else { return Ok(()) };
     if let Some(bound) = json::field(declared, least).as_i64().filter(|bound| size < *bound) {
-        return Err(format!("is under its {least} of {bound}"));
+        return Err(format!("is below its {least} of {bound}"));
     }
     if let Some(bound) = json::field(declared, most).as_i64().filter(|bound| size > *bound) {
-        return Err(format!("is over its {most} of {bound}"));
+        return Err(format!("is above its {most} of {bound}"));
     }
     Ok(())
 }

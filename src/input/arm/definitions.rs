@@ -30,7 +30,9 @@ impl<'a> Evaluator<'a> {
         compute: impl FnOnce(&mut Self) -> Result<Value, Fault>,
     ) -> Result<Value, Fault> {
         if let Some(known) = self.defined.get(&at.place) {
-            return known.clone().unwrap_or_else(|| Err(at.fault("is defined in a circle that leads back to itself")));
+            return known
+                .clone()
+                .unwrap_or_else(|| Err(at.fault("has a circular definition that refers back to itself")));
         }
         self.defined.insert(at.place.clone(), None);
         let result = compute(self);

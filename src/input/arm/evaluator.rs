@@ -57,7 +57,7 @@ impl<'a> Evaluator<'a> {
     pub fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
         self.work = self.work.saturating_add(bytes);
         if self.work > MAX_WORK {
-            return Err(Fault { place: "template".into(), cause: "takes too much work to evaluate".into() });
+            return Err(Fault { place: "template".into(), cause: "is too complex for nodeboot to evaluate".into() });
         }
         Ok(())
     }
@@ -79,7 +79,7 @@ impl<'a> Evaluator<'a> {
         let (bytes, depth) = value.measure();
         self.spend(bytes)?;
         if bytes > json::MAX_BYTES || depth > MAX_VALUE_DEPTH {
-            return Err(at.fault("makes a value that is larger or deeper than ARM takes"));
+            return Err(at.fault("produces a value that is larger or more deeply nested than ARM allows"));
         }
         Ok(value)
     }
@@ -108,7 +108,7 @@ impl<'a> Evaluator<'a> {
             Ok(value) => Ok(value.resting_on(unknowns)),
             Err(fault) if unknowns.is_empty() => Err(fault),
             Err(Fault { place, cause }) => {
-                self.warn_of_doubt(&place, &unknowns, &format!("with a stand-in, {cause}"));
+                self.warn_of_doubt(&place, &unknowns, &format!("with a placeholder value, {cause}"));
                 Ok(Value::from(Json::from(self.assumptions.guess.text())).resting_on(unknowns))
             }
         }
@@ -131,7 +131,9 @@ impl<'a> Evaluator<'a> {
                 (Json::Object(fields), Json::String(name)) => {
                     format!("{name}: {}", unknown_name("property", name, fields.keys().map(String::as_str)))
                 }
-                (Json::Array(items), Json::Number(index)) => format!("an array of {} has no item {index}", items.len()),
+                (Json::Array(items), Json::Number(index)) => {
+                    format!("an array of length {} has no item {index}", items.len())
+                }
                 (owner, key) => format!("{} cannot be indexed by {}", json::kind(owner), json::kind(key)),
             })
         });
@@ -153,7 +155,7 @@ impl<'a> Evaluator<'a> {
             bytes += value.measure().0;
             values.push(value);
             if bytes > json::MAX_BYTES {
-                return Err(in_call("gets more than ARM takes".into()));
+                return Err(in_call("has arguments that are larger than ARM allows".into()));
             }
         }
         let arguments = Arguments(values.iter().map(|value| &*value.json).collect());
@@ -178,7 +180,7 @@ impl<'a> Evaluator<'a> {
                 let value = self.expression(argument, at)?;
                 unknowns.extend(value.unknowns());
                 let Json::Bool(holds) = *value.json else {
-                    return Err(at.fault(format!("{name}() needs a boolean, and gets {}", json::kind(&value.json))));
+                    return Err(at.fault(format!("{name}() needs a boolean, but got {}", json::kind(&value.json))));
                 };
                 if name == "if" {
                     return self.expression(&arguments[if holds { 1 } else { 2 }], at);
@@ -202,8 +204,8 @@ fn copy_index(arguments: &Arguments<'_>, passes: &[Pass]) -> Result<Json, String
     let is_meant = |pass: &&Pass| name.map_or(pass.is_default, |name| pass.name.eq_ignore_ascii_case(name));
     let Some(pass) = passes.iter().rfind(is_meant) else {
         return Err(match name {
-            Some(name) => format!("is in no loop called {name}"),
-            None => "is in no resource's loop; in any other it needs the loop's name".into(),
+            Some(name) => format!("is not inside a loop called {name}"),
+            None => "is not inside a resource's copy loop; in any other loop it needs the loop's name".into(),
         });
     };
     Ok(pass.index.checked_add(offset).ok_or("overflows")?.into())

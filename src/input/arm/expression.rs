@@ -31,7 +31,7 @@ pub fn parse(text: &str) -> Result<Expression, String> {
     }
     let length = source.chars().count();
     if length > MAX_CHARACTERS {
-        return Err(format!("the expression has {length} characters, and ARM takes {MAX_CHARACTERS}"));
+        return Err(format!("the expression has {length} characters, but ARM allows at most {MAX_CHARACTERS}"));
     }
     let mut parser = Parser { source, rest: source };
     let expression = parser.expression(0)?;
@@ -47,7 +47,7 @@ impl<'a> Parser<'a> {
     fn expected(&self, what: &str) -> String {
         let read = &self.source[..self.source.len() - self.rest.trim_start().len()];
         // It counts from 1, and from the opening bracket.
-        format!("the expression lacks {what} at character {}", read.chars().count() + 2)
+        format!("syntax error in the expression: expected {what} at character {}", read.chars().count() + 2)
     }
 
     fn accept(&mut self, token: char) -> bool {
@@ -72,7 +72,7 @@ impl<'a> Parser<'a> {
 
     fn expression(&mut self, depth: usize) -> Result<Expression, String> {
         if depth > MAX_DEPTH {
-            return Err(format!("the expression is nested more than {MAX_DEPTH} deep"));
+            return Err(format!("the expression is nested more than {MAX_DEPTH} levels deep"));
         }
         if self.accept('\'') {
             return self.text();
@@ -101,7 +101,7 @@ impl<'a> Parser<'a> {
         let mut text = String::new();
         loop {
             let Some((piece, rest)) = self.rest.split_once('\'') else {
-                return Err(self.expected("the closing quote of the text"));
+                return Err(self.expected("the closing quote of the string"));
             };
             text += piece;
             self.rest = rest;

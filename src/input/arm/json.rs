@@ -12,7 +12,7 @@ pub const MAX_BYTES: usize = 4 << 20;
 /// Parses a document. The error gives a line, and never quotes the text.
 pub fn parse(text: &str) -> Result<Json> {
     if text.len() > MAX_BYTES {
-        return Err(Error::input(format!("it is {} bytes, and ARM takes {MAX_BYTES}", text.len())));
+        return Err(Error::input(format!("it is {} bytes, but ARM allows at most {MAX_BYTES}", text.len())));
     }
     serde_json::from_str(&strict(text)).map_err(|error| Error::input(format!("not valid JSON: {error}")))
 }

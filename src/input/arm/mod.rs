@@ -42,7 +42,7 @@ pub fn evaluate(
     for (section, limit) in SECTION_LIMITS {
         let count = json::entries(template, section).count();
         if count > limit {
-            problems.error(section, format!("has {count} entries, and ARM takes {limit}"));
+            problems.error(section, format!("has {count} entries, but ARM allows at most {limit}"));
         }
     }
     if !problems.errors.is_empty() {

@@ -29,7 +29,7 @@ impl Parameters {
             let path = source.strip_prefix('@').unwrap_or(source);
             let is_file = source.starts_with('@') || Path::new(path).exists();
             if !is_file && is_stray_value(template, source) {
-                let cause = "is neither a file nor NAME=VALUE, and is not shown, for it may be a secret";
+                let cause = "is neither a file nor NAME=VALUE (it is not shown because it may be a secret)";
                 problems.error(format!("argument {} after the template", index + 1), cause);
             } else if !is_file && source.trim_start().starts_with('{') {
                 let place = format!("the JSON in argument {} after the template", index + 1);
@@ -72,11 +72,13 @@ impl Parameters {
     fn add_document(&mut self, template: &Json, document: Result<Json>, place: &str, problems: &mut Problems) {
         let Some(document) = problems.take(place, document) else { return };
         if json::field(&document, "resources").is_array() {
-            problems.error(place, "is a template; name the one template first, and then its parameters");
+            problems
+                .error(place, "is a template, not a parameters file; give one template first, and then its parameters");
             return;
         }
         let entries = json::entry(&document, "parameters").map_or(&document, |(_, entries)| entries);
-        let Some(entries) = problems.take(place, entries.as_object().ok_or("must hold an object of parameters")) else {
+        let Some(entries) = problems.take(place, entries.as_object().ok_or("must contain a JSON object of parameters"))
+        else {
             return;
         };
         for (name, entry) in entries {

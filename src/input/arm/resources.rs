@@ -43,7 +43,7 @@ impl Evaluator<'_> {
         match json::field(self.template, "resources") {
             Json::Array(list) => self.resource_list(list, None, &at, &mut found),
             Json::Object(_) => {
-                self.problems.error(at.place, "symbolic names, of language version 2, are not supported")
+                self.problems.error(at.place, "symbolic resource names (languageVersion 2) are not supported")
             }
             _ => self.problems.error(at.place, "must be an array"),
         }
@@ -56,7 +56,7 @@ impl Evaluator<'_> {
             let result = self.copies(resource, parent, &at.within(format_args!("[{index}]")), found);
             self.noted(result);
             if found.count > MAX_COPIES {
-                self.problems.error("resources", format!("come to more than the {MAX_COPIES} that ARM takes"));
+                self.problems.error("resources", format!("there are more than the {MAX_COPIES} that ARM allows"));
                 return;
             }
         }
@@ -74,7 +74,7 @@ impl Evaluator<'_> {
             return self.resource(resource, parent, at, found);
         }
         if parent.is_some() {
-            return Err(at.fault("has a copy loop, which ARM allows only outside another resource"));
+            return Err(at.fault("has a copy loop, which ARM does not allow on a nested child resource"));
         }
         for pass in self.passes(copy, true, &at.within(".copy"))?.0 {
             self.resource(resource, parent, &Position { place: at.place.clone(), ..pass }, found)?;
@@ -136,10 +136,10 @@ impl Evaluator<'_> {
             Json::Bool(holds) => holds,
             Json::Null => true,
             _ if !unknowns.is_empty() => true,
-            _ => return Err(at.fault(format!("must be a boolean, and is {}", json::kind(&condition.json)))),
+            _ => return Err(at.fault(format!("must be a boolean, but is {}", json::kind(&condition.json)))),
         };
         if !unknowns.is_empty() {
-            self.warn_of_doubt(&at.place, &unknowns, &format!("it is taken to be {holds}"));
+            self.warn_of_doubt(&at.place, &unknowns, &format!("it is assumed to be {holds}"));
         }
         Ok(holds)
     }

@@ -97,7 +97,7 @@ fn a_broken_expression_is_refused_with_its_cause_and_without_its_text() {
         ("[]", "a value"),
         ("[filter('hidden')]", "filter() is not a function that nodeboot can evaluate"),
         ("[own.name('hidden')]", "own.name() is not a function"),
-        ("[toLower('hidden', 1)]", "it takes 1, and gets 2"),
+        ("[toLower('hidden', 1)]", "it takes 1, but got 2"),
         ("[int('hidden')]", "needs an integer"),
         ("[if('hidden', 1, 2)]", "needs a boolean"),
         ("[concat('hidden', range(0, 1))]", "argument 2"),
@@ -106,9 +106,9 @@ fn a_broken_expression_is_refused_with_its_cause_and_without_its_text() {
         ("[div(1, 0)]", "zero"),
         ("[split('hidden', ',')[1]]", "no item 1"),
         ("[createObject('name', 'hidden').nane]", "did you mean name?"),
-        ("[copyIndex()]", "no resource's loop"),
+        ("[copyIndex()]", "not inside a resource's copy loop"),
         ("[utcNow()]", "only in a parameter's default"),
-        ("[padLeft('hidden', 9999999999)]", "more than ARM takes"),
+        ("[padLeft('hidden', 9999999999)]", "larger than ARM allows"),
     ] {
         let error = value(text).unwrap_err();
         assert!(error.starts_with("here: ") && error.contains(cause) && !error.contains("hidden"), "{text}: {error}");
@@ -152,7 +152,7 @@ fn a_fault_that_a_stand_in_may_have_caused_is_a_warning() {
 fn every_broken_definition_is_named_once_even_if_nothing_uses_it() {
     let variables = json!({"a": "[variables('b')]", "b": {"c": "[variables('a')]"}, "d": "[reference('x')]", "e": "[variables('d')]"});
     let expected = [
-        "variables.a: is defined in a circle that leads back to itself",
+        "variables.a: has a circular definition that refers back to itself",
         "variables.d: reference() is allowed only in a resource's properties and in outputs",
     ];
     assert_eq!(errors(json!({"variables": variables}), &[]), expected);
@@ -167,15 +167,15 @@ fn work_depth_and_size_are_bounded() {
         }
         errors(json!({"variables": variables}), &[]).join("\n")
     };
-    assert!(chain(60, |next| json!(format!("[concat({next}, {next})]"))).contains("ARM takes"));
-    assert!(chain(60, |next| json!([format!("[{next}]"), format!("[{next}]")])).contains("ARM takes"));
+    assert!(chain(60, |next| json!(format!("[concat({next}, {next})]"))).contains("ARM allows"));
+    assert!(chain(60, |next| json!([format!("[{next}]"), format!("[{next}]")])).contains("ARM allows"));
     assert!(chain(500, |next| json!(format!("[{next}]"))).contains("levels"));
-    assert!(chain(513, |_| json!(1)).contains("ARM takes 512"));
+    assert!(chain(513, |_| json!(1)).contains("ARM allows at most 512"));
     assert!(value(&format!("[{}1{}]", "not(".repeat(999), ")".repeat(999))).unwrap_err().contains("nested"));
     assert!(value(&format!("['{}']", "a".repeat(81_919))).unwrap_err().contains("81920"));
 
     let busy = json!({"copy": [{"name": "a", "count": 800, "input": "[length(padLeft('', 3000000))]"}]});
-    assert_one_error(json!({"variables": busy}), &[], "too much work");
+    assert_one_error(json!({"variables": busy}), &[], "too complex");
     let many = |name: &str| json!({"type": "A.B/c", "name": format!("[concat('{name}', copyIndex())]"), "copy": {"count": 401}});
     assert_one_error(json!({"resources": [many("a"), many("b")]}), &[], "more than the 800");
 }
@@ -206,8 +206,8 @@ fn a_parameter_that_arm_would_refuse_is_named() {
     for (source, error) in [
         ("cuont=1", "parameters.cuont: no such parameter in the template; did you mean Count?"),
         ("count=x", "parameters.count: must be an integer"),
-        ("count=0", "parameters.Count: is under its minValue of 1"),
-        (r#"{"count": {"value": "2"}}"#, "parameters.Count: is declared as int, and its value is a string"),
+        ("count=0", "parameters.Count: is below its minValue of 1"),
+        (r#"{"count": {"value": "2"}}"#, "parameters.Count: is declared as int, but its value is a string"),
         (r#"{"count": 2}"#, "needs either a `value`"),
         (r#"{"name": {"reference": {"secretName": "a"}}}"#, "keyVault.id"),
         ("size=huge", "parameters.size: is not one of its allowedValues"),

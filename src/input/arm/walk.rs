@@ -61,7 +61,7 @@ impl Evaluator<'_> {
             None => return Err(at_count.fault(format!("must be an integer from 0 to {MAX_COPIES}"))),
         };
         if !unknowns.is_empty() {
-            self.warn_of_doubt(&at_count.place, &unknowns, &format!("it is taken to be {count}"));
+            self.warn_of_doubt(&at_count.place, &unknowns, &format!("it is assumed to be {count}"));
         }
         let name = json::field(copy, "name").as_str().unwrap_or_default();
         let mut positions = Vec::new();
@@ -85,7 +85,7 @@ impl Evaluator<'_> {
             bytes += item.measure().0;
             items.push(item);
             if bytes > json::MAX_BYTES {
-                return Err(at.fault("makes more than ARM takes"));
+                return Err(at.fault("produces a value that is larger than ARM allows"));
             }
         }
         Ok(Value::array(items).resting_on(unknowns))

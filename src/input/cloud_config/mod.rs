@@ -17,7 +17,7 @@ use crate::spec::{Disk, FileSpec, Mount, Problems};
 
 /// What a problem with the document as a whole is noted under.
 pub const PLACE: &str = "custom data";
-const NOT_A_MAP: &str = "is not cloud-config, which is a YAML map";
+const NOT_A_MAP: &str = "is not valid cloud-config, which must be a YAML map";
 const HANDLED: [&str; 6] = ["write_files", "disk_setup", "fs_setup", "mounts", "runcmd", "coreos"];
 
 /// What a node's custom data holds.
@@ -49,7 +49,7 @@ impl CloudConfig {
     /// Notes that a required file is missing, unless its entry has been reported as broken.
     pub fn report_missing(&self, path: impl AsRef<Path>, problems: &mut Problems) {
         if !self.broken.iter().any(|broken| broken == path.as_ref()) {
-            problems.error(path.as_ref().display(), "is missing from the custom data, which may be cut off");
+            problems.error(path.as_ref().display(), "is missing from the custom data, which may be truncated");
         }
     }
 }

@@ -19,7 +19,8 @@ pub fn read(document: &Value, problems: &mut Problems) -> (Vec<Disk>, Vec<Mount>
             problems.warn(&place, NEVER_OVERWRITES);
         }
         if has_several_partitions(setup) {
-            problems.warn(&place, "nodeboot makes one partition a disk; only cloud-init will set this one up");
+            problems
+                .warn(&place, "nodeboot creates only one partition per disk; only cloud-init will set up this disk");
             if let Some(address) = address(device) {
                 left_to_cloud_init.push(address);
             }
@@ -48,13 +49,13 @@ pub fn read(document: &Value, problems: &mut Problems) -> (Vec<Disk>, Vec<Mount>
 
 fn disk(setup: &Value, place: &str, problems: &mut Problems) -> Option<Disk> {
     let device =
-        problems.take(place, setup["device"].as_str().ok_or("has no device; the custom data may be cut off"))?;
+        problems.take(place, setup["device"].as_str().ok_or("has no device; the custom data may be truncated"))?;
     if is_ephemeral(device) {
         return None;
     }
     let filesystem = problems.take(place, scalar(&setup["filesystem"]).ok_or("has no filesystem"))?;
     if !setup["cmd"].is_null() || filesystem == "swap" {
-        problems.warn(place, "nodeboot makes no swap and runs no `cmd`; only cloud-init will set this up");
+        problems.warn(place, "nodeboot does not create swap or run `cmd`; only cloud-init will set this up");
         return None;
     }
     if is_true(&setup["overwrite"]) {
@@ -76,7 +77,7 @@ fn disk(setup: &Value, place: &str, problems: &mut Problems) -> Option<Disk> {
 fn mount(entry: &Value, place: &str, problems: &mut Problems) -> Option<Mount> {
     let field = |index: usize| scalar(&entry[index]);
     let (Some(source), Some(_)) = (field(0), entry.get(1)) else {
-        problems.error(place, "must list a device and a mount point; the custom data may be cut off");
+        problems.error(place, "must list a device and a mount point; the custom data may be truncated");
         return None;
     };
     if is_ephemeral(&source) {

@@ -66,7 +66,7 @@ pub fn command_lines(document: &Value, key: &str, problems: &mut Problems) -> Ve
 fn command_line(item: &Value) -> Result<String> {
     let text = |value| {
         scalar(value)
-            .ok_or_else(|| Error::input("must be text or a list of words; a line with `: ` in it needs quotes"))
+            .ok_or_else(|| Error::input("must be a string or a list of arguments; a line with `: ` in it needs quotes"))
     };
     let Value::Array(words) = item else { return text(item) };
     let mut quoted = Vec::new();
@@ -80,7 +80,7 @@ fn command_line(item: &Value) -> Result<String> {
 pub fn parse(text: &str, place: &str, problems: &mut Problems) -> Option<Value> {
     let document = problems.take(place, yaml::parse_cloud_config(text))?;
     for key in yaml::repeated_keys(text) {
-        problems.warn(key, "is given more than once, and only its last value counts");
+        problems.warn(key, "is given more than once, and only its last value is used");
     }
     Some(document)
 }

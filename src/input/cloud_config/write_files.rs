@@ -55,7 +55,7 @@ pub fn read(text: &str, document: &Value, problems: &mut Problems) -> Files {
         let mut room = decode::MAX_BYTES;
         for (index, (entry, tagged)) in entries.iter().zip(tagged.write_files).enumerate() {
             let Some(path) = entry["path"].as_str().filter(|path| !path.is_empty()) else {
-                problems.error(format!("write_files[{index}]"), "has no path; the custom data may be cut off");
+                problems.error(format!("write_files[{index}]"), "has no path; the custom data may be truncated");
                 continue;
             };
             if let Some(file) = files.read_entry(path, entry, tagged.unwrap_or_default(), room, problems) {
@@ -145,7 +145,7 @@ fn decoded(content: Option<&yaml::Scalar>, encoding: &Value, room: usize) -> Res
         "" | "text/plain" => bytes,
         "b64" | "base64" => decode::base64(&bytes)?,
         "gz" | "gzip" if bytes.is_empty() => {
-            return Err(Error::input("has no content; the custom data may be cut off"));
+            return Err(Error::input("has no content; the custom data may be truncated"));
         }
         "gz" | "gzip" => decode::gunzip(&bytes, room)?,
         "gz+b64" | "gz+base64" | "gzip+b64" | "gzip+base64" => decode::gunzip(&decode::base64(&bytes)?, room)?,
@@ -166,7 +166,10 @@ fn mode(permissions: &Value, typed: &str, path: &str, problems: &mut Problems) -
             let looks_octal = !typed.starts_with('0') && typed.bytes().all(|digit| (b'0'..=b'7').contains(&digit));
             let is_odd = mode.as_ref().map_or(true, |mode| mode.0 > 0o777 && !typed.starts_with('0'));
             if is_odd || (looks_octal && octal != typed) {
-                let message = format!("the bare number {number} is mode {octal}; for octal, put it in quotes");
+                let message = format!(
+                    "the unquoted number {number} is read as decimal, which is mode {octal}; for octal, put it in \
+                     quotes"
+                );
                 problems.report(mode.is_err(), path, message);
             }
             mode.ok()

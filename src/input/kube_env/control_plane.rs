@@ -99,7 +99,10 @@ impl Import<'_> {
         for (plugin, minor) in REMOVED_PLUGINS {
             if self.version.minor >= minor && plugins.iter().any(|named| named == plugin) {
                 plugins.retain(|named| named != plugin);
-                self.warn("ADMISSION_CONTROL", format!("{plugin} is left out, for it was gone by 1.{minor}"));
+                self.warn(
+                    "ADMISSION_CONTROL",
+                    format!("{plugin} is left out because Kubernetes 1.{minor} and later do not have it"),
+                );
             }
         }
         plugins
@@ -115,7 +118,10 @@ impl Import<'_> {
         let mut user = json!({"auth-provider": {"name": "gcp"}});
         if self.version.is_at_least(1, 26) {
             user = json!({});
-            self.warn(key, "is called without credentials, for Google's log-in plugin was gone by 1.26");
+            self.warn(
+                key,
+                "is called without credentials because Kubernetes 1.26 and later do not have the gcp auth plugin",
+            );
         }
         self.add_file(
             path,
@@ -137,7 +143,9 @@ impl Import<'_> {
         if version.is_at_least(3, 3) {
             return Some(version);
         }
-        let message = format!("nodeboot cannot talk to {version}, so the usual etcd for this Kubernetes is used");
+        let message = format!(
+            "nodeboot does not support etcd {version}, so the default etcd for this Kubernetes version is used"
+        );
         self.warn("ETCD_VERSION", message);
         None
     }
@@ -145,7 +153,7 @@ impl Import<'_> {
     fn etcd(&mut self) {
         let mut etcd = Etcd { version: self.etcd_version(), ..Etcd::default() };
         if self.keys.optional("STORAGE_BACKEND").is_some_and(|backend| backend != "etcd3") {
-            self.warn("STORAGE_BACKEND", "only etcd3 is left from 1.13");
+            self.warn("STORAGE_BACKEND", "Kubernetes 1.13 and later support only etcd3");
         }
         let own = self.hostname.split('.').next().unwrap_or("");
         etcd.flags.set_default("name", format!("etcd-{own}"));
@@ -187,7 +195,7 @@ impl Import<'_> {
             [("NODE_TAGS", "node-tags"), ("NODE_INSTANCE_PREFIX", "node-instance-prefix"), ("MULTIZONE", "multizone")];
         let mut login = self.settings(&LOGIN);
         if login.contains_key("token-url") != login.contains_key("token-body") {
-            self.warn("TOKEN_URL", "and TOKEN_BODY are left out, for each needs the other");
+            self.warn("TOKEN_URL", "this and TOKEN_BODY must be set together, so the one that is set is ignored");
             login.retain(|name, _| !name.starts_with("token-"));
         }
         if login.len() == LOGIN.len()

@@ -44,8 +44,8 @@ impl Import<'_> {
         if let Some(settings) = settings {
             self.overlay_runtime_config(settings);
         } else {
-            let reason = format!("nodeboot knows no place for it in {}", runtime.config_path());
-            self.warn(key, format!("--{flag} is left out, for {reason}; use runtime.config"));
+            let reason = format!("nodeboot knows no equivalent setting in {}", runtime.config_path());
+            self.warn(key, format!("--{flag} is left out because {reason}; use runtime.config"));
         }
     }
 

@@ -60,7 +60,7 @@ impl Metadata {
         for name in [KUBE_ENV, MASTER_CERTS] {
             let Some(text) = self.attributes.get(name) else { continue };
             let keys = yaml::parse_lenient::<BTreeMap<String, Option<String>>>(text)
-                .map_err(|error| format!("must be lines of KEY: 'value', and is {error}"));
+                .map_err(|error| format!("must be lines of KEY: 'value', but is {error}"));
             given.extend(problems.take(name, keys)?);
         }
         let mut values = BTreeMap::new();

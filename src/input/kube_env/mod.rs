@@ -40,8 +40,8 @@ pub fn read(metadata: &Metadata, named: Option<Version>, hostname: &str, problem
     source.digest = source.digest.or(learnt_digest);
     let Some(version) = named.or(version_in(&source)).or(learnt_version) else {
         if source.is_named() {
-            let fix = "`apply` reads it from the tarball, and other commands need --set kubernetes.version=VERSION";
-            keys.problems.error(RELEASE_URLS, format!("does not tell the version; {fix}"));
+            let fix = "`apply` reads it from the tarball, but other commands need --set kubernetes.version=VERSION";
+            keys.problems.error(RELEASE_URLS, format!("does not contain the Kubernetes version; {fix}"));
         }
         return None;
     };
@@ -90,7 +90,7 @@ impl Import<'_> {
     fn is_still_known(&mut self, key: &str, program: &str, flag: &str) -> bool {
         match catalogue::removed_in(program, flag) {
             Some(minor) if self.version.minor >= minor => {
-                self.warn(key, format!("{flag} is left out, for it was gone by 1.{minor}"));
+                self.warn(key, format!("{flag} is left out because Kubernetes 1.{minor} and later do not have it"));
                 false
             }
             _ => true,
@@ -171,13 +171,14 @@ impl Import<'_> {
         if self.spec.kubelet.flags.value("cloud-provider") == Some("external") {
             let effect = "the kubelet taints its node node.cloudprovider.kubernetes.io/uninitialized, so CoreDNS and \
                 all ordinary pods stay Pending until GCE's cloud controller manager runs";
-            let fix = "give that under `addons` on a master, or do without by --set kubelet.flags.cloud-provider=null";
+            let fix = "add its manifest under `addons` on a master, or run without it by using --set \
+                 kubelet.flags.cloud-provider=null";
             self.warn("--cloud-provider=external", format!("{effect}; {fix}"));
         }
         if self.spec.is_master() && !self.spec.has_gce_provider() {
-            let fix =
-                "routes between nodes and load balancers need its cloud controller manager; give that under `addons`";
-            self.warn(KUBE_ENV, format!("Kubernetes does not talk to GCE itself here, and {fix}"));
+            let fix = "routes between nodes and load balancers need GCE's cloud controller manager; add its manifest \
+                 under `addons`";
+            self.warn(KUBE_ENV, format!("the in-tree GCE provider is not used here, so {fix}"));
         }
     }
 

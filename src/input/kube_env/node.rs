@@ -23,7 +23,7 @@ const IMAGE_FLAGS: [&str; 5] = [
 ];
 /// Where Google's image and its scripts keep their programs. nodeboot puts nothing there.
 const IMAGE_HOME: &str = "/home/kubernetes";
-const NAMES_THE_IMAGE: &str = "is left out, for it names a place on Google's own image";
+const NAMES_THE_IMAGE: &str = "is left out because it refers to a path that exists only on Google's own image";
 
 impl Import<'_> {
     /// Reads the address ranges, the cluster's DNS and the network plugin.
@@ -57,7 +57,9 @@ impl Import<'_> {
             "" | "none" | "kubenet" => {}
             "cni" => network.plugin = NetworkPlugin::Other,
             "flannel" => network.plugin = NetworkPlugin::Flannel,
-            "opencontrail" => self.warn("NETWORK_PROVIDER", "OpenContrail's plugin is gone, so pods get a bridge"),
+            "opencontrail" => {
+                self.warn("NETWORK_PROVIDER", "the OpenContrail plugin no longer exists, so pods use a bridge network")
+            }
             _ => keys.problems.error("NETWORK_PROVIDER", "expected kubenet, cni, flannel or none"),
         }
         if !self.keys.flag_or("ENABLE_CLUSTER_DNS", true) {
@@ -113,7 +115,11 @@ impl Import<'_> {
         }
         if flags.value("cloud-provider") == Some("gce") && !self.spec.has_gce_provider() {
             flags.remove("cloud-provider");
-            self.warn("KUBELET_ARGS", "--cloud-provider=gce is left out, for this version has it turned off or gone");
+            self.warn(
+                "KUBELET_ARGS",
+                "--cloud-provider=gce is left out because this Kubernetes version has disabled or removed that \
+                 provider",
+            );
         }
     }
 
@@ -121,7 +127,10 @@ impl Import<'_> {
         for label in labels.split(',').filter(|label| !label.is_empty()) {
             let (name, value) = flags::name_and_value(label);
             if self.version.is_at_least(1, 16) && validate::is_reserved_label(name) {
-                self.warn("NODE_LABELS", format!("{name} is left out, for a kubelet may not set it from 1.16"));
+                self.warn(
+                    "NODE_LABELS",
+                    format!("{name} is left out because a kubelet may not set that label in Kubernetes 1.16 and later"),
+                );
             } else {
                 self.spec.kubelet.labels.insert(name.into(), value.into());
             }

@@ -8,18 +8,24 @@ const DESCRIPTIVE: [&str; 2] = ["ENV_TIMESTAMP", "ZONE"];
 #[rustfmt::skip]
 const OBSOLETE: [(&str, &str); 9] = [
     (
-        "add-ons of the salt tarball, whose manifests can be given under `addons`",
+        "add-ons from the salt tarball; their manifests can be added under `addons`",
         "AUTOSCALER_MIG_CONFIG CLUSTER_REGISTRY_DISK CLUSTER_REGISTRY_DISK_SIZE ELASTICSEARCH_LOGGING_REPLICAS \
          ENABLE_CLUSTER_AUTOSCALER ENABLE_CLUSTER_LOGGING ENABLE_CLUSTER_MONITORING ENABLE_CLUSTER_REGISTRY \
          ENABLE_CLUSTER_UI ENABLE_L7_LOADBALANCING ENABLE_NODE_LOGGING ENABLE_NODE_PROBLEM_DETECTOR KUBE_UID \
          LOGGING_DESTINATION NETWORK_POLICY_PROVIDER",
     ),
     ("the scheduler has done the rescheduler's work since 1.12", "ENABLE_RESCHEDULER"),
-    ("the kubelet's custom metrics went with Heapster", "ENABLE_CUSTOM_METRICS"),
-    ("federation left Kubernetes in 1.9", "DNS_ZONE_NAME FEDERATION FEDERATIONS_DOMAIN_MAP FEDERATION_NAME"),
-    ("OpenContrail's plugin is gone", "OPENCONTRAIL_KUBERNETES_TAG OPENCONTRAIL_PUBLIC_SUBNET OPENCONTRAIL_TAG"),
+    ("the kubelet's custom metrics were removed with Heapster", "ENABLE_CUSTOM_METRICS"),
+    (
+        "federation was removed from Kubernetes in 1.9",
+        "DNS_ZONE_NAME FEDERATION FEDERATIONS_DOMAIN_MAP FEDERATION_NAME",
+    ),
+    (
+        "the OpenContrail plugin no longer exists",
+        "OPENCONTRAIL_KUBERNETES_TAG OPENCONTRAIL_PUBLIC_SUBNET OPENCONTRAIL_TAG",
+    ),
     ("for Kubernetes' own test suite", "E2E_STORAGE_TEST_ENVIRONMENT PREPULL_E2E_IMAGES"),
-    ("SSH tunnels to nodes are gone from 1.22, and nodeboot sets up none", "PROXY_SSH_USER"),
+    ("SSH tunnels to nodes were removed in 1.22, and nodeboot does not set them up", "PROXY_SSH_USER"),
     ("a master registers, and gets a pod range like any node", "MASTER_IP_RANGE"),
     (
         "nodeboot renders the manifests itself",

@@ -57,8 +57,8 @@ impl Import<'_> {
         self.keys.problems.set_origin("cluster.bootstrapToken", "KUBELET_CERT with KUBELET_KEY, or KUBELET_TOKEN");
         let named: Vec<_> = TPM_KEYS.into_iter().filter(|key| self.keys.has(key)).collect();
         if !named.is_empty() {
-            let cause = "a node can join by its TPM only with the log-in plugin on Google's own image";
-            let fix = "give KUBELET_CERT with KUBELET_KEY, or KUBELET_TOKEN, or set cluster.bootstrapToken";
+            let cause = "a node can join with its TPM only through the auth plugin on Google's own image";
+            let fix = "set KUBELET_CERT with KUBELET_KEY, or KUBELET_TOKEN, or cluster.bootstrapToken";
             self.warn(&named.join(", "), format!("{cause}; {fix}"));
         }
     }
@@ -156,7 +156,7 @@ impl Import<'_> {
         let password = self.keys.optional("KUBE_PASSWORD");
         let (Some(user), Some(password)) = (user, password) else { return };
         if self.version.is_at_least(1, 19) {
-            self.warn("KUBE_PASSWORD", "Kubernetes has no basic auth from 1.19; use KUBE_BEARER_TOKEN");
+            self.warn("KUBE_PASSWORD", "basic auth was removed in Kubernetes 1.19; use KUBE_BEARER_TOKEN");
         } else if let Some(gce) = &mut self.spec.gce {
             gce.basic_auth = Some(BasicAuth { user, password: Secret::new(password) });
         }

@@ -64,10 +64,10 @@ pub fn read<'a>(document: &'a Document<'_>, field: &str, problems: &mut Problems
         if name.is_empty() {
             problems.error(place, "has no name; write it as {name: FLAG, value: TEXT}");
         } else if name.starts_with('-') {
-            problems.error(place, "kubeadm adds the dashes itself, and the program refuses more; take them out");
+            problems.error(place, "kubeadm adds the dashes itself, and the component rejects extra ones; remove them");
         } else {
             if !value.is_string() && !value.is_null() {
-                problems.error(place, "kubeadm takes only text as a value; put it in quotes");
+                problems.error(place, "kubeadm accepts only a string as a value; put it in quotes");
             }
             arguments.push((name, value.as_str().unwrap_or_default()));
         }
@@ -108,7 +108,7 @@ fn check_flag(program: &str, place: &str, name: &str, value: &str, release: Rele
         }
         let minor = release.version.map_or(release.oldest_minor, |version| version.minor);
         if name == "enable-admission-plugins" && item == "PodSecurityPolicy" && minor >= 25 {
-            problems.error(place, "Kubernetes has no PodSecurityPolicy from 1.25 on; take it out");
+            problems.error(place, "PodSecurityPolicy was removed in Kubernetes 1.25; remove it from the list");
         }
     }
 }
@@ -124,9 +124,11 @@ fn check_gate(place: &str, gate: &str, release: Release<'_>, problems: &mut Prob
 /// With no version named, it is an error only if no kubeadm that reads the config is old enough.
 fn report_removal(place: &str, lack: &str, minor: u32, release: Release<'_>, problems: &mut Problems) {
     if minor <= release.oldest_minor {
-        problems
-            .error(place, format!("{lack} from 1.{minor} on, nor in any version with this apiVersion; take it out"));
+        problems.error(
+            place,
+            format!("{lack} from 1.{minor} on, which includes every version that reads this apiVersion; remove it"),
+        );
     } else {
-        problems.warn(place, format!("{lack} from 1.{minor} on; take it out, unless the machine's version is older"));
+        problems.warn(place, format!("{lack} from 1.{minor} on; remove it, unless the machine runs an older version"));
     }
 }

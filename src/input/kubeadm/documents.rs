@@ -69,7 +69,7 @@ impl Document<'_> {
     pub fn text(&self, path: &str, problems: &mut Problems) -> Option<&str> {
         let value = self.field(path);
         if !value.is_string() && !value.is_null() {
-            problems.error(self.place(path), "must be text; put it in quotes");
+            problems.error(self.place(path), "must be a string; put it in quotes");
         }
         value.as_str().filter(|text| !text.is_empty())
     }
@@ -93,7 +93,7 @@ pub fn read<'a>(file: &'a Path, text: &str, problems: &mut Problems) -> Vec<Docu
         let Some(fields) = problems.take(file.display(), parsed) else { continue };
         let Some(document) = identify(file, fields, &place, problems) else { continue };
         if documents.iter().any(|earlier| earlier.kind == document.kind) {
-            problems.error(place, format!("is a second {}, and kubeadm takes only one", document.kind_name));
+            problems.error(place, format!("is a second {}, but kubeadm accepts only one", document.kind_name));
         } else {
             documents.push(document);
         }
@@ -136,13 +136,13 @@ fn split(text: &str) -> Vec<(usize, String)> {
 
 fn identify<'a>(file: &'a Path, fields: Value, place: &str, problems: &mut Problems) -> Option<Document<'a>> {
     let (Some(api_version), Some(name)) = (fields["apiVersion"].as_str(), fields["kind"].as_str()) else {
-        let fix = if fields.is_null() { "take out the spare `---`" } else { "add them" };
-        problems.error(place, format!("has no apiVersion or no kind, which kubeadm refuses; {fix}"));
+        let fix = if fields.is_null() { "remove the spare `---`" } else { "add them" };
+        problems.error(place, format!("has no apiVersion or no kind, so kubeadm will reject it; {fix}"));
         return None;
     };
     let Some((kind, kind_name, expected)) = KINDS.into_iter().find(|(_, known, _)| *known == name) else {
         let reason = unknown_name("kind", name, KINDS.map(|(_, known, _)| known));
-        problems.warn(place, format!("kubeadm will ignore it, for it has {reason}"));
+        problems.warn(place, format!("kubeadm will ignore this document: {reason}"));
         return None;
     };
     let api = APIS.into_iter().find(|api| api_version.strip_prefix(GROUP) == Some(api.name));
@@ -169,12 +169,12 @@ pub fn check_api(document: &Document<'_>, version: Option<&Version>, problems: &
         (Some(_), _) => {}
         (None, _) => {
             let is_sure = version.is_some_and(|version| version.minor <= *MINORS.end());
-            problems.report(is_sure, place, format!("is not one that kubeadm is known to read{advice}"));
+            problems.report(is_sure, place, format!("is not an API version that kubeadm is known to read{advice}"));
         }
     }
     let moved = "apiServer.timeoutForControlPlane";
     if document.api.is_some_and(|api| api.lists_arguments) && !document.field(moved).is_null() {
         let fix = "set timeouts.controlPlaneComponentHealthCheck in the InitConfiguration";
-        problems.warn(document.place(moved), format!("is ignored from v1beta4 on; {fix}"));
+        problems.warn(document.place(moved), format!("is ignored in v1beta4 and later; {fix}"));
     }
 }

@@ -9,7 +9,8 @@ use crate::spec::Problems;
 
 const ENDPOINT: &str = "controlPlaneEndpoint";
 const NODE_NAME: &str = "nodeRegistration.name";
-const UNRENDERED: &str = "holds a template that nothing renders; make `## template: jinja` the user data's first line";
+const UNRENDERED: &str =
+    "contains a template that is never rendered; make `## template: jinja` the first line of the user data";
 
 /// Checks the control plane's endpoint, the API server's further names and the node's name.
 pub fn check(document: &Document<'_>, problems: &mut Problems) {
@@ -27,7 +28,8 @@ fn check_cluster(cluster: &Document<'_>, problems: &mut Problems) {
     let names = cluster.field("apiServer.certSANs").as_array().into_iter().flatten().filter_map(Value::as_str);
     for name in names {
         if name.parse::<IpAddr>().is_err() && !is_dns_name(name.strip_prefix("*.").unwrap_or(name)) {
-            problems.error(cluster.place("apiServer.certSANs"), fault_of(name, "an address or a lower-case DNS name"));
+            problems
+                .error(cluster.place("apiServer.certSANs"), fault_of(name, "an IP address or a lower-case DNS name"));
         }
     }
 }

@@ -25,10 +25,10 @@ pub fn check(cluster: &Document<'_>, problems: &mut Problems) {
     }
     let Some(services) = services else { return };
     if services.0.iter().any(|range| host_bits(range) > MAX_SERVICE_BITS) {
-        problems.error(cluster.place(SERVICES), "is larger than kubeadm takes; use at most a /12, or a /108 for IPv6");
+        problems.error(cluster.place(SERVICES), "is larger than kubeadm allows; use at most a /12, or a /108 for IPv6");
     }
     if let Some(pods) = pods.filter(|pods| pods.overlaps(&services)) {
-        let message = format!("{pods} overlaps the Services' range, {services}; choose ranges that lie apart");
+        let message = format!("{pods} overlaps the Services' range, {services}; choose ranges that do not overlap");
         // The controller manager gives no node a part that the Services have, so a larger range can still work.
         problems.report(!services.is_part_of(&pods), cluster.place(PODS), message);
     }
@@ -41,7 +41,7 @@ fn host_bits(range: &IpNet) -> u8 {
 /// Unlike nodeboot's own config, kubeadm takes no space after the comma.
 fn parse(text: &str) -> Result<Cidrs, &'static str> {
     let ranges: Result<Vec<IpNet>, _> = text.split(',').map(str::parse).collect();
-    let ranges = ranges.map_err(|_| "expected a range such as 10.244.0.0/16, or two with only a comma between")?;
+    let ranges = ranges.map_err(|_| "expected a CIDR such as 10.244.0.0/16, or two with only a comma between them")?;
     let is_one_of_each_family = match ranges.as_slice() {
         [_] => true,
         [first, second] => first.addr().is_ipv4() != second.addr().is_ipv4(),
@@ -68,9 +68,8 @@ fn check_node_shares(cluster: &Document<'_>, pods: &Cidrs, problems: &mut Proble
         let mask: u8 = flag(name).and_then(|mask| mask.parse().ok()).unwrap_or(usual);
         let widest = mask.saturating_sub(MAX_NODE_BITS);
         if !(widest..=mask).contains(&range.prefix_len()) {
-            let fix = format!("use a /{widest} to a /{mask}, or give the controller manager another {name}");
-            problems
-                .error(cluster.place(PODS), format!("{range} cannot be shared out as a /{mask} for each node; {fix}"));
+            let fix = format!("use a /{widest} to a /{mask}, or set a different {name} on the controller manager");
+            problems.error(cluster.place(PODS), format!("{range} cannot be split into a /{mask} for each node; {fix}"));
         }
     }
 }

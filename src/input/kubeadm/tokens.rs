@@ -35,7 +35,7 @@ fn check_discovery(join: &Document<'_>, problems: &mut Problems) {
     let is_by_token = !join.field(BY_TOKEN).is_null();
     let is_by_file = !join.field("discovery.file").is_null();
     if is_by_token == is_by_file {
-        problems.error(join.place("discovery"), "must have either bootstrapToken or file");
+        problems.error(join.place("discovery"), "must have either bootstrapToken or file, but not both");
     }
     let tls_token = "discovery.tlsBootstrapToken";
     if join.text(tls_token, problems).is_some() {
@@ -64,7 +64,7 @@ fn check_discovery(join: &Document<'_>, problems: &mut Problems) {
 
 fn check_token(token: &Value, place: &str, problems: &mut Problems) {
     if token_parts(&Secret::new(token.as_str().unwrap_or_default())).is_none() {
-        problems.error(place, "must be 6 and 16 lower-case letters or digits, with a dot between");
+        problems.error(place, "must be 6 lower-case letters or digits, a dot, and 16 more");
     }
 }
 

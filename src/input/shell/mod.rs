@@ -54,7 +54,7 @@ impl Statement {
 /// Splits `text` into its statements, in the order in which they stand.
 pub fn parse(text: &str) -> Result<Vec<Statement>> {
     if text.len() > MAX_BYTES {
-        return Err(Error::input(format!("it is more than {} KiB of shell", MAX_BYTES >> 10)));
+        return Err(Error::input(format!("the shell script is larger than the limit of {} KiB", MAX_BYTES >> 10)));
     }
     let mut lexer = Lexer { text, chars: text.char_indices().peekable() };
     let mut statements = Vec::new();
@@ -143,7 +143,7 @@ impl Lexer<'_> {
             let line = 1 + before.matches('\n').count();
             let column = 1 + before.rsplit('\n').next().map_or(0, str::len);
             let place = format!("line {line}, column {column}");
-            Error::input(format!("the quote or bracket at {place} is never closed; the text may be cut off"))
+            Error::input(format!("the quote or bracket at {place} is never closed; the text may be truncated"))
         })
     }
 
@@ -221,7 +221,7 @@ impl Lexer<'_> {
 
     fn skip_to(&mut self, close: char, start: usize, depth: usize) -> Result<()> {
         if depth > MAX_DEPTH {
-            return Err(Error::input(format!("brackets are nested more than {MAX_DEPTH} deep")));
+            return Err(Error::input(format!("brackets are nested more than {MAX_DEPTH} levels deep")));
         }
         loop {
             match self.inside(start)? {

@@ -128,7 +128,7 @@ impl<'a> Parser<'a> {
 
     fn node(&mut self) -> Result<Node<'a>> {
         if self.depth >= MAX_DEPTH {
-            return Err(Error::input(format!("blocks are nested more than {MAX_DEPTH} deep")));
+            return Err(Error::input(format!("blocks are nested more than {MAX_DEPTH} levels deep")));
         }
         if !self.has_command() {
             return Ok(Node::Unknown);

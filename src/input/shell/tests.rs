@@ -133,7 +133,7 @@ fn a_script_that_multiplies_its_work_is_refused() {
     let doubling_calls: String = (1..40).map(|n| format!("f{n}() {{ f{0}; f{0}; }}\n", n - 1)).collect();
     let deep_calls: String = (1..1000).map(|n| format!("f{n}() {{ f{}; }}\n", n - 1)).collect();
     for script in [doubling_calls + "f39", deep_calls + "f999", "a=$a$a\n".repeat(64)] {
-        assert!(echoes(&script).unwrap_err().to_string().contains("multiply"));
+        assert!(echoes(&script).unwrap_err().to_string().contains("too complex"));
     }
     assert!(echoes(&"if ".repeat(10_000)).unwrap_err().to_string().contains("nested"));
 }

@@ -255,7 +255,9 @@ impl<'a, 'tree> Shell<'a, 'tree> {
     fn charge(&mut self, words: &[Word]) -> Result<()> {
         self.work += COMMAND_COST + words.iter().map(|word| size_of::<Word>() + word.size(&self.scope)).sum::<usize>();
         if self.work > MAX_WORK || self.nesting > MAX_NESTING {
-            return Err(Error::input("its calls and variables multiply beyond what can be followed"));
+            return Err(Error::input(
+                "is too complex to analyze: its function calls and variables expand beyond nodeboot's limit",
+            ));
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ pub fn parts(text: &str) -> Result<Vec<Result<Part>>> {
 
 fn read_entry(entry: &Value) -> Result<Part> {
     let Some(content) = entry.as_str().or(entry["content"].as_str()) else {
-        return Err(Error::input("must be text, or a map with text as its `content`"));
+        return Err(Error::input("must be a string, or a map with a string as its `content`"));
     };
     // `!!binary` content comes as base64. A script of one word only looks like that.
     let text = decode::text(content.into()).unwrap_or_else(|_| content.into());

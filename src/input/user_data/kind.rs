@@ -53,7 +53,7 @@ impl PartKind {
             "text/x-include-once-url" => Self::Include { is_once: true },
             PLAIN | "text/x-not-multipart" => by_header.unwrap_or_else(|| Self::unknown(text)),
             other if other.contains("gzip") => by_header.unwrap_or_else(|| Self::unknown(text)),
-            other => Self::Unsupported(format!("has the type {other}, which nodeboot cannot act on")),
+            other => Self::Unsupported(format!("has the type {other}, which nodeboot does not support")),
         }
     }
 
@@ -63,17 +63,19 @@ impl PartKind {
         if let Some(engine) = line.strip_prefix("##").and_then(|rest| rest.trim_start().strip_prefix("template:")) {
             return Some(match engine.trim() {
                 "jinja" => Self::Template,
-                _ => Self::Unsupported("is a template of another kind than `## template: jinja`".into()),
+                _ => Self::Unsupported(
+                    "is an unsupported kind of template; only `## template: jinja` is supported".into(),
+                ),
             });
         }
-        let unsupported = |what: &str| Self::Unsupported(format!("is {what}, which nodeboot cannot act on"));
+        let unsupported = |what: &str| Self::Unsupported(format!("is {what}, which nodeboot does not support"));
         Some(match line.split_whitespace().next()? {
             "#cloud-config" => Self::CloudConfig,
             "#cloud-config-archive" => Self::Archive,
             BOOT_HOOK => Self::BootHook,
             "#include" => Self::Include { is_once: false },
             "#include-once" => Self::Include { is_once: true },
-            "#part-handler" => unsupported("a `#part-handler`, Python code for cloud-init"),
+            "#part-handler" => unsupported("a `#part-handler` (Python code for cloud-init)"),
             "#cloud-config-jsonp" => unsupported("a `#cloud-config-jsonp` patch"),
             word if word.starts_with("#!") => Self::Script,
             _ => return None,
@@ -83,7 +85,8 @@ impl PartKind {
     /// Says what a part with no known header seems to be.
     fn unknown(text: &str) -> Self {
         if serde_json::from_str::<Value>(text).is_ok_and(|document| document.get("ignition").is_some()) {
-            let reason = "is an Ignition config, which nodeboot cannot act on; ask for the format `cloud-config`";
+            let reason = "is an Ignition config, which nodeboot does not support; generate it in the `cloud-config` \
+                 format instead";
             return Self::Unsupported(reason.into());
         }
         let word = text.split_whitespace().next().unwrap_or_default();
@@ -91,7 +94,7 @@ impl PartKind {
             (1..MAX_HEADER).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphabetic() || "-_".contains(c))
         });
         let start = if is_header { format!("has the unknown header `{word}`") } else { "has no header".into() };
-        Self::Unsupported(format!("{start}, so nothing would be done with it; start it with `#cloud-config` or `#!`"))
+        Self::Unsupported(format!("{start}, so it would be ignored; start it with `#cloud-config` or `#!`"))
     }
 }
 

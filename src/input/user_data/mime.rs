@@ -35,13 +35,13 @@ pub fn parts(text: &str) -> Result<Vec<Result<Part>>> {
     if let Some(boundary) = message.ctype.params.get("boundary")
         && !text.contains(&format!("--{boundary}--"))
     {
-        return Err(Error::input("lacks its closing MIME boundary, so it is cut off"));
+        return Err(Error::input("is truncated: its closing MIME boundary is missing"));
     }
     Ok(message.parts().filter(|part| !part.ctype.mimetype.starts_with("multipart/")).map(read_part).collect())
 }
 
 fn read_part(part: &ParsedMail<'_>) -> Result<Part> {
-    let bytes = part.get_body_raw().map_err(|_| Error::input("its transfer encoding is broken"))?;
+    let bytes = part.get_body_raw().map_err(|_| Error::input("its Content-Transfer-Encoding cannot be decoded"))?;
     Ok(Part {
         mime_type: part.ctype.mimetype.clone(),
         text: if bytes.trim_ascii().is_empty() { String::new() } else { decode::text(bytes)? },

@@ -51,13 +51,14 @@ pub fn read_in(setting: Setting<'_>, bytes: &[u8], problems: &mut Problems) -> R
     let mut machine = read_cloud_config(&merged, !parts.unknown.is_empty(), problems);
     if matches!(setting, Setting::Offline(_)) {
         for (place, key) in &merged.replaced {
-            problems.warn(place, format!("its `{key}` replaces that of an earlier part; `merge_how` can join them"));
+            problems
+                .warn(place, format!("its `{key}` replaces that of an earlier part; use `merge_how` to merge them"));
         }
         warn_of_unknowns(&parts, problems);
         let is_all_known = parts.missing.is_empty() && parts.unknown.is_empty();
         let is_empty = merged.is_empty() && parts.scripts.is_empty() && parts.node.is_none();
         if is_empty && is_all_known && problems.errors.len() == errors_before {
-            problems.error(PLACE, "asks for nothing: it has no cloud-config key, script or nodeboot config");
+            problems.error(PLACE, "would do nothing: it has no cloud-config key, script or nodeboot config");
         }
     }
     aks_engine::first_boot::adapt(&mut machine);
@@ -94,7 +95,8 @@ fn read_cloud_config(merged: &Merged, has_stand_ins: bool, problems: &mut Proble
         if certain.errors.contains(&error) {
             found.errors.push(error);
         } else {
-            found.warn(error.place, format!("{}, unless that comes from `{STAND_IN}`", error.message));
+            found
+                .warn(error.place, format!("{}, unless that is caused by the placeholder `{STAND_IN}`", error.message));
         }
     }
     problems.add_all(&found);
@@ -103,10 +105,16 @@ fn read_cloud_config(merged: &Merged, has_stand_ins: bool, problems: &mut Proble
 
 fn warn_of_unknowns(parts: &Parts<'_>, problems: &mut Problems) {
     for include in &parts.missing {
-        problems.warn(PLACE, format!("includes {}, which is known only on the node", include.location));
+        problems.warn(
+            PLACE,
+            format!("includes {}, which is read only on the node and is not checked here", include.location),
+        );
     }
     if !parts.unknown.is_empty() {
         let names = Vec::from_iter(parts.unknown.iter().map(String::as_str)).join(", ");
-        problems.warn(PLACE, format!("`{STAND_IN}` stands in for what is known only on the node: {names}"));
+        problems.warn(
+            PLACE,
+            format!("the placeholder `{STAND_IN}` is used for values that are known only on the node: {names}"),
+        );
     }
 }

@@ -108,7 +108,7 @@ impl<'a> Parts<'a> {
         self.count += 1;
         self.bytes += bytes;
         let excess = if origin.depth > MAX_DEPTH {
-            format!("has parts within parts more than {MAX_DEPTH} deep; does an `#include` lead back to itself?")
+            format!("has parts nested more than {MAX_DEPTH} levels deep; check whether an `#include` includes itself")
         } else if self.count > MAX_PARTS {
             format!("has more than {MAX_PARTS} parts")
         } else if self.bytes > MAX_TOTAL_BYTES {
@@ -127,7 +127,8 @@ impl<'a> Parts<'a> {
         let place = origin.place();
         let kind = PartKind::of(&part.mime_type, &part.text);
         if kind != PartKind::Template && PartKind::by_header(&part.text) == Some(PartKind::Template) {
-            problems.warn(&place, format!("is not rendered, for its type is {} and not text/jinja2", part.mime_type));
+            problems
+                .warn(&place, format!("is not rendered because its type is {} and not text/jinja2", part.mime_type));
         }
         match kind {
             PartKind::NodeConfig => {
@@ -174,7 +175,7 @@ impl<'a> Parts<'a> {
             Rendering::Failed(reason) => problems.error(origin.place(), reason),
             Rendering::Undecided(reason) => {
                 problems
-                    .warn(origin.place(), format!("is left out, for it can be rendered only on the node: {reason}"));
+                    .warn(origin.place(), format!("is left out because it can be rendered only on the node: {reason}"));
             }
         }
     }

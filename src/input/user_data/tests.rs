@@ -128,14 +128,14 @@ fn what_would_do_nothing_is_an_error_that_names_it() {
         (r#"{"ignition": {"version": "2.3.0"}}"#, "Ignition"),
         ("#cloud-init\nruncmd: [a]", "unknown header `#cloud-init`"),
         ("runcmd: [a]", "has no header"),
-        ("## template: basic\n#cloud-config\nruncmd: [a]", "another kind"),
+        ("## template: basic\n#cloud-config\nruncmd: [a]", "unsupported kind"),
         ("## template: jinja\nruncmd: [a]", "as rendered: has no header"),
         ("#cloud-config\nchef: {}\npuppet: {}", "none of its keys: `chef`, `puppet`"),
-        ("#cloud-config\n# nothing yet\nruncmd:", "asks for nothing"),
-        ("#cloud-config-archive\n[]", "asks for nothing"),
+        ("#cloud-config\n# nothing yet\nruncmd:", "has no cloud-config key"),
+        ("#cloud-config-archive\n[]", "has no cloud-config key"),
         ("#cloud-config-archive\nruncmd: [a]", "must be a YAML list"),
         ("#cloud-config-archive\n- '#!/bin/sh'\n- {type: text/cloud-config}", "part 2: must be text"),
-        ("#include\n", "asks for nothing"),
+        ("#include\n", "has no cloud-config key"),
         ("#include\nftp://host/file", "line 2"),
         (&message(&[("text/jinja2", "#!/bin/sh")]), "no `## template: jinja` line"),
     ] {
@@ -204,7 +204,7 @@ fn includes_nest_and_those_not_at_hand_are_listed() {
 fn an_include_that_leads_back_to_itself_ends() {
     let text = "#include\nhttp://h/a\nhttp://h/a\nhttp://h/a";
     let (_, problems) = with_includes(text, &[("http://h/a", text)]);
-    assert!(problems.errors[0].message.contains("lead back to itself"), "{problems:?}");
+    assert!(problems.errors[0].message.contains("includes itself"), "{problems:?}");
 }
 
 #[test]

@@ -140,7 +140,7 @@ pub fn check_call(name: &str, count: usize) -> Result<(), String> {
         _ if most == least => least.to_string(),
         _ => format!("{least} to {most}"),
     };
-    Err(format!("has the wrong number of arguments: it takes {wanted}, and gets {count}"))
+    Err(format!("has the wrong number of arguments: it takes {wanted}, but got {count}"))
 }
 
 /// Calls a function that has passed [`check_call`].

@@ -24,7 +24,7 @@ pub fn integer(given: &Arguments<'_>) -> Result<Json, String> {
         Json::String(text) => text.trim().parse().ok(),
         other => other.as_i64(),
     };
-    Ok(number.ok_or("needs an integer, or a string that is one")?.into())
+    Ok(number.ok_or("needs an integer, or a string that contains one")?.into())
 }
 
 /// `float()`.
@@ -33,7 +33,7 @@ pub fn float(given: &Arguments<'_>) -> Result<Json, String> {
         Json::String(text) => text.trim().parse().ok(),
         other => other.as_f64(),
     };
-    Ok(number.and_then(Number::from_f64).ok_or("needs a number, or a string that is one")?.into())
+    Ok(number.and_then(Number::from_f64).ok_or("needs a number, or a string that contains one")?.into())
 }
 
 /// How two integers or two strings compare. Strings go by the alphabet, and then small letters come first.
@@ -62,7 +62,7 @@ pub fn extreme(given: &Arguments<'_>, choose: fn(i64, i64) -> i64) -> Result<Jso
 pub fn range(given: &Arguments<'_>) -> Result<Json, String> {
     let (start, count) = (given.integer(0)?, given.integer(1)?);
     if !(0..=MAX_RANGE).contains(&count) || start.saturating_add(count) > i32::MAX.into() {
-        return Err(format!("makes 0 to {MAX_RANGE} integers, up to {}", i32::MAX));
+        return Err(format!("can produce only 0 to {MAX_RANGE} integers, with values up to {}", i32::MAX));
     }
     Ok((start..start + count).collect())
 }

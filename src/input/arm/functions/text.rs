@@ -15,7 +15,11 @@ const MAX_DELIMITERS: usize = 256;
 
 /// Refuses a result before it is made, for a few functions can make a huge one of small arguments.
 fn require_room(count: usize, bytes_each: usize) -> Result<(), String> {
-    if count.saturating_mul(bytes_each) > json::MAX_BYTES { Err("makes more than ARM takes".into()) } else { Ok(()) }
+    if count.saturating_mul(bytes_each) > json::MAX_BYTES {
+        Err("produces a value that is larger than ARM allows".into())
+    } else {
+        Ok(())
+    }
 }
 
 /// A value as `string()` writes it, which is as .NET does.
@@ -32,7 +36,7 @@ pub fn of(value: &Json) -> String {
 
 /// `json()`.
 pub fn to_json(text: &str) -> Result<Json, String> {
-    json::parse(text).map_err(|error| format!("cannot read its text: {error}"))
+    json::parse(text).map_err(|error| format!("cannot parse its argument: {error}"))
 }
 
 /// `base64()`.
@@ -42,7 +46,8 @@ pub fn to_base64(text: &str) -> String {
 
 /// `base64ToString()`.
 pub fn from_base64(text: &str) -> Result<String, String> {
-    let bytes = decode::base64(text.as_bytes()).map_err(|error| format!("gets {error}"))?;
+    let bytes =
+        decode::base64(text.as_bytes()).map_err(|error| format!("cannot decode its argument, which {error}"))?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
@@ -51,7 +56,7 @@ pub fn substring(given: &Arguments<'_>) -> Result<Json, String> {
     let characters: Vec<char> = given.text(0)?.chars().collect();
     let start = given.count(1)?;
     let end = if given.0.len() > 2 { start.saturating_add(given.count(2)?) } else { characters.len() };
-    let part = characters.get(start..end).ok_or("reaches past the end of its text")?;
+    let part = characters.get(start..end).ok_or("reaches past the end of its string")?;
     Ok(String::from_iter(part).into())
 }
 
@@ -74,7 +79,7 @@ pub fn split(given: &Arguments<'_>) -> Result<Json, String> {
     };
     delimiters.retain(|delimiter| !delimiter.is_empty());
     if delimiters.len() > MAX_DELIMITERS {
-        return Err(format!("gets more than {MAX_DELIMITERS} delimiters"));
+        return Err(format!("has more than {MAX_DELIMITERS} delimiters"));
     }
     let mut parts = Vec::new();
     let mut start = 0;
@@ -103,7 +108,7 @@ pub fn pad_left(given: &Arguments<'_>) -> Result<Json, String> {
     let text = if given.0[0].is_i64() { of(given.0[0]) } else { given.text(0)?.to_owned() };
     let padding = if given.0.len() > 2 { given.text(2)? } else { " " };
     if padding.chars().count() != 1 {
-        return Err("pads with exactly one character".into());
+        return Err("needs exactly one character to pad with".into());
     }
     padded(&text, given.count(1)?, padding).map(Json::from)
 }
@@ -125,7 +130,8 @@ pub fn format(given: &Arguments<'_>) -> Result<Json, String> {
             rest = &rest[2..];
             continue;
         }
-        let (item, after) = rest.strip_prefix('{').and_then(|item| item.split_once('}')).ok_or("has a stray brace")?;
+        let (item, after) =
+            rest.strip_prefix('{').and_then(|item| item.split_once('}')).ok_or("has an unmatched brace")?;
         result += &format_item(item, &given.0[1..])?;
         require_room(result.len(), 1)?;
         rest = after;
@@ -134,7 +140,8 @@ pub fn format(given: &Arguments<'_>) -> Result<Json, String> {
 }
 
 fn format_item(item: &str, values: &[&Json]) -> Result<String, String> {
-    const UNSUPPORTED: &str = "has an item that nodeboot cannot evaluate; it knows the forms {0} and {0:D3}";
+    const UNSUPPORTED: &str =
+        "has a format item that nodeboot cannot evaluate; only the forms {0} and {0:D3} are supported";
     let (index, style) = item.split_once(':').unwrap_or((item, ""));
     let index: usize = index.parse().map_err(|_| UNSUPPORTED)?;
     let value = values.get(index).ok_or_else(|| format!("has no value for {{{index}}}"))?;
@@ -162,7 +169,7 @@ pub fn from_data_uri(given: &Arguments<'_>) -> Result<Json, String> {
 pub fn uri(given: &Arguments<'_>) -> Result<Json, String> {
     let (base, relative) = (given.text(0)?, given.text(1)?);
     let joined = url::Url::parse(base).and_then(|base| base.join(relative));
-    Ok(joined.map_err(|error| format!("cannot make an address: {error}"))?.as_str().into())
+    Ok(joined.map_err(|error| format!("cannot build a URI: {error}"))?.as_str().into())
 }
 
 /// `uriComponent()`.

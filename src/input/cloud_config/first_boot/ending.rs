@@ -32,7 +32,11 @@ fn power_state(settings: &Value) -> Result<Option<PowerState>> {
         Value::Bool(false) => return Ok(None),
         Value::String(line) => vec!["/bin/sh".into(), "-c".into(), line.clone()],
         list @ Value::Array(words) if !words.is_empty() && texts(list).len() == words.len() => texts(list),
-        _ => return Err(Error::input("`condition` must be true, false, a command, or a list of its words")),
+        _ => {
+            return Err(Error::input(
+                "`condition` must be true, false, a command string, or a command as a list of arguments",
+            ));
+        }
     };
     Ok(Some(PowerState { mode, delay_minutes, message: scalar(&settings["message"]), condition }))
 }

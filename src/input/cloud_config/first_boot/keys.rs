@@ -14,16 +14,19 @@ const HONOURED: &str = "apt apt_reboot_if_required apt_update apt_upgrade bootcm
 
 /// Keys of cloud-init's, and what to tell somebody who uses one.
 const LEFT_OUT: [(&str, &str); 13] = [
-    ("ssh_genkeytypes", "it makes a host key of every type that sshd uses"),
-    ("allow_public_ssh_keys create_hostname_file", "it always sets up the platform's keys and /etc/hostname"),
-    ("ansible chef mcollective puppet salt_minion", "it sets up no configuration manager; use `packages` and `runcmd`"),
+    ("ssh_genkeytypes", "it generates a host key of every type that sshd uses"),
+    ("allow_public_ssh_keys create_hostname_file", "it always sets up the platform's SSH keys and /etc/hostname"),
+    (
+        "ansible chef mcollective puppet salt_minion",
+        "it does not set up configuration management tools; use `packages` and `runcmd`",
+    ),
     (
         "apk_repos rh_subscription rpi spacewalk yum_repo_dir yum_repos zypper",
-        "that is for another distribution than Debian and Ubuntu",
+        "that key is for distributions other than Debian and Ubuntu",
     ),
     (
         "autoinstall byobu_by_default drivers fan landscape lxd snap ubuntu_advantage ubuntu_pro",
-        "it sets up none of Ubuntu's own services; use `runcmd`",
+        "it does not set up Ubuntu-specific services; use `runcmd`",
     ),
     (
         "apt_pipelining grub_dpkg keyboard manage_resolv_conf random_seed resolv_conf rsyslog wireguard",
@@ -32,10 +35,10 @@ const LEFT_OUT: [(&str, &str); 13] = [
     (
         "apt_custom_sources_list apt_ftp_proxy apt_http_proxy apt_https_proxy apt_mirror apt_mirror_search \
          apt_mirror_search_dns apt_preserve_sources_list apt_proxy apt_sources",
-        "that is an old spelling; put it under `apt`",
+        "that key is deprecated; move the setting under `apt`",
     ),
-    ("ssh_import_id", "it fetches no SSH keys from other sites; list them in `ssh_authorized_keys`"),
-    ("disable_root disable_root_opts", "it leaves root's SSH keys as the image has them"),
+    ("ssh_import_id", "it does not fetch SSH keys from other sites; list them in `ssh_authorized_keys`"),
+    ("disable_root disable_root_opts", "it leaves root's SSH keys as they are in the image"),
     (
         "authkey_hash no_ssh_fingerprints ssh ssh_fp_console_blacklist ssh_key_console_blacklist ssh_publish_hostkeys \
          ssh_quiet_keygen",

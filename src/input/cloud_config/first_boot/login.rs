@@ -16,7 +16,10 @@ const ALGORITHMS: [&str; 3] = ["ecdsa", "ed25519", "rsa"];
 pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
     boot.passwords = passwords(document, problems);
     if boot.omits_default_user && boot.passwords.iter().any(|change| change.user.is_none()) {
-        problems.warn("password", "is for the default user, whom `users` leaves out; only Azure's admin gets it");
+        problems.warn(
+            "password",
+            "applies to the default user, which `users` does not list; only the Azure admin user gets it",
+        );
     }
     boot.host_keys = host_keys(map(document, "ssh_keys", problems), problems);
     boot.keeps_host_keys = is_false(&document["ssh_deletekeys"]);
@@ -39,7 +42,7 @@ fn passwords(document: &Value, problems: &mut Problems) -> Vec<NewPassword> {
         if given.is_empty() {
             given.push(("password".into(), Ok((None, guessed(&text)))));
         } else {
-            problems.warn("password", "is left out, as with cloud-init, for `chpasswd` lists users");
+            problems.warn("password", "is left out, as it is by cloud-init, because `chpasswd` lists users");
         }
     }
 
@@ -49,7 +52,7 @@ fn passwords(document: &Value, problems: &mut Problems) -> Vec<NewPassword> {
         let Some((user, password)) = problems.take(&place, entry) else { continue };
         let is_unfit = |password: &Password| password.text.expose().is_empty() || password.text.expose().contains('\n');
         if user.as_ref().is_some_and(|name| !is_name(name, "$")) {
-            problems.error(place, "its user's name is not valid");
+            problems.error(place, "the user name is not valid");
         } else if password.as_ref().is_some_and(is_unfit) {
             problems.error(place, "a password must be one line, and not empty");
         } else {
@@ -78,13 +81,13 @@ fn from_entry(entry: &Value) -> Result<Entry> {
     let text = scalar(&entry["password"]).ok_or_else(|| Error::input("has no password"))?;
     // It would stand in /etc/shadow as it is, and let nobody in.
     if is_hashed && !text.starts_with(['$', '!', '*']) {
-        return Err(Error::input("its password is not a hash; for one in the clear, add `type: text`"));
+        return Err(Error::input("its password is not a hash; for a plain-text password, add `type: text`"));
     }
     Ok((Some(name), Some(password(&text, is_hashed))))
 }
 
 fn from_line(line: &str) -> Result<Entry> {
-    let (name, text) = line.split_once(':').ok_or_else(|| Error::input("must be `name:password`, with no blank"))?;
+    let (name, text) = line.split_once(':').ok_or_else(|| Error::input("must be `name:password`, with no space"))?;
     Ok((Some(name.trim().into()), guessed(text)))
 }
 
@@ -122,7 +125,7 @@ fn host_keys(settings: &Value, problems: &mut Problems) -> Vec<HostKey> {
             }
             Some(_) => problems.error(place, "is not a private key"),
             None if public.is_some() || certificate.is_some() => {
-                problems.warn(place, "is missing, so its public key and certificate are left out");
+                problems.warn(place, "is missing, so its public key and certificate are ignored");
             }
             None => {}
         }

@@ -61,7 +61,7 @@ fn mount(entry: &Value, document: &Value, place: &str, boot: &mut Machine, probl
         return Ok(());
     };
     if source == SWAP {
-        problems.warn(place, "is left out, for only EC2 and its like have a device called `swap`");
+        problems.warn(place, "is left out because only EC2 and similar clouds have a device called `swap`");
         return Ok(());
     }
     let pass = match field(5) {

@@ -12,7 +12,10 @@ pub fn partition<'a>(
 ) -> Option<&'a mut ScratchPartition> {
     let count = scratch.table.as_ref().map_or(1, |table| table.partitions.len());
     if !(1..=count).contains(&(number as usize)) {
-        problems.warn(place, format!("is left out, for `disk_setup` gives the resource disk no partition {number}"));
+        problems.warn(
+            place,
+            format!("is left out because `disk_setup` does not define partition {number} on the resource disk"),
+        );
         return None;
     }
     if scratch.partitions.iter().all(|partition| partition.number != number) {

@@ -52,7 +52,10 @@ fn ntp(settings: &Value, problems: &mut Problems) -> Option<Ntp> {
         Some("chrony") => Some(true),
         Some("systemd-timesyncd") => Some(false),
         Some(_) => {
-            problems.warn("ntp.ntp_client", "nodeboot sets up chrony or systemd-timesyncd, whichever is there");
+            problems.warn(
+                "ntp.ntp_client",
+                "nodeboot supports only chrony and systemd-timesyncd, and configures whichever is installed",
+            );
             None
         }
     };

@@ -18,7 +18,7 @@ pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
     warn_of_other_keys(swap, "filename maxsize size", "swap", problems);
     boot.swap_file = problems.take("swap", swap_file(swap)).flatten();
     if swap["size"].is_null() && !swap["filename"].is_null() {
-        problems.warn("swap", "has no `size`, so no swap file is made");
+        problems.warn("swap", "has no `size`, so no swap file is created");
     }
     boot.growth = growth(document, problems);
 }
@@ -38,7 +38,7 @@ fn swap_file(settings: &Value) -> Result<Option<SwapFile>> {
     match size {
         SwapSize::Exactly(0) | SwapSize::Auto { limit: Some(0) } => Ok(None),
         SwapSize::Exactly(..MIB) | SwapSize::Auto { limit: Some(..MIB) } => {
-            Err(Error::input("it must be at least 1M; a bare number counts bytes"))
+            Err(Error::input("the size must be at least 1M; a number without a unit means bytes"))
         }
         _ => Ok(Some(SwapFile { path, size })),
     }

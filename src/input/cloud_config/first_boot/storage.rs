@@ -12,7 +12,7 @@ use crate::spec::machine::{Filesystem, Layout, Machine, Partition, Table};
 
 const FS_SETUP_KEYS: &str = "device extra_opts filesystem label overwrite partition replace_fs cmd";
 const NEVER_OVERWRITES: &str =
-    "nodeboot partitions and formats only what is blank, whatever `overwrite` and `replace_fs` say";
+    "nodeboot partitions and formats only blank devices, regardless of `overwrite` and `replace_fs`";
 const NO_DEVICE: &str = "its device must be a path in /dev, `ephemeral0`, or one of `device_aliases`";
 
 /// Reads these keys into `boot`.
@@ -70,7 +70,9 @@ fn table(setup: &Value) -> Result<Table> {
     };
     let total: u32 = partitions.iter().map(|(share, _)| u32::from(*share)).sum();
     if total > 100 || (!is_gpt && partitions.len() > 4) {
-        return Err(Error::input("`layout` does not fit: it may come to 100%, and with mbr to four partitions"));
+        return Err(Error::input(
+            "`layout` does not fit: the total must be at most 100%, and mbr allows at most four partitions",
+        ));
     }
     Ok(Table { is_gpt, partitions })
 }
@@ -87,7 +89,7 @@ fn partition(entry: &Value) -> Option<(u8, Option<String>)> {
 
 fn fs_setup(device: Named, setup: &Value, place: &str, boot: &mut Machine, problems: &mut Problems) -> Result<()> {
     if !setup["cmd"].is_null() {
-        return Err(Error::input("nodeboot runs no `cmd` on a disk; give `filesystem` and `extra_opts`"));
+        return Err(Error::input("nodeboot does not run a custom `cmd` on a disk; use `filesystem` and `extra_opts`"));
     }
     let kind = valid_name(scalar(&setup["filesystem"]).ok_or_else(|| Error::input("has no filesystem"))?, "")?;
     let label = scalar(&setup["label"]).filter(|label| !label.is_empty());

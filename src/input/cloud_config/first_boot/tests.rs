@@ -126,7 +126,7 @@ mounts: [[ephemeral0.2, none, swap, 'sw,x-systemd.requires=cloud-init.service']]
     assert_eq!(scratch("mounts: [[ephemeral0, null]]"), ["1 ext4"]);
     let labelled = "fs_setup: [{device: ephemeral0.1, filesystem: ext4, label: tmp}]\nmounts: [[LABEL=tmp, /scratch]]";
     assert_eq!(scratch(labelled), ["1 ext4 /scratch None"]);
-    assert!(warnings("mounts: [[ephemeral0.2, none, swap]]")[0].contains("no partition 2"));
+    assert!(warnings("mounts: [[ephemeral0.2, none, swap]]")[0].contains("does not define partition 2"));
 }
 
 #[test]
@@ -209,7 +209,9 @@ fn every_bare_mode_that_looks_octal_is_warned_of() {
 #[test]
 fn a_key_that_is_left_out_has_its_reason_and_a_typo_its_suggestion() {
     let said = warnings("puppet: {}\nyum_repos: {}\nwrite-files: []");
-    for (warning, words) in said.iter().zip(["configuration manager", "another distribution", "mean write_files?"]) {
+    for (warning, words) in
+        said.iter().zip(["configuration management", "distributions other than", "mean write_files?"])
+    {
         assert!(warning.contains(words), "{warning}");
     }
     assert_eq!(said.len(), 3);

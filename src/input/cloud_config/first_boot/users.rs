@@ -39,7 +39,7 @@ pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
     for (index, entry) in entries.iter().enumerate() {
         let place = format!("users[{index}]");
         if !entry["snapuser"].is_null() {
-            problems.warn(place, "is left out, for nodeboot does not act on `snapuser`");
+            problems.warn(place, "is left out because nodeboot does not support `snapuser`");
             continue;
         }
         // An entry is one user's keys, or only names.
@@ -57,7 +57,7 @@ pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
         }
     }
     if boot.omits_default_user && !boot.default_user_keys.is_empty() {
-        let message = "is for the default user, whom `users` leaves out; only Azure's admin gets it";
+        let message = "applies to the default user, which `users` does not list; only the Azure admin user gets it";
         problems.warn("ssh_authorized_keys", message);
     }
 }
@@ -113,7 +113,7 @@ fn user(keys: &Value, place: &str, problems: &mut Problems) -> Option<User> {
     let home = scalar(field("homedir")).map(PathBuf::from);
     let has_line_break = password.as_ref().is_some_and(|password| password.text.expose().contains('\n'));
     if has_line_break || !home.as_deref().is_none_or(is_plain_path) {
-        problems.error(place, "a password must be one line, and a home an absolute path");
+        problems.error(place, "the password must be one line, and `homedir` must be an absolute path");
         return None;
     }
     // Cluster API has a switch here, where `useradd` takes days.

@@ -56,7 +56,7 @@ pub fn render(text: &str, variables: &Variables, unknown: &mut BTreeSet<String>)
     let line = unclosed_comment(&source, &error).or(error.line()).unwrap_or(1);
     let mut reason = format!("line {line}: {}", describe(&error, miss.as_ref(), &source, line));
     if may_be_in_seed {
-        reason += " (if a NoCloud seed has it, pass that with --meta-data FILE)";
+        reason += " (if it comes from a NoCloud seed, pass the seed's meta-data with --meta-data FILE)";
     }
     let may_come_from_values = match error.kind() {
         // A stand-in may have led into a branch that is meant for another platform.
@@ -125,10 +125,12 @@ fn describe(error: &Error, miss: Option<&Miss>, source: &str, line: usize) -> St
         ) => {
             format!("{}: {detail}", error.kind())
         }
-        (ErrorKind::OutOfFuel, _) => format!("the template takes more than the limit of {MAX_FUEL} steps"),
-        (ErrorKind::WriteFailure, _) => format!("the template makes more than the limit of {} MiB", MAX_BYTES >> 20),
+        (ErrorKind::OutOfFuel, _) => format!("the template exceeds the limit of {MAX_FUEL} steps"),
+        (ErrorKind::WriteFailure, _) => format!("the template's output exceeds the limit of {} MiB", MAX_BYTES >> 20),
         (ErrorKind::InvalidOperation, _) => {
-            format!("an operation does not fit its values, or calls are nested more than {MAX_RECURSION} deep")
+            format!(
+                "an operation is not valid for its values, or calls are nested more than {MAX_RECURSION} levels deep"
+            )
         }
         (other, _) => other.to_string(),
     }

@@ -73,7 +73,7 @@ fn a_failure_names_its_line_in_the_file_and_quotes_no_value() {
         ("echo ${#list[@]}", "`${#name}` starts a Jinja comment"),
         ("docker ps --format '{{.Names}}'", "Go's template language"),
         ("{{ 'hunter2' | b64encode }}", "b64encode"),
-        ("{{ 'hunter2' - 1 }}", "does not fit its values"),
+        ("{{ 'hunter2' - 1 }}", "is not valid for its values"),
     ] {
         for variables in [on_azure("vm-1"), offline()] {
             let reason = failure(&format!("#cloud-config\npassword: hunter2 {line}\nlast: line\n"), &variables);
@@ -89,7 +89,7 @@ fn work_output_and_recursion_are_bounded() {
         ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "limit of 500000 steps"),
         ("{% set n = namespace(s='x') %}{% for a in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}", "steps"),
         ("{% set s = 'x' * 1000000 %}{% for a in range(9) %}{{ s }}{% endfor %}", "limit of 8 MiB"),
-        ("{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}", "nested more than 100 deep"),
+        ("{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}", "nested more than 100 levels deep"),
         (&format!("{{{{ {}1 }}}}", "(".repeat(100_000)), "not valid Jinja"),
         ("{% include '/etc/passwd' %}", "not valid Jinja"),
     ] {

@@ -39,8 +39,10 @@ impl Merged {
             let Some((keys, mut rules)) = problems.take(&part.place, read(part)) else { continue };
             if !keys.is_empty() && !keys.keys().any(|key| first_boot::acts_on(key)) {
                 let names = Vec::from_iter(keys.keys().map(|key| format!("`{key}`"))).join(", ");
-                problems
-                    .error(&part.place, format!("would do nothing, for nodeboot acts on none of its keys: {names}"));
+                problems.error(
+                    &part.place,
+                    format!("would do nothing because nodeboot supports none of its keys: {names}"),
+                );
             }
             if rules.complete() {
                 let advice = "cloud-init would drop this part; add `dict(no_replace,recurse_list)`";
@@ -99,7 +101,7 @@ fn read(part: &CloudConfig) -> Result<(Map<String, Value>, Rules)> {
     let mut keys = match yaml::parse_cloud_config(&part.text).map_err(Error::input)? {
         Value::Object(keys) => keys,
         Value::Null => Map::new(),
-        _ => return Err(Error::input("is not cloud-config, which is a YAML map")),
+        _ => return Err(Error::input("is not valid cloud-config, which must be a YAML map")),
     };
     let mut rules = Rules::default();
     for key in MERGE_KEYS {

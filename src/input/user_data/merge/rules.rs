@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 
-const MISSPELT: &str = "must be like `list(append)+dict(no_replace,recurse_list)+str()`";
+const MISSPELT: &str = "must have a form such as `list(append)+dict(no_replace,recurse_list)+str()`";
 
 /// The settings of one merger, such as `append`.
 #[derive(Default)]

@@ -48,7 +48,7 @@ pub fn read(entry: &Value, place: &str, problems: &mut Problems) -> Result<Optio
     let id = KeyId::parse(&text)
         .ok_or_else(|| Error::input("`keyid` must be a fingerprint, or its last 8 or 16 hex digits, in quotes"))?;
     if id.is_short() {
-        problems.warn(place, "anyone can make a key with the same short `keyid`; give the whole fingerprint");
+        problems.warn(place, "anyone can create a key with the same short `keyid`; give the full fingerprint");
     }
     Ok(Some(Key::Fetched(KeyName::Id(id), server(entry)?)))
 }

@@ -90,14 +90,14 @@ fn entry_for_this_machine<'a>(entries: &'a Value, name: &str, problems: &mut Pro
     let place = format!("apt.{name}");
     let entries = if entries.is_null() { &[] } else { one_or_many(entries) };
     if entries.iter().any(|entry| entry["arches"].is_null()) {
-        problems.warn(&place, "an entry with no `arches` is left out, as with cloud-init; add `arches: [default]`");
+        problems.warn(&place, "an entry with no `arches` is left out, as it is by cloud-init; add `arches: [default]`");
     }
     let is_for = |entry: &Value, wanted: &str| texts(&entry["arches"]).iter().any(|name| name == wanted);
     let own = entries.iter().find(|entry| is_for(entry, ARCHITECTURE));
     let entry = own.or(entries.iter().rfind(|entry| is_for(entry, "default"))).unwrap_or(&Value::Null);
     warn_of_other_keys(entry, "arches key keyid keyserver search uri", &place, problems);
     if entry["uri"].is_null() && texts(&entry["search"]).len() > 1 {
-        problems.warn(place, "nodeboot takes the first mirror of `search`, and tries no other");
+        problems.warn(place, "nodeboot uses only the first mirror in `search`, and does not try the others");
     }
     entry
 }

@@ -40,7 +40,7 @@ pub fn read(
         text = variables::fill(&text, "KEY_FILE", &key_file.to_string_lossy());
         new_keys.push((key_file, key));
     } else if names_its_key {
-        return Err(Error::input("`source` names $KEY_FILE, and there is neither `key` nor `keyid`"));
+        return Err(Error::input("`source` uses $KEY_FILE, but there is no `key` or `keyid`"));
     }
     if let Some(name) = text.strip_prefix("ppa:") {
         let key_file = free_key_file(keys::NAMED, &format!("{stem}-ppa"), apt);
@@ -49,11 +49,14 @@ pub fn read(
         text = line;
     }
     if !text.is_empty() && !text.starts_with("deb") && !text.starts_with('#') {
-        return Err(Error::input("`source` must be a whole `deb` line, or `ppa:OWNER/NAME`"));
+        return Err(Error::input("`source` must be a complete `deb` line, or `ppa:OWNER/NAME`"));
     }
 
     if text.replace("$(ARCH)", "").contains("$(") {
-        problems.warn(place, "no shell reads `source`, so its `$(…)` stays as it is; use $RELEASE for the suite");
+        problems.warn(
+            place,
+            "`source` is not run through a shell, so its `$(…)` is not expanded; use $RELEASE for the suite",
+        );
     }
 
     let fetched = new_keys.iter().filter(|(_, key)| matches!(key, Key::Fetched(..))).map(|(path, _)| path.clone());
@@ -92,7 +95,7 @@ fn ppa(name: &str, key_file: &Path, settings: &Value) -> Result<(String, Url)> {
     let (owner, archive) = match name.trim_start_matches('~').split('/').collect::<Vec<_>>()[..] {
         [owner] => (owner, "ppa"),
         [owner, archive] | [owner, "ubuntu", archive] => (owner, archive),
-        _ => return Err(Error::input("a PPA is named as `ppa:OWNER/NAME`")),
+        _ => return Err(Error::input("a PPA must be written as `ppa:OWNER/NAME`")),
     };
     let (owner, archive) = (valid_name(owner.into(), "+")?, valid_name(archive.into(), "+")?);
     let endpoint = |key: &str, default: &str, rest: String| {
