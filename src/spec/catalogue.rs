@@ -184,8 +184,9 @@ impl OldestContainerd {
 /// The warning for a minor that is newer than the table.
 pub fn beyond(version: &Version) -> Option<String> {
     let newest = MINORS.end();
-    (version.minor > *newest)
-        .then(|| format!("{version} is newer than nodeboot knows, so the rules of 1.{newest} apply"))
+    (version.minor > *newest).then(|| {
+        format!("{version} is newer than any version that this nodeboot knows, so it is treated like 1.{newest}")
+    })
 }
 
 #[cfg(test)]

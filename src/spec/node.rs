@@ -105,14 +105,20 @@ pub struct Software<'a> {
 impl Node {
     /// Resolves a spec that has its defaults. It fails on the first required setting that is missing.
     pub fn resolve(spec: Spec, facts: &Facts) -> Result<Self> {
-        let version =
-            spec.kubernetes.version.clone().ok_or_else(|| Error::input("the config lacks the Kubernetes version"))?;
-        let ca = spec.cluster.ca.clone().ok_or_else(|| Error::input("the config lacks the CA"))?;
+        let version = spec
+            .kubernetes
+            .version
+            .clone()
+            .ok_or_else(|| Error::input("the config does not set the Kubernetes version"))?;
+        let ca = spec
+            .cluster
+            .ca
+            .clone()
+            .ok_or_else(|| Error::input("the config does not contain the cluster's CA certificate"))?;
         let components = Components::of(&spec, &version);
         let address = spec.node.ip.or(spec.etcd.as_ref().and_then(Etcd::address)).or(facts.network.address);
-        let required_address = || {
-            address.ok_or_else(|| Error::input("this node's address is not known").remedy("Give it with --node-ip."))
-        };
+        let required_address =
+            || address.ok_or_else(|| Error::input("this node's address is not known").remedy("Set it with --node-ip."));
         let api_port = api_port(&spec);
         let role = if spec.is_master() {
             NodeRole::Master(Master { address: required_address()?, api_port, etcd: etcd(&spec, &components)? })
@@ -259,7 +265,7 @@ mod tests {
     fn only_a_master_needs_an_address() {
         assert_eq!(resolved(&agent(&[]), &Facts::default()).unwrap().address, None);
         let error = resolved(&master(&[]), &Facts::default()).err().unwrap();
-        assert_eq!(error.remedy.as_deref(), Some("Give it with --node-ip."));
+        assert_eq!(error.remedy.as_deref(), Some("Set it with --node-ip."));
     }
 
     #[test]

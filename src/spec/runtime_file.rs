@@ -134,9 +134,8 @@ impl RuntimeFile {
     /// The file as TOML or JSON.
     pub fn text(&self) -> Result<String, FormatError> {
         match self.name {
-            RuntimeName::Containerd => {
-                toml::to_string(&self.document).map_err(|error| FormatError::new(format!("cannot be TOML: {error}")))
-            }
+            RuntimeName::Containerd => toml::to_string(&self.document)
+                .map_err(|error| FormatError::new(format!("cannot be written as TOML: {error}"))),
             RuntimeName::Docker => Ok(format!("{:#}\n", self.document)),
         }
     }

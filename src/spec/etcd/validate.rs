@@ -20,7 +20,7 @@ pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     }
     let Some(etcd) = &spec.etcd else { return };
     if !spec.is_master() || spec.cluster.external_etcd.is_some() {
-        problems.error("etcd", "is for a master that runs a member itself; take it out");
+        problems.error("etcd", "applies only to a master that runs its own etcd member; remove it");
         return;
     }
     // An earlier error already says why there are no flags.
@@ -29,7 +29,7 @@ pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     }
     let missing: Vec<_> = REQUIRED_FLAGS.into_iter().filter(|flag| !etcd.flags.contains_key(*flag)).collect();
     if !missing.is_empty() {
-        problems.error("etcd.flags", format!("lacks --{}", missing.join(", --")));
+        problems.error("etcd.flags", format!("is missing --{}", missing.join(", --")));
         return;
     }
     check_member(spec, etcd, problems);
@@ -43,7 +43,7 @@ fn check_masters(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     let has_member = spec.etcd.as_ref().is_some_and(|etcd| etcd.cluster_size > 0);
     if needs_member && !has_member {
         if masters.is_empty() {
-            problems.error("node.ip", "is not known; give it with --node-ip");
+            problems.error("node.ip", "is not known; set it with --node-ip");
         } else {
             let name = spec.node_name(&facts.network.hostname);
             problems.error("cluster.masters", format!("does not list this master, {name}; set node.hostname"));
@@ -51,7 +51,8 @@ fn check_masters(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     }
     for (index, master) in masters.iter().enumerate() {
         if masters[..index].iter().any(|other| other.ip == master.ip || other.name.eq_ignore_ascii_case(&master.name)) {
-            problems.error("cluster.masters", format!("{} shares its name or address with another", master.name));
+            problems
+                .error("cluster.masters", format!("{} has the same name or address as another master", master.name));
         }
     }
 }
@@ -74,7 +75,10 @@ fn check_member(spec: &Spec, etcd: &Etcd, problems: &mut Problems) {
         problems.warn("node.ip", format!("is {given}, but etcd's flags say that this master is {own}"));
     }
     if etcd.cluster_size > 0 && etcd.cluster_size.is_multiple_of(2) {
-        problems.warn("etcd", "an even number of members survives no more failures than one fewer; use 1, 3 or 5");
+        problems.warn(
+            "etcd",
+            "an even number of members tolerates no more failures than a cluster with one member fewer; use 1, 3 or 5",
+        );
     }
 }
 
@@ -84,7 +88,7 @@ fn check_quota(etcd: &Etcd, problems: &mut Problems) {
         Err(_) => problems.error("etcd.flags", "--quota-backend-bytes must be a whole number of bytes"),
         // Zero stands for etcd's own default, and less for no quota.
         Ok(bytes) if bytes > 0 && !ADVISED_QUOTA.contains(&bytes) => {
-            problems.warn("etcd.flags", "--quota-backend-bytes is outside the 2 to 8 GiB that are advised");
+            problems.warn("etcd.flags", "--quota-backend-bytes is outside the recommended range of 2 to 8 GiB");
         }
         Ok(_) => {}
     }
@@ -104,10 +108,10 @@ fn removed_in(flag: &str) -> Option<u32> {
 fn check_version(spec: &Spec, etcd: &Etcd, facts: &Facts, problems: &mut Problems) {
     if let Some(version) = &etcd.version {
         if !version.is_at_least(3, 3) {
-            problems.error("etcd.version", format!("nodeboot cannot talk to etcd {version}; use 3.3 or later"));
+            problems.error("etcd.version", format!("nodeboot does not support etcd {version}; use 3.3 or later"));
         }
         if ((3, 5, 0)..(3, 5, 3)).contains(&version.numbers()) {
-            problems.warn("etcd.version", format!("etcd {version} can corrupt its data; use a later patch"));
+            problems.warn("etcd.version", format!("etcd {version} can corrupt its data; use a later patch release"));
         }
     }
     let usual = || Version::first_in(Components::of(spec, spec.kubernetes.version.as_ref()?).default("etcd"));
@@ -115,12 +119,13 @@ fn check_version(spec: &Spec, etcd: &Etcd, facts: &Facts, problems: &mut Problem
     for flag in etcd.flags.keys() {
         let Some(minor) = removed_in(flag).filter(|minor| version.is_at_least(3, *minor)) else { continue };
         if etcd.version.is_some() {
-            let message = format!("--{flag} is gone from etcd 3.{minor} on, and this is {version}; take it out");
+            let message = format!("--{flag} was removed in etcd 3.{minor}, and this is {version}; remove the flag");
             problems.error("etcd.flags", message);
         } else if facts.is_first_run() {
             // An etcd that the machine has already would be kept.
             let message = format!(
-                "--{flag} is gone from etcd 3.{minor} on, and a blank machine gets {version}; take it out, or set etcd.version"
+                "--{flag} was removed in etcd 3.{minor}, and a machine without etcd gets {version}; remove the \
+                 flag, or set etcd.version"
             );
             problems.report(!facts.installed.is_baked, "etcd.flags", message);
         }

@@ -132,7 +132,7 @@ impl TryFrom<Written> for Content {
         match written {
             Written::Text(text) if text == REDACTED => Err("this is a redacted copy; give the real content"),
             Written::Text(text) => Ok(Self(text.into())),
-            Written::Binary { base64 } => BASE64_STANDARD.decode(base64).map(Self).map_err(|_| "broken base64"),
+            Written::Binary { base64 } => BASE64_STANDARD.decode(base64).map(Self).map_err(|_| "not valid base64"),
         }
     }
 }

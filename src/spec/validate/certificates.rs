@@ -106,7 +106,8 @@ fn check_certificate(
     if let Some(Issuer { cert: ca, name }) = issuer
         && !cert.is_issued_by(ca)
     {
-        problems.error(field, format!("the certificate was not issued by {name}; take both from one cluster"));
+        problems
+            .error(field, format!("the certificate was not issued by {name}; both must come from the same cluster"));
     }
     check_dates(field, cert, problems);
 }
@@ -117,10 +118,13 @@ fn check_dates(field: &str, cert: &Certificate, problems: &mut Problems) {
     let end = date(cert.not_after);
     let clock = format!("this machine's time is {}", date(now));
     if cert.has_expired() {
-        let message = format!("the certificate expired at {end}, and {clock}; renew it, or mend the clock");
+        let message = format!("the certificate expired at {end}, and {clock}; renew it, or correct the clock");
         problems.error_of_kind(ProblemKind::ExpiredCertificate, field, message);
     } else if cert.not_before > now {
-        problems.warn(field, format!("the certificate is valid only from {start}, and {clock}; check the clock"));
+        problems.warn(
+            field,
+            format!("the certificate is not valid until {start} (NotBefore), and {clock}; check the clock"),
+        );
     } else if cert.expires_soon() {
         problems.warn(field, format!("the certificate expires at {end}; renew it"));
     }
@@ -137,7 +141,8 @@ fn require_name(field: &str, cert: &Certificate, name: Option<String>, is_needed
         && !cert.covers(&name)
     {
         let message = format!(
-            "the certificate is not for {name}, where clients reach it; issue one that names it, as `nodeboot config update` does"
+            "the certificate is not valid for {name}, which clients connect to; issue one with that name in its \
+             SANs, as `nodeboot config update` does"
         );
         problems.report(is_needed, field, message);
     }
@@ -175,7 +180,10 @@ fn check_node_name(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     if let Some(other) = spec.pki.client.as_ref().and_then(|pair| pair.cert.node_name())
         && other != name
     {
-        problems.error("pki.client", format!("is for node {other}, and this is {name}; use that node's own config"));
+        problems.error(
+            "pki.client",
+            format!("is for node {other}, but this node is {name}; use the config that was made for this node"),
+        );
     }
 }
 
@@ -187,6 +195,9 @@ fn check_keys(spec: &Spec, problems: &mut Problems) {
     // aks-engine's config uses AES, which takes shorter keys too.
     let lengths: &[usize] = if spec.is_built_in() { &[32] } else { &[16, 24, 32] };
     if !BASE64_STANDARD.decode(key.expose()).is_ok_and(|bytes| lengths.contains(&bytes.len())) {
-        problems.error("pki.encryptionKey", "must be 32 bytes in base64, as `head -c 32 /dev/urandom | base64` gives");
+        problems.error(
+            "pki.encryptionKey",
+            "must be 32 bytes in base64; generate one with `head -c 32 /dev/urandom | base64`",
+        );
     }
 }

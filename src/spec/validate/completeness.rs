@@ -9,7 +9,7 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
         problems.error_of_kind(ProblemKind::Missing, "kubernetes.version", "is missing");
     }
     let is_from_init = spec.is_built_in() && spec.has(Capability::CompletePki);
-    let message = if is_from_init { "is missing; `nodeboot config init` makes it" } else { "is missing" };
+    let message = if is_from_init { "is missing; `nodeboot config init` generates it" } else { "is missing" };
     for field in missing_credentials(spec) {
         problems.error_of_kind(ProblemKind::Missing, field, message);
     }

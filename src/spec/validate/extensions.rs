@@ -17,11 +17,14 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
         && let Some(policy) = problems.take("controlPlane.auditPolicy", yaml::parse(text))
         && policy["kind"] != "Policy"
     {
-        problems.error("controlPlane.auditPolicy", "must be of `kind: Policy`; name a file as {file: PATH}");
+        problems.error(
+            "controlPlane.auditPolicy",
+            "must be a document with `kind: Policy`; to read it from a file, write {file: PATH}",
+        );
     }
     for (index, hook) in spec.hooks.iter().enumerate() {
         if hook.before.is_some() == hook.after.is_some() {
-            problems.error(format!("hooks[{index}]"), "needs one of `before` and `after`, with a phase");
+            problems.error(format!("hooks[{index}]"), "needs exactly one of `before` and `after`, set to a phase");
         }
         if spec.hooks[..index].iter().any(|other| other.name == hook.name) {
             problems.error(format!("hooks[{index}]"), format!("another hook is called {}; rename one", hook.name));
@@ -40,7 +43,11 @@ fn check_addon(name: &str, addon: &Addon, problems: &mut Problems) {
             let Some(mut objects) = problems.take(&place, yaml::documents(text)) else { return };
             objects.retain(|object| !object.is_null());
             if objects.is_empty() || objects.iter().any(|object| !object["kind"].is_string()) {
-                problems.error(place, "must hold Kubernetes objects, each with a `kind`; name a file as {file: PATH}");
+                problems.error(
+                    place,
+                    "must contain Kubernetes objects, each with a `kind`; to read them from a file, write {file: \
+                     PATH}",
+                );
             }
         }
         Addon::Switch(_) => {

@@ -34,7 +34,7 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
     }
     for (index, disk) in spec.disks.iter().enumerate() {
         if spec.disks[..index].iter().any(|other| other.device == disk.device) {
-            problems.error("disks", format!("{} is set up twice", disk.device));
+            problems.error("disks", format!("{} is listed twice", disk.device));
         }
     }
     for file in spec.files.iter().filter(|file| !file.append) {

@@ -54,15 +54,18 @@ pub fn check_flags(program: &str, place: &str, flags: &Pairs, version: &Version,
         if let Some(minor) = removed_in(program, flag)
             && version.minor >= minor
         {
-            let message = format!("{program} {version} has no --{flag}, which was gone by 1.{minor}; take it out");
+            let message = format!(
+                "{program} {version} has no --{flag}, which was removed in 1.{minor} or earlier; remove the flag"
+            );
             problems.error(place, message);
         }
     }
     if flags.value("cloud-provider") == Some("azure") && version.is_at_least(1, 30) && program != CLOUD_CONTROLLER {
-        problems.error(place, "Kubernetes has no Azure provider of its own from 1.30; use --cloud-provider=external");
+        problems
+            .error(place, "Kubernetes 1.30 and later have no Azure provider in-tree; use --cloud-provider=external");
     }
     if flags.value("insecure-port").is_some_and(|port| port != "0") && (20..24).contains(&version.minor) {
-        problems.error(place, "--insecure-port can only be 0 from 1.20; take it out");
+        problems.error(place, "--insecure-port can only be 0 in Kubernetes 1.20 and later; remove the flag");
     }
 }
 
@@ -71,8 +74,10 @@ pub fn check_gate(place: &str, name: &str, version: &Version, problems: &mut Pro
     if let Some(minor) = removed_in("feature-gates", name)
         && version.minor >= minor
     {
-        problems
-            .error(place, format!("{version} has no feature gate {name}, which was gone by 1.{minor}; take it out"));
+        problems.error(
+            place,
+            format!("{version} has no feature gate {name}, which was removed in 1.{minor} or earlier; remove the gate"),
+        );
     }
 }
 
@@ -82,7 +87,8 @@ fn check_admission(spec: &Spec, version: &Version, problems: &mut Problems) {
     let holds = |list: &str, word: &str| list.split(',').any(|item| item == word);
     let has_pod_policies = flags.value("enable-admission-plugins").is_some_and(|list| holds(list, "PodSecurityPolicy"));
     if has_pod_policies && version.is_at_least(1, 25) {
-        let message = "the PodSecurityPolicy plugin is gone from 1.25; take it out of --enable-admission-plugins";
+        let message =
+            "the PodSecurityPolicy plugin was removed in Kubernetes 1.25; remove it from --enable-admission-plugins";
         problems.error(PLACE, message);
     }
     let lacks_rbac = flags.value("authorization-mode").is_some_and(|list| !holds(list, "RBAC"));

@@ -30,7 +30,7 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
             if !RESOURCES.contains(&name.as_str()) {
                 problems.error(format!("{place}.{name}"), unknown_name("resource", name, RESOURCES));
             } else if !is_quantity(amount) {
-                problems.error(format!("{place}.{name}"), "expected an amount such as 100m or 1Gi");
+                problems.error(format!("{place}.{name}"), "expected a quantity such as 100m or 1Gi");
             }
         }
     }
@@ -39,8 +39,7 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
     }
     let address = spec.kubelet.setting("address", "address").and_then(|address| address.parse::<IpAddr>().ok());
     if address.is_some_and(|address| address.is_loopback()) {
-        problems
-            .warn("kubelet", "it listens on loopback alone, so `kubectl logs` and `kubectl exec` will not reach it");
+        problems.warn("kubelet", "it listens only on loopback, so `kubectl logs` and `kubectl exec` will not reach it");
     }
     for name in WHOLE_NUMBERS {
         for typed in fields.keys().filter(|typed| strsim::damerau_levenshtein(typed, name) == 1) {

@@ -66,7 +66,8 @@ pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
         check_syntax("kubelet.labels", key, value, problems);
         if is_strict && is_reserved(key) {
             let fix = "use a domain of your own, or set it with `kubectl label`";
-            problems.error("kubelet.labels", format!("from 1.16 a kubelet may not set {key}; {fix}"));
+            problems
+                .error("kubelet.labels", format!("in Kubernetes 1.16 and later, a kubelet may not set {key}; {fix}"));
         }
     }
     if let Some(taints) = spec.kubelet.flags.value("register-with-taints") {
@@ -79,13 +80,13 @@ pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
     let name = spec.node_name(&facts.network.hostname);
     if (facts.is_the_node || spec.node.hostname.is_some()) && (!is_domain(&name) || name == "localhost") {
         let fix = "use letters, digits, `-` and `.`, in the host name or with --hostname";
-        problems.error("node.hostname", format!("{name:?} cannot be a node's name; {fix}"));
+        problems.error("node.hostname", format!("{name:?} is not a valid node name; {fix}"));
     }
     let is_known = facts.is_the_node || spec.node.hostname.is_some() || name != facts.network.hostname.to_lowercase();
     if is_known && name.len() > MAX_WORD_LENGTH && !spec.kubelet.labels.contains_key(HOSTNAME_LABEL) {
-        let cause = format!("is too long: the label {HOSTNAME_LABEL} takes {MAX_WORD_LENGTH} characters");
+        let cause = format!("is too long: the label {HOSTNAME_LABEL} allows at most {MAX_WORD_LENGTH} characters");
         let fix = "use a shorter host name, or --hostname";
-        problems.error("node.hostname", format!("{name:?} {cause}, and it has {}; {fix}", name.len()));
+        problems.error("node.hostname", format!("{name:?} {cause}, and the name has {}; {fix}", name.len()));
     }
 }
 

@@ -71,7 +71,7 @@ fn check_files(spec: &Spec, problems: &mut Problems) {
         // Another check reports a file at `/`.
         let mut directories = path.ancestors().skip(1).filter(|above| above.file_name().is_some());
         if let Some(file) = directories.find(|above| files.contains(above)) {
-            problems.error(file.display(), format!("is a file, so {} cannot lie below it", path.display()));
+            problems.error(file.display(), format!("is a file, so {} cannot be created under it", path.display()));
         }
     }
     // Only a bind mount can be of a single file.
@@ -89,7 +89,7 @@ fn check_mount_order(spec: &Spec, problems: &mut Problems) {
     let first_of_mounts = points.len() - spec.mounts.len();
     for (index, path) in points.iter().enumerate().filter(|(_, path)| path.file_name().is_some()) {
         if points[..index].contains(path) {
-            problems.error(path.display(), "is the mount point of two disks or mounts; give each its own");
+            problems.error(path.display(), "is the mount point of two disks or mounts; give each its own mount point");
         } else if index >= first_of_mounts
             && let Some(hidden) = points[..index].iter().find(|earlier| earlier.starts_with(path))
         {
@@ -107,9 +107,9 @@ fn check_hides_nothing(path: &Path, filesystem: Option<&str>, facts: &Facts, pro
         None => filesystem != Some("tmpfs") && facts.os.mount_points.iter().any(|mounted| mounted == path),
     };
     if !is_as_it_stands && path.file_name().is_some() {
-        let what = if path == Path::new(needed) { "what is there" } else { needed };
+        let what = if path == Path::new(needed) { "the existing contents" } else { needed };
         let message =
-            format!("a mount here would hide {what}, which the node needs; mount it further down or elsewhere");
+            format!("a mount here would hide {what}, which the node needs; mount it on a subdirectory or elsewhere");
         problems.error(path.display(), message);
     }
 }

@@ -67,8 +67,11 @@ fn check_role(spec: &Spec, facts: &Facts, problems: &mut Problems) {
         return;
     }
     if spec.pki.ca_key.is_some() || spec.pki.service_account_key.is_some() {
-        problems.error("role", "is not `master`, but `pki` holds a master's keys");
+        problems.error("role", "is not `master`, but `pki` contains a master's keys");
     } else if !facts.is_first_run() && facts.history.saved_as_master {
-        problems.error("role", "is not `master`, but this machine is one; `nodeboot reset` undoes that");
+        problems.error(
+            "role",
+            "is not `master`, but this machine is already a master; run `nodeboot reset` first to change its role",
+        );
     }
 }

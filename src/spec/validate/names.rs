@@ -30,8 +30,8 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
     check_tokens(spec, problems);
     for (field, proxy) in [("proxy.http", &spec.proxy.http), ("proxy.https", &spec.proxy.https)] {
         if proxy.as_ref().is_some_and(Url::has_stray_login) {
-            let fix = "in a user or password, write `/` as %2F, `?` as %3F and `#` as %23";
-            problems.error(field, format!("has an `@` after what is read as its host; {fix}"));
+            let fix = "in a user name or password, write `/` as %2F, `?` as %3F and `#` as %23";
+            problems.error(field, format!("has an `@` after the part that is parsed as the host; {fix}"));
         }
     }
     for place in document::redacted_places(spec) {
@@ -39,7 +39,7 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
     }
     for entry in &spec.proxy.no_proxy {
         if entry.contains([',', ' ', '"', '\n', ';']) {
-            let message = format!("{entry:?} is not one host, domain or range; give each its own entry");
+            let message = format!("{entry:?} is not a single host, domain or CIDR; list each one as a separate entry");
             problems.error("proxy.noProxy", message);
         }
     }
@@ -48,7 +48,7 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
 fn require<'a>(problems: &mut Problems, field: &str, extra: &str, names: impl IntoIterator<Item = &'a String>) {
     for name in names {
         if !is_name(name, extra) {
-            let fix = format!("start with a letter or digit, and use only those and ._-{extra}");
+            let fix = format!("start with a letter or digit, and use only letters, digits and ._-{extra}");
             problems.error(field, format!("{name:?} is not a valid name; {fix}"));
         }
     }
@@ -66,7 +66,7 @@ fn check_names(spec: &Spec, problems: &mut Problems) {
         if name.parse::<std::net::IpAddr>().is_err() && !is_name(name.strip_prefix("*.").unwrap_or(name), "") {
             problems.error(
                 "cluster.apiServerNames",
-                format!("{name:?} is no DNS name or address; leave out any scheme and port"),
+                format!("{name:?} is not a DNS name or an IP address; leave out any scheme and port"),
             );
         }
     }
@@ -115,6 +115,6 @@ fn check_tokens(spec: &Spec, problems: &mut Problems) {
         }
     }
     if spec.cluster.bootstrap_token.is_some() && spec.cluster.token_parts().is_none() {
-        problems.error("cluster.bootstrapToken", "must be 6 and 16 lower-case letters or digits, with a dot between");
+        problems.error("cluster.bootstrapToken", "must be 6 lower-case letters or digits, a dot, and 16 more");
     }
 }

@@ -31,13 +31,18 @@ fn check_flags(place: &str, flags: &Pairs, problems: &mut Problems) {
         for path in flag_paths::named_by(flag, value) {
             let mount = path.mount();
             if matches!(path, FlagPath::Output(_)) && mount == Path::new("/") {
-                let fix = "give the file a directory of its own, such as one in /var/log";
-                problems.error(place, format!("--{flag} would need the node's whole / in the pod; {fix}"));
+                let fix = "put the file in a dedicated directory, such as one under /var/log";
+                problems.error(
+                    place,
+                    format!("--{flag} would need the node's whole / mounted in the pod as a hostPath volume; {fix}"),
+                );
             } else if !is_below_root(mount) {
                 problems.error(place, format!("--{flag} must name a path below /, without `..`"));
             } else if Path::new(paths::CERTS).starts_with(mount) {
-                let message =
-                    format!("--{flag} gives the pod all of {}, with every key; use another directory", mount.display());
+                let message = format!(
+                    "--{flag} mounts all of {} in the pod, including every private key; use another directory",
+                    mount.display()
+                );
                 problems.warn(place, message);
             }
         }

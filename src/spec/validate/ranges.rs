@@ -149,13 +149,13 @@ fn check_claims(claims: &[Claim<'_>], nodes: &[IpAddr], problems: &mut Problems)
             let is_spared = may_lie_in == Some(other.place) && range.is_part_of(other.range);
             if other.range.overlaps(range) && !is_spared {
                 let message =
-                    format!("{range} overlaps {}, {}; choose ranges that lie apart", other.place, other.range);
+                    format!("{range} overlaps {}, {}; choose ranges that do not overlap", other.place, other.range);
                 problems.error(place, message);
             }
         }
         if !may_hold_nodes && let Some(node) = nodes.iter().find(|node| range.contains(**node)) {
-            let fix = "choose a range that the network does not use";
-            problems.error(place, format!("{range} holds {node}, a node's address; {fix}"));
+            let fix = "choose a range that the nodes' network does not use";
+            problems.error(place, format!("{range} contains {node}, which is a node's address; {fix}"));
         }
     }
 }
@@ -165,14 +165,15 @@ fn check_node_shares(spec: &Spec, pods: &Cidrs, places: &Places, problems: &mut 
     let flags = manifest::flags(spec, CONTROLLER_MANAGER);
     let node_mask = flags.value("node-cidr-mask-size").and_then(|mask| mask.parse().ok()).unwrap_or(DEFAULT_NODE_MASK);
     if pods.0.iter().any(|range| range.addr().is_ipv4() && range.prefix_len() > node_mask) {
-        problems.error(places.pods, format!("is smaller than the /{node_mask} that each node gets; widen it"));
+        problems
+            .error(places.pods, format!("is smaller than the /{node_mask} that each node gets; use a larger range"));
     }
     let has_own_mask = flags.keys().any(|flag| flag.starts_with("node-cidr-mask-size"));
     let mask = if spec.kubernetes.is_before(17) { DEFAULT_NODE_MASK } else { DEFAULT_IPV6_NODE_MASK };
     let widest = mask - MAX_NODE_BITS;
     let is_unfit = pods.0.iter().any(|range| range.addr().is_ipv6() && !(widest..=mask).contains(&range.prefix_len()));
     if !has_own_mask && is_unfit {
-        let message = format!("cannot be shared out as a /{mask} for each node; use a /{widest} to a /{mask}");
+        let message = format!("cannot be split into a /{mask} for each node; use a /{widest} to a /{mask}");
         problems.error(places.pods, message);
     }
 }
@@ -184,7 +185,7 @@ fn check_services(spec: &Spec, services: &Cidrs, places: &Places, problems: &mut
     }
     let is_large = services.0.iter().any(|range| range.max_prefix_len() - range.prefix_len() > MAX_SERVICE_BITS);
     if is_large && spec.kubernetes.is_before(33) {
-        problems.error(places.services, "is larger than the API server takes; use at most a /12, or a /108 for IPv6");
+        problems.error(places.services, "is larger than the API server allows; use at most a /12, or a /108 for IPv6");
     }
 }
 
@@ -202,9 +203,12 @@ fn check_dns_address(spec: &Spec, services: &Cidrs, places: &Places, problems: &
     };
     let is_broadcast = dns.is_ipv4() && services.0.iter().any(|range| range.broadcast() == dns);
     let is_taken = is_broadcast || [services.nth(0), services.nth(1)].contains(&Some(dns));
-    let usual = services.nth(10).map_or(String::new(), |ip| format!("; {ip} is usual"));
+    let usual = services.nth(10).map_or(String::new(), |ip| format!("; the usual address is {ip}"));
     if is_taken {
-        problems.error(places.dns, format!("{dns} is an end of {services}, or the API server's address in it{usual}"));
+        problems.error(
+            places.dns,
+            format!("{dns} is the network or broadcast address of {services}, or the API server's ClusterIP{usual}"),
+        );
     } else if !services.contains(dns) {
         // A flag may name a cache on the node.
         problems.report(spec.is_built_in(), places.dns, format!("{dns} is not within {services}{usual}"));

@@ -25,7 +25,9 @@ pub fn check(spec: &Spec, facts: &Facts, problems: &mut Problems) {
 fn check_version(spec: &Spec, facts: &Facts, version: &Version, problems: &mut Problems) {
     const PLACE: &str = "kubernetes.version";
     if version.major != 1 || version.minor < OLDEST_PROVISIONED {
-        let message = format!("nodeboot provisions 1.{OLDEST_PROVISIONED} and later minors, and this is {version}");
+        let message = format!(
+            "nodeboot supports Kubernetes 1.{OLDEST_PROVISIONED} and later 1.x versions, but this is {version}"
+        );
         problems.report(spec.is_built_in() || version.major != 1, PLACE, message);
     }
     if let Some(warning) = catalogue::beyond(version) {
@@ -33,10 +35,13 @@ fn check_version(spec: &Spec, facts: &Facts, version: &Version, problems: &mut P
     }
     if facts.os.has_cgroup_v1 && version.is_at_least(1, 35) {
         if spec.kubelet.setting("fail-cgroupv1", "failCgroupV1").as_deref() == Some("false") {
-            problems.warn(PLACE, "this machine has cgroup v1, which Kubernetes is dropping");
+            problems.warn(PLACE, "this machine uses cgroup v1, which Kubernetes has deprecated");
         } else {
             let fix = "boot with cgroup v2, or set kubelet.config.failCgroupV1 to false";
-            problems.error(PLACE, format!("from 1.35 the kubelet refuses this machine's cgroup v1; {fix}"));
+            problems.error(
+                PLACE,
+                format!("this machine uses cgroup v1, on which kubelet 1.35 and later refuse to start; {fix}"),
+            );
         }
     }
 }
@@ -59,12 +64,12 @@ fn check_images(spec: &Spec, version: &Version, problems: &mut Problems) {
 
 fn check_docker(spec: &Spec, version: &Version, problems: &mut Problems) {
     if version.is_at_least(1, 24) {
-        let message = format!("the kubelet cannot use Docker from 1.24 on, and this is {version}; use containerd");
+        let message = format!("the kubelet cannot use Docker in 1.24 and later, and this is {version}; use containerd");
         problems.error("runtime.name", message);
     }
     for registry in spec.runtime.registry_mirrors.keys() {
         if registry != "docker.io" {
-            let message = format!("Docker takes mirrors for docker.io only, not for {registry}");
+            let message = format!("Docker supports mirrors only for docker.io, not for {registry}");
             problems.warn("runtime.registryMirrors", message);
         }
     }
@@ -74,7 +79,7 @@ fn check_containerd(spec: &Spec, version: &Version, problems: &mut Problems) {
     let runtime = &spec.runtime;
     let has_packages = !runtime.packages.is_empty() || spec.packages.vendor_repository.is_some();
     if runtime.source == Some(RuntimeSource::Upstream) && (has_packages || !spec.is_built_in()) {
-        problems.error("runtime.source", "cannot be `upstream` where the input names the runtime's packages");
+        problems.error("runtime.source", "cannot be `upstream` when the input specifies the runtime's packages");
     }
 
     let (Some(named), Some(oldest)) = (&runtime.containerd_version, OldestContainerd::of(version)) else { return };
@@ -106,8 +111,8 @@ fn check_digests(spec: &Spec, problems: &mut Problems) {
         ("sgxDriver", &artifacts.sgx_driver, spec.system.sgx),
     ] {
         if artifacts.require_digest && is_needed && is_usual(source) {
-            let message = "is not set, and its makers may publish no checksum; unless the image has this artifact, \
-                set the digest, or set artifacts.requireDigest to false";
+            let message = "is not set, and the publisher may not provide a checksum; unless the VM image already has \
+                 this artifact, set the digest, or set artifacts.requireDigest to false";
             problems.warn(format!("artifacts.{name}.digest"), message);
         }
     }
@@ -121,7 +126,10 @@ fn check_runtime_file(spec: &Spec, version: &Version, problems: &mut Problems) {
     problems.take("runtime.config", file.text());
     if file.mixes_mirror_settings() {
         let fix = "move those into runtime.registryMirrors";
-        problems.error("runtime.registryMirrors", format!("containerd's config lists mirrors as well; {fix}"));
+        problems.error(
+            "runtime.registryMirrors",
+            format!("containerd's config also lists mirrors, and containerd does not accept both; {fix}"),
+        );
     }
     let kubelets = spec.kubelet.setting("cgroup-driver", "cgroupDriver").unwrap_or("cgroupfs".into());
     if is_driver_known
@@ -131,8 +139,10 @@ fn check_runtime_file(spec: &Spec, version: &Version, problems: &mut Problems) {
         // These kubelets ask the runtime, and ignore their own setting.
         let is_containerd_2 = spec.runtime.containerd_version.as_ref().is_some_and(|version| version.major >= 2);
         let asks_runtime = is_containerd_2 && version.is_at_least(1, 31);
-        let message =
-            format!("the kubelet would use {kubelets} and the runtime {runtimes}; set only runtime.cgroupDriver");
+        let message = format!(
+            "the kubelet would use {kubelets} but the runtime would use {runtimes}; set the driver only in \
+                 runtime.cgroupDriver"
+        );
         problems.report(!asks_runtime, "runtime.cgroupDriver", message);
     }
 }

@@ -279,7 +279,7 @@ fn before_1_17_a_node_gets_a_24_of_the_pods_ipv6_range() {
         let settings =
             [format!("kubernetes.version={version}"), format!("network.podCidr=10.244.0.0/16,fc00::/{bits}")];
         let problems = checked(&master(&[&settings[0], &settings[1]]));
-        let is_refused = problems.errors.iter().any(|error| error.message.contains("cannot be shared out"));
+        let is_refused = problems.errors.iter().any(|error| error.message.contains("cannot be split"));
         assert_eq!(is_refused, !is_taken, "{settings:?}");
     }
 }

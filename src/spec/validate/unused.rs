@@ -9,7 +9,8 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
     }
     if spec.is_built_in() {
         for file in spec.files.iter().filter(|file| file.path.starts_with(paths::ADDONS)) {
-            problems.warn(file.path.display(), "is written but not applied; give it under `addons`");
+            problems
+                .warn(file.path.display(), "is written to disk but not applied to the cluster; move it under `addons`");
         }
     } else {
         check_given_manifests(spec, problems);
@@ -54,7 +55,10 @@ fn check_given_manifests(spec: &Spec, problems: &mut Problems) {
         ("network.serviceCidr", network.service_cidr.is_some()),
     ] {
         if is_set {
-            problems.warn(field, "has no effect, for the input brings its own manifests; override their flags instead");
+            problems.warn(
+                field,
+                "has no effect because the input provides its own manifests; override their flags instead",
+            );
         }
     }
 }

@@ -19,11 +19,13 @@ pub fn check(spec: &Spec, problems: &mut Problems) {
         }
     }
     if snapshots.count() == 0 {
-        problems
-            .error("timers.snapshots.keep", "must be at least 1; to take none, set timers.snapshots.enabled to false");
+        problems.error(
+            "timers.snapshots.keep",
+            "must be at least 1; to turn snapshots off, set timers.snapshots.enabled to false",
+        );
     }
     if snapshots.hook.is_some() && spec.is_master() && !spec.takes_snapshots() {
-        problems.warn("timers.snapshots.hook", "never runs, for this master takes no scheduled snapshots");
+        problems.warn("timers.snapshots.hook", "never runs because this master takes no scheduled snapshots");
     }
     if renewal.window() > LONGEST_WINDOW {
         problems.error("timers.renewal.within", "must be at most 180d");
@@ -36,10 +38,10 @@ fn check_signing(spec: &Spec, problems: &mut Problems) {
     let is_asked_for =
         spec.cluster.kubelet_certificates.is_some_and(|setting| setting != KubeletCertificates::SelfSigned);
     if is_asked_for && spec.kubernetes.is_before(19) {
-        problems.warn(FIELD, "has no effect before Kubernetes 1.19; take it out until every node has that");
+        problems.warn(FIELD, "has no effect before Kubernetes 1.19; remove it until every node runs 1.19 or later");
     }
     if spec.has_signed_kubelets() && spec.is_master() && spec.pki.ca_key.is_none() {
-        problems.error(FIELD, "needs pki.caKey, with which the cluster signs");
+        problems.error(FIELD, "needs pki.caKey, which the cluster uses to sign the kubelets' CSRs");
     }
 }
 

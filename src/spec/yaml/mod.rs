@@ -56,7 +56,7 @@ fn only_document(text: &str) -> Result<String, FormatError> {
         let is_empty = content.is_empty() || (content.starts_with('#') && !content.contains('\r'));
         has_ended |= has_begun && after_marker.is_some();
         if has_ended && !is_empty {
-            let fix = "join the two, or take one out";
+            let fix = "merge the two, or remove one";
             return Err(FormatError::new(format!("a second YAML document begins at line {number}; {fix}")));
         }
         // A directive, such as `%YAML 1.2`, changes nothing that is read here.
