@@ -11,7 +11,7 @@ use crate::sys::accounts;
 use crate::sys::process::Command;
 use crate::sys::root::Root;
 
-const CREATE_IF_MISSING: &str = "create, if it is not there";
+const CREATE_IF_MISSING: &str = "create if missing";
 
 /// A user who must exist.
 pub struct UserAccount {
@@ -92,7 +92,7 @@ impl UserAccount {
         }
         if accounts::expires(root, name) {
             let command = Command::new("chage").args(["-E", "-1", "-I", "-1", "-m", "0", "-M", "99999", name]);
-            return Some(Fix { kind: ChangeKind::Other, summary: "stop it expiring", command });
+            return Some(Fix { kind: ChangeKind::Other, summary: "turn off account and password expiry", command });
         }
         if let Some(group) = group
             && accounts::group_id(root, group).is_some()

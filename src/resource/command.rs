@@ -69,7 +69,8 @@ impl SkipIf {
                 Entry::Done => true,
                 Entry::NotDone => false,
                 Entry::Unknown => {
-                    cx.reporter.warn(format!("{} was damaged, so this is taken to have been done", Ledger::FILE));
+                    cx.reporter
+                        .warn(format!("{} was damaged, so this step is assumed to have run already", Ledger::FILE));
                     if !cx.shared.options.is_preview {
                         self.record(cx).await?;
                     }
@@ -112,7 +113,7 @@ pub async fn program_version(system: &System, program: impl AsRef<OsStr>) -> Opt
 async fn is_at_least(cx: &Context, program: &str, wanted: &Version) -> bool {
     let Some(found) = program_version(&cx.system, program).await else { return false };
     if found.numbers() > wanted.numbers() {
-        cx.reporter.warn(format!("keeping {program} {found}, though the input names {wanted}"));
+        cx.reporter.warn(format!("keeping {program} {found}, although the input asks for {wanted}"));
     }
     found.numbers() >= wanted.numbers()
 }

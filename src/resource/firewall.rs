@@ -74,7 +74,7 @@ pub struct LeftRule(pub Rule);
 impl Resource for LeftRule {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let is_gone = !is_set(&cx.system, &self.0).await?;
-        Ok(Status::current_if(is_gone, ChangeKind::Other, "remove, for it has left the config"))
+        Ok(Status::current_if(is_gone, ChangeKind::Other, "remove, because it is no longer in the config"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

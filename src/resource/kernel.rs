@@ -46,7 +46,8 @@ impl Resource for Sysctls {
         let keys = self.differing(&cx.root).map(|(key, _)| key.as_str());
         let (settable, fixed): (Vec<_>, Vec<_>) = keys.partition(|key| self.is_settable(&cx.root, key));
         if !fixed.is_empty() {
-            cx.reporter.warn(format!("this kernel lacks, or will not let us set, {}", fixed.join(", ")));
+            cx.reporter
+                .warn(format!("these sysctls do not exist in this kernel or are read-only: {}", fixed.join(", ")));
         }
         Ok(Status::current_if(settable.is_empty(), ChangeKind::Other, format!("set {}", settable.join(", "))))
     }
@@ -123,7 +124,10 @@ mod tests {
     async fn a_key_that_the_kernel_lacks_is_a_warning_unless_the_kubelet_needs_it() {
         let fixture = Fixture::new();
         assert_eq!(fixture.pending(&sysctl("net.ipv4.tcp_tw_recycle", "0")).await, None);
-        assert_eq!(fixture.warnings(), ["this kernel lacks, or will not let us set, net.ipv4.tcp_tw_recycle"]);
+        assert_eq!(
+            fixture.warnings(),
+            ["these sysctls do not exist in this kernel or are read-only: net.ipv4.tcp_tw_recycle"]
+        );
         assert!(fixture.converge(&sysctl("vm.overcommit_memory", "1")).await.is_err());
     }
 

@@ -103,7 +103,11 @@ impl Resource for DeferredUnit {
         }
         let unit = cx.system.systemd.show(self.unit).await?;
         let is_at_work = !unit.can_be_enabled() && (unit.is_active() || unit.is_between_restarts());
-        Ok(Status::current_if(is_at_work, ChangeKind::Other, "leave it what needs the API server"))
+        Ok(Status::current_if(
+            is_at_work,
+            ChangeKind::Other,
+            "start it, to run the steps that need the API server later",
+        ))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -76,7 +76,7 @@ impl RunningMark {
         let identity = format!("{} {} {text}", facts::instance_id(&cx.root), environment.joined());
         let script_id = Algorithm::Sha256.of(identity.as_bytes()).hex;
         if cx.root.text(&mark).is_some_and(|found| found.starts_with(&script_id) && !found.ends_with(&boot)) {
-            cx.reporter.warn("this had not ended when the machine restarted, so it is not run again");
+            cx.reporter.warn("this script was still running when the machine restarted, so it is not run again");
             return Ok(None);
         }
         cx.write(|| cx.root.write(&mark, Attributes::mode(0o600), format!("{script_id} {boot}").as_bytes())).await?;

@@ -32,7 +32,7 @@ impl Resource for TrustStore {
     async fn check(&self, cx: &Context) -> Result<Status> {
         Ok(match self {
             Self::Holding(cas) => {
-                Status::current_if(holds_all(&cx.root, cas), ChangeKind::Run, "add to the system's store")
+                Status::current_if(holds_all(&cx.root, cas), ChangeKind::Run, "add to the system's trust store")
             }
             Self::Rebuilt => Status::differs(ChangeKind::Update, "update"),
         })

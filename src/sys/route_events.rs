@@ -17,7 +17,7 @@ pub struct RouteEvents(UdpSocket);
 impl RouteEvents {
     /// Begins to listen. Every pod's start changes IPv6 routes, so those count only if `has_ipv6`.
     pub fn listen(has_ipv6: bool) -> Result<Self> {
-        let failure = || "cannot listen for changes of the routes";
+        let failure = || "cannot listen for route changes";
         let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
         let socket = socket(AddressFamily::Netlink, SockType::Datagram, flags, SockProtocol::NetlinkRoute)
             .with_context(failure)?;

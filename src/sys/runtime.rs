@@ -9,7 +9,11 @@ use crate::error::{Error, Result, ResultExt};
 ///
 /// The runtime's threads descend from the calling one, so they share a root directory that it has entered.
 pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().with_context(|| "cannot start")?;
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .with_context(|| "cannot start the async runtime")?;
     let result = runtime.block_on(work);
     // Neither a name look-up nor a call that hangs in the kernel can be cancelled.
     runtime.shutdown_background();
@@ -18,7 +22,8 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
 
 /// As [`block_on`], on the calling thread alone. It is for a service that mostly waits, and must stay small.
 pub fn block_on_one_thread<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime = Builder::new_current_thread().enable_all().build().with_context(|| "cannot start")?;
+    let runtime =
+        Builder::new_current_thread().enable_all().build().with_context(|| "cannot start the async runtime")?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     Ok(result)
@@ -40,7 +45,7 @@ pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
 ///
 /// The call itself goes on until it returns or the process exits.
 pub async fn abandonable<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.with_context(|| "a call broke down")?
+    tokio::task::spawn_blocking(work).await.with_context(|| "a background call failed unexpectedly")?
 }
 
 /// Runs work that calls [`blocking`] outside a plan, in a task of its own, so that the wait can be given up.
@@ -49,8 +54,8 @@ pub async fn in_own_task<T: Send + 'static>(work: impl Future<Output = Result<T>
     let mut task = JoinSet::new();
     task.spawn(work);
     match task.join_next().await {
-        Some(ended) => ended.with_context(|| "a task broke down")?,
-        None => Err(Error::new("a task was lost")),
+        Some(ended) => ended.with_context(|| "a background task failed unexpectedly")?,
+        None => Err(Error::new("a background task ended without a result")),
     }
 }
 

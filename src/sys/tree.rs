@@ -49,7 +49,7 @@ pub fn enter(tree: &Path, access: Access) -> Result<()> {
         std::io::Result::Ok(())
     };
     enter().with_context(|| format!("cannot enter {}", tree.display())).map_err(|error| {
-        error.remedy("Run this as root on a VM, or in a container that may make namespaces and mounts.")
+        error.remedy("Run this as root on a VM, or in a container that is allowed to create namespaces and mounts.")
     })
 }
 

@@ -92,7 +92,10 @@ pub fn is_at_hand(artifact: &Artifact, cx: &Context) -> bool {
 /// The error for a damaged artifact on a disk from which nothing can be downloaded.
 pub fn no_copy(artifact: &Artifact) -> Error {
     let files: Vec<_> = artifact.required().iter().map(|path| path.display().to_string()).collect();
-    Error::new(format!("is not as it was installed, and the disk has no good copy: {}", files.join(", ")))
+    Error::new(format!(
+        "is not as it was installed, and the disk has no intact copy to restore it from: {}",
+        files.join(", ")
+    ))
 }
 
 /// Gets the artifact's files, verified and synced, but for those at `unwanted`. Nothing that is installed changes.
@@ -139,10 +142,14 @@ fn require_new_content(artifact: &Artifact, installed: &Receipt, digest: Option<
     if old == new || !is_same_download || artifact.source.custom {
         return Ok(());
     }
-    let cause = format!("{} is still that of {old}, and the input names {new}", describe(artifact, cx));
+    let cause = format!(
+        "the download from {} is identical to the installed version {old}, but the input asks for {new}",
+        describe(artifact, cx)
+    );
     let name = &artifact.name;
-    Err(Error::new(cause)
-        .remedy(format!("Point artifacts.{name} at the new release; {{version}} in an address is filled in.")))
+    Err(Error::new(cause).remedy(format!(
+        "Point artifacts.{name} at the new release. In a URL, {{version}} is replaced with the version."
+    )))
 }
 
 async fn download(
@@ -175,7 +182,7 @@ fn usable_in_image(artifact: &Artifact, earlier: Option<&Receipt>, cx: &Context)
     match found {
         Err(error) if error.is_transient() => {
             let name = &artifact.name;
-            cx.reporter.warn(format!("the image's copy of {name} is of no use, so it is downloaded: {error}"));
+            cx.reporter.warn(format!("the image's copy of {name} is unusable, so it is downloaded instead: {error}"));
             Ok(None)
         }
         found => found.map(Some),
@@ -188,7 +195,7 @@ fn usable_of_replaced(artifact: &Artifact, cx: &Context) -> Option<Found> {
     match blocking(|| replaced.stage(&cx.root)) {
         Ok(files) => Some(Found { digest: replaced.receipt.digest, files }),
         Err(error) => {
-            cx.reporter.warn(format!("the kept copy of {} is of no use: {error}", artifact.name));
+            cx.reporter.warn(format!("the cached copy of {} is unusable: {error}", artifact.name));
             None
         }
     }
@@ -218,7 +225,7 @@ fn from_baked_download(artifact: &Artifact, path: &Path, root: &Root) -> Result<
     if let Some(expected) = expected
         && *expected != digest
     {
-        return Err(Error::new(format!("{} is {digest}; expected {expected}", path.display())).transient());
+        return Err(Error::new(format!("{} has the digest {digest}; expected {expected}", path.display())).transient());
     }
     Ok(Found { digest: Some(digest), files: unpack(artifact, root, &mut file)? })
 }
@@ -259,7 +266,7 @@ fn unpack(artifact: &Artifact, root: &Root, file: &mut File) -> Result<Vec<Unpac
     };
     let mut start = vec![0; magic.len()];
     if file.read_exact(&mut start).is_err() || start != *magic {
-        return Err(Error::new("it is not the kind of file expected").transient());
+        return Err(Error::new("it is not the expected type of file").transient());
     }
     let digest = digest_of(file, Algorithm::Sha256).with_context(|| "cannot read the download")?;
     let mut staged = root.stage(to, EXECUTABLE)?;
@@ -274,12 +281,15 @@ async fn pull(
     cx: &Context,
 ) -> Result<Downloaded<Vec<Unpacked>>> {
     let Shape::Archive(selection) = &artifact.shape else {
-        return Err(Error::input(format!("{} cannot be taken from an image; give its urls", artifact.name)));
+        return Err(Error::input(format!(
+            "{} cannot be extracted from a container image; set its `urls` instead",
+            artifact.name
+        )));
     };
     let mut image = image.clone();
     image.digest = artifact.source.digest.clone().or(image.digest);
     if image.digest.is_none() && downloads.requires_digest() {
-        return Err(Error::new(format!("{image} is named by its tag alone, and artifacts.requireDigest is set")));
+        return Err(Error::new(format!("{image} has a tag but no digest, and artifacts.requireDigest is set")));
     }
     downloads.pull(cx, &image)?.files(&cx.root, selection).await
 }

@@ -107,7 +107,7 @@ impl Resource for Fetch {
             return Ok(Status::Current);
         }
         self.is_among_replaced.get_or_init(|| Replaced::find(artifact, cx).is_some());
-        Ok(Status::differs(ChangeKind::Download, format!("take from {}", obtain::describe(artifact, cx))))
+        Ok(Status::differs(ChangeKind::Download, format!("fetch from {}", obtain::describe(artifact, cx))))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
@@ -154,7 +154,8 @@ impl Install {
         }
         let paths = files.iter().map(|file| file.path().to_owned()).collect();
         if let Err(error) = replaced::keep(&self.0.artifact, paths, cx).await {
-            cx.reporter.warn(format!("the old files cannot be kept, so a rollback may have to download them: {error}"));
+            cx.reporter
+                .warn(format!("the old files cannot be saved, so a rollback may have to download them: {error}"));
         }
     }
 }

@@ -107,7 +107,10 @@ async fn a_new_address_replaces_the_files_only_if_the_input_named_it() {
 async fn the_old_download_is_not_passed_off_as_a_new_version() {
     let (fixture, source) = installed().await;
     let error = install(&fixture, kubernetes("1.31.0", &source)).await.unwrap_err();
-    assert!(error.cause.ends_with("is still that of 1.30.0, and the input names 1.31.0"), "{error}");
+    assert!(
+        error.cause.ends_with("is identical to the installed version 1.30.0, but the input asks for 1.31.0"),
+        "{error}"
+    );
     install(&fixture, kubernetes("1.31.0", &Source { custom: true, ..source })).await.unwrap();
 }
 

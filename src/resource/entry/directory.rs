@@ -57,7 +57,10 @@ impl Directory {
         let wanted = attributes(root, self.mode, &self.owner);
         let owner = wanted.as_ref().ok().and_then(|wanted| wanted.owner);
         if !self.strays(root, owner).is_empty() {
-            return Ok(Status::differs(ChangeKind::SetOwner, format!("give its content to {}", self.owner.user)));
+            return Ok(Status::differs(
+                ChangeKind::SetOwner,
+                format!("change the owner of its contents to {}", self.owner.user),
+            ));
         }
         Ok(attribute_status(&existing, wanted, &self.owner))
     }

@@ -91,7 +91,7 @@ pub struct Concealed(pub PathBuf);
 impl Resource for Concealed {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let is_open = cx.root.metadata(&self.0)?.is_some_and(|file| file.mode() & 0o077 != 0);
-        Ok(Status::current_if(!is_open, ChangeKind::Other, "close it to other users"))
+        Ok(Status::current_if(!is_open, ChangeKind::Other, "remove access for other users"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -268,7 +268,7 @@ pub(super) fn attribute_status(existing: &std::fs::Metadata, wanted: Result<Attr
         Ok(wanted) if wanted.owner == found.owner => {
             Status::differs(ChangeKind::SetMode, format!("set mode {:04o}", wanted.mode))
         }
-        _ => Status::differs(ChangeKind::SetOwner, format!("give it to {}", String::from(owner.clone()))),
+        _ => Status::differs(ChangeKind::SetOwner, format!("change the owner to {}", String::from(owner.clone()))),
     }
 }
 

@@ -33,13 +33,15 @@ async fn get(cx: &Context, url: &Url) -> Result<Vec<u8>> {
 /// The one key that `id` names in a server's answer.
 fn chosen(answer: &[u8], id: &KeyId) -> Result<Vec<u8>> {
     let keys = dearmor(&String::from_utf8_lossy(answer)).and_then(|bytes| keyring::keys(&bytes));
-    let mut keys = keys.ok_or_else(|| Error::new("its answer is not a PGP public key"))?;
+    let mut keys = keys.ok_or_else(|| Error::new("the key server's response is not a PGP public key"))?;
     keys.retain(|key| id.names(&key.fingerprint));
     keys.dedup_by(|a, b| a.fingerprint == b.fingerprint);
     match <[_; 1]>::try_from(keys) {
         Ok([key]) => Ok(key.bytes),
         Err(keys) if keys.is_empty() => Err(Error::new(format!("it sent no key whose own id is {id}"))),
-        Err(_) => Err(Error::new(format!("it has several keys with the id {id}; give the whole fingerprint"))),
+        Err(_) => {
+            Err(Error::new(format!("the key server has several keys with the id {id}; give the full fingerprint")))
+        }
     }
 }
 
@@ -51,14 +53,16 @@ impl FetchedKey {
         };
         let archive: Option<Value> = serde_json::from_slice(&get(cx, description).await?).ok();
         let id = archive.and_then(|archive| KeyId::parse(archive["signing_key_fingerprint"].as_str()?));
-        id.ok_or_else(|| Error::new(format!("{description} names no signing key; has the PPA published anything?")))
+        id.ok_or_else(|| {
+            Error::new(format!("{description} lists no signing key; check that the PPA has published a package"))
+        })
     }
 }
 
 #[async_trait]
 impl Resource for FetchedKey {
     async fn check(&self, _: &Context) -> Result<Status> {
-        Ok(Status::differs(ChangeKind::Other, format!("take from {}", self.0.server.host())))
+        Ok(Status::differs(ChangeKind::Other, format!("fetch from {}", self.0.server.host())))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
@@ -100,7 +104,10 @@ impl Resource for SourceList {
 
     async fn apply(&self, cx: &Context) -> Result<()> {
         if let Some(missing) = self.keys.iter().find(|key| !cx.root.exists(key)) {
-            return Err(Error::new(format!("it is not written, for its key {} is missing", missing.display())));
+            return Err(Error::new(format!(
+                "it was not written because its signing key {} is missing",
+                missing.display()
+            )));
         }
         self.file.apply(cx).await
     }

@@ -35,7 +35,7 @@ async fn public_key(cx: &Context, key: &HostKey) -> Result<String> {
     let derived = derived.map_err(|error| error.context(format!("{}_private cannot be used", key.algorithm)))?;
     let Some(given) = &key.public else { return Ok(format!("{}\n", derived.trim_end())) };
     if !given.split_whitespace().take(2).eq(derived.split_whitespace().take(2)) {
-        return Err(Error::new(format!("{0}_public does not go with {0}_private", key.algorithm)));
+        return Err(Error::new(format!("{0}_public does not match {0}_private", key.algorithm)));
     }
     Ok(given.clone())
 }

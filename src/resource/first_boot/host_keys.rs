@@ -18,7 +18,7 @@ pub struct HostKeys {
 #[async_trait]
 impl Resource for HostKeys {
     async fn check(&self, _: &Context) -> Result<Status> {
-        Ok(Status::differs(ChangeKind::Other, "make new ones"))
+        Ok(Status::differs(ChangeKind::Other, "generate new keys"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

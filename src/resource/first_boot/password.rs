@@ -41,7 +41,7 @@ impl Resource for SetPassword {
     async fn check(&self, _: &Context) -> Result<Status> {
         let summary = match self.password {
             Some(_) => "set".into(),
-            None => format!("make one, and keep it in {}", state::path("passwords").display()),
+            None => format!("generate a random one, and save it in {}", state::path("passwords").display()),
         };
         Ok(Status::differs(ChangeKind::Other, summary))
     }

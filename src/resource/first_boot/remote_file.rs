@@ -41,7 +41,7 @@ impl RemoteFile {
         match reporter.retry(RETRIES, attempt).await.map_err(|error| error.context(&self.source.url)) {
             Ok(bytes) => Ok(Content(bytes)),
             Err(error) if self.source.has_fallback => {
-                reporter.warn(format!("using its `content`: {error}"));
+                reporter.warn(format!("the download failed, so the entry's `content` is used instead: {error}"));
                 Ok(self.spec.content.clone())
             }
             Err(error) => Err(error),
@@ -52,7 +52,7 @@ impl RemoteFile {
 #[async_trait]
 impl Resource for RemoteFile {
     async fn check(&self, _: &Context) -> Result<Status> {
-        Ok(Status::differs(ChangeKind::Other, format!("take from {}", self.source.url)))
+        Ok(Status::differs(ChangeKind::Other, format!("fetch from {}", self.source.url)))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

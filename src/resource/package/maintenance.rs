@@ -106,13 +106,15 @@ impl Resource for Maintenance {
         if self.refreshes_lists() {
             turn::wait_until_unlocked(cx).await?;
             if let Some(trouble) = cx.system.packages.refresh().await? {
-                cx.reporter.warn(format!("some updates may be missed: {trouble}"));
+                cx.reporter.warn(format!(
+                    "some updates may be missed because the package lists could not be refreshed: {trouble}"
+                ));
             }
         }
         if !self.is_optional() {
             self.perform(cx, DEFAULT_ATTEMPTS).await?;
         } else if let Err(error) = self.perform(cx, OPTIONAL_ATTEMPTS).await {
-            cx.reporter.warn(format!("going on without it: {error}"));
+            cx.reporter.warn(format!("this step is optional, so nodeboot is going on without it: {error}"));
         }
         self.skip_if.record(cx).await
     }

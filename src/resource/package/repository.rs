@@ -49,7 +49,7 @@ async fn text_if_published(cx: &Context, downloads: &Downloads, url: &Url) -> St
     match cx.reporter.retry(Backoff::GENTLE.attempts(5), attempt).await {
         Ok(body) => String::from_utf8_lossy(&body).into_owned(),
         Err(error) => {
-            cx.reporter.warn(format!("going on without {url}: {error}"));
+            cx.reporter.warn(format!("continuing without {url}: {error}"));
             String::new()
         }
     }

@@ -74,7 +74,7 @@ async fn a_package_that_nobody_offers_is_a_warning_only_if_it_is_optional() {
     let error = install(&machine, vec![required(&["jq", "gone"])]).await.unwrap_err();
     assert_eq!((error.cause.as_str(), error.code), ("no apt source offers gone", Some(ExitCode::AptInstall)));
     assert_eq!(install(&machine, vec![optional(&["jq", "gone"])]).await.unwrap(), ["jq"]);
-    assert_eq!(machine.warnings(), ["no apt source offers gone; going on without"]);
+    assert_eq!(machine.warnings(), ["no apt source offers gone; continuing, because that is optional"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -86,7 +86,7 @@ async fn a_broken_source_matters_only_if_a_package_is_then_missing() {
         assert_eq!(install(&machine, vec![group]).await.unwrap_err().code, Some(ExitCode::AptUpdate));
     }
     assert_eq!(install(&machine, vec![required(&["jq"])]).await.unwrap(), ["jq"]);
-    assert_eq!(machine.warnings(), ["an apt source that is not needed is broken: E: 404"]);
+    assert_eq!(machine.warnings(), ["an apt source is broken, but no required package comes from it: E: 404"]);
 }
 
 #[tokio::test(start_paused = true)]

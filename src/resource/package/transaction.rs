@@ -81,7 +81,10 @@ impl Download {
             resolved.extend(offered.found);
         }
         if let Some(trouble) = trouble {
-            cx.reporter.warn(format!("an {} source that is not needed is broken: {trouble}", manager.name()));
+            cx.reporter.warn(format!(
+                "an {} source is broken, but no required package comes from it: {trouble}",
+                manager.name()
+            ));
         }
         Ok(resolved)
     }
@@ -106,7 +109,7 @@ fn require_enough(cx: &Context, group: &Group, offered: &Offers, trouble: Option
     if !group.is_optional {
         return Err(Error::new(cause).code(group.code));
     }
-    cx.reporter.warn(format!("{cause}; going on without"));
+    cx.reporter.warn(format!("{cause}; continuing, because that is optional"));
     Ok(())
 }
 
@@ -135,7 +138,9 @@ impl Resource for Download {
         }
         if let Some(first) = lacking.first() {
             let error = Error::new(no_manager(manager.name(), &lacking)).code(first.code);
-            return Err(error.remedy("Install that with this system's own package manager, and run this again."));
+            return Err(error.remedy(
+                "Install the missing packages with this system's own package manager, and run this command again.",
+            ));
         }
         self.transaction.due.get_or_init(|| due);
         let packages = self.transaction.due_packages();
@@ -183,7 +188,7 @@ impl Resource for Install {
     async fn apply(&self, cx: &Context) -> Result<()> {
         let _turn = cx.exclusive(Exclusive::Packages).await;
         // A boot goes on after a failed download.
-        let selection = self.0.downloaded.get().ok_or_else(|| Error::new("they were not downloaded"))?;
+        let selection = self.0.downloaded.get().ok_or_else(|| Error::new("the packages were not downloaded"))?;
         let install = Operation::Install(selection.clone());
         turn::perform(cx, &install, DEFAULT_ATTEMPTS).await.map_err(|error| self.0.blame(error))?;
         for (group, _) in self.0.due() {

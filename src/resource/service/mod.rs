@@ -213,7 +213,7 @@ impl Resource for Service {
             return Ok(Status::differs(ChangeKind::Start, "start"));
         }
         if let Some(input) = unit.started.and_then(|started| cx.newer_input(&self.inputs, started)) {
-            let summary = format!("restart for {}", input.display());
+            let summary = format!("restart because {} changed", input.display());
             return Ok(Status::differs(ChangeKind::Restart(Some(input)), summary));
         }
         let is_current = !cx.shared.options.restarts.contains(&self.unit) && self.is_fresh.holds(cx).await?;

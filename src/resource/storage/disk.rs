@@ -56,7 +56,7 @@ impl Disk {
             return Err(refuse(format!("{} is {disk}, the {role}", self.spec.device)));
         }
         if disk.is_partition(root) {
-            return Err(Error::new(format!("{disk} is a partition")).remedy("Name the whole disk."));
+            return Err(Error::new(format!("{disk} is a partition")).remedy("Specify the whole disk, not a partition."));
         }
         let mounts = fstab::mounted(root)?;
         // A kernel without swap has no such file.
@@ -108,7 +108,9 @@ impl Disk {
         };
         if let Some(kind) = found.kind.as_ref().filter(|kind| !self.is_scratch && **kind != self.spec.filesystem) {
             let wanted = &self.spec.filesystem;
-            survey.cx.reporter.warn(format!("{device} keeps its {kind}; only a blank disk is formatted as {wanted}"));
+            survey.cx.reporter.warn(format!(
+                "{device} keeps its existing {kind} file system; only a blank disk is formatted as {wanted}"
+            ));
         }
         let is_in_place = match self.mount(&device, &found)? {
             Some(line) if is_mounted(root, &device, &line.mount.0.path)? && line.has_recorded_source(root)? => {
@@ -177,7 +179,7 @@ async fn clear_mount_point(cx: &Context, device: &Device, path: &Path) -> Result
         let place = other.map_or("the OS disk".into(), |mount| mount.source);
         let cause = format!("{} holds etcd data on {place}, which mounting {device} would hide", path.display());
         return Err(Error::new(cause)
-            .remedy("Stop etcd, and move its `member` directory onto the data disk or out of the way."));
+            .remedy("Stop etcd, and move its `member` directory onto the data disk or to another location."));
     }
     if other.is_some() {
         cx.system.run(&Command::new("umount").arg(path)).await?;
@@ -200,7 +202,7 @@ impl Resource for Disk {
         };
         match status {
             Err(error) if error.is_transient() => {
-                Ok(Status::differs(ChangeKind::Other, format!("set up, once it is there ({error})")))
+                Ok(Status::differs(ChangeKind::Other, format!("set up once the disk appears ({error})")))
             }
             status => status,
         }

@@ -92,7 +92,7 @@ impl Resource for GrowRoot {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let Some(found) = Growing::find(&cx.root, Path::new("/"))? else { return Ok(Status::Current) };
         let is_grown = found.is_grown(&cx.root).holds(cx).await?;
-        Ok(Status::current_if(is_grown, ChangeKind::Other, format!("fill {}", found.disk)))
+        Ok(Status::current_if(is_grown, ChangeKind::Other, format!("grow to fill {}", found.disk)))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
@@ -116,7 +116,7 @@ impl Resource for GrowPartition {
             cx.reporter.warn("it is neither a disk's mount point nor a device, so it is not grown");
             return Ok(Status::Current);
         };
-        Ok(Status::current_if(!found.has_room(&cx.root), ChangeKind::Other, format!("fill {}", found.disk)))
+        Ok(Status::current_if(!found.has_room(&cx.root), ChangeKind::Other, format!("grow to fill {}", found.disk)))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -95,8 +95,10 @@ impl SharedDisk<'_> {
             let is_usable = if is_swap { found.kind.as_deref() == Some(SWAP) } else { found.is_filesystem };
             let (true, Some(uuid), Some(filesystem)) = (is_usable, found.uuid, found.kind) else {
                 let ScratchPartition { number, filesystem, .. } = wanted;
-                cx.reporter
-                    .warn(format!("{} may hold data, so it gets no partition {number} with {filesystem}", self.disk));
+                cx.reporter.warn(format!(
+                    "{} may hold data, so partition {number} with {filesystem} is not created on it",
+                    self.disk
+                ));
                 continue;
             };
             let options = with_nofail(options.as_deref().unwrap_or(DEFAULT_OPTIONS));

@@ -52,7 +52,8 @@ pub(super) enum Content {
 /// The error for a disk that must be left as it is.
 pub(super) fn refuse(cause: String) -> Error {
     Error::new(cause).remedy(
-        "Nothing on the disk was changed. Attach the right disk, or wipe this one yourself if its content is worthless.",
+        "Nothing on the disk was changed. Attach the right disk, or wipe this one yourself if you do not need its \
+         data.",
     )
 }
 
@@ -95,9 +96,9 @@ impl<'a> Survey<'a> {
         let partitions = disk.partitions(&self.cx.root);
         match (&whole.kind, &whole.table) {
             (Some(_), None) if whole.is_filesystem => Ok(Content::Filesystem(disk.clone(), whole)),
-            (Some(kind), None) => Err(refuse(format!("{disk} holds {kind}, which is no file system"))),
+            (Some(kind), None) => Err(refuse(format!("{disk} contains {kind}, which is not a file system"))),
             (None, None) if self.is_blank(disk, &whole)? => Ok(Content::Blank),
-            (None, None) => Err(refuse(format!("{disk} is not blank, and holds nothing that can be recognised"))),
+            (None, None) => Err(refuse(format!("{disk} is not blank, but its contents are not recognised"))),
             (Some(kind), Some(_)) => Err(refuse(format!("{disk} has both a partition table and {kind}"))),
             (None, Some(_)) if partitions.is_empty() => self.content_without_partitions(disk).await,
             (None, Some(_)) => self.content_of_partitions(disk, &partitions, label).await,
@@ -139,9 +140,9 @@ impl<'a> Survey<'a> {
         }
         match <[_; 1]>::try_from(filesystems) {
             Ok([(partition, found)]) => Ok(Content::Filesystem(partition, found)),
-            Err(_) => {
-                Err(refuse(format!("{disk} is not blank, and no one partition of it has a file system to adopt")))
-            }
+            Err(_) => Err(refuse(format!(
+                "{disk} is not blank, and does not have exactly one partition with a file system to adopt"
+            ))),
         }
     }
 }
@@ -170,7 +171,7 @@ mod tests {
     #[tokio::test]
     async fn a_disk_is_blank_only_if_it_also_reads_as_zeros() {
         let mut machine = Machine::new();
-        assert_refused(&machine, "nothing that can be recognised").await;
+        assert_refused(&machine, "contents are not recognised").await;
         machine.zeroed.push(machine.disk.clone());
         assert!(matches!(content(&machine).await, Ok(Content::Blank)));
     }
@@ -180,7 +181,7 @@ mod tests {
         let mut machine = Machine::new();
         machine.zeroed.push(machine.disk.clone());
         machine.fixture.programs.fails("blkid", 2, "Input/output error");
-        assert_refused(&machine, "cannot tell what").await;
+        assert_refused(&machine, "cannot determine what").await;
         assert!(machine.survey().is_blank_and_free(&machine.disk).await.is_err());
     }
 
@@ -195,7 +196,7 @@ mod tests {
     async fn an_encrypted_disk_is_refused() {
         let machine = Machine::new();
         machine.holds(&machine.disk, "TYPE=crypto_LUKS\nUSAGE=crypto");
-        assert_refused(&machine, "which is no file system").await;
+        assert_refused(&machine, "which is not a file system").await;
     }
 
     #[tokio::test]
@@ -227,7 +228,7 @@ mod tests {
     async fn a_damaged_partition_is_formatted_again_only_under_our_own_mark() {
         let mut machine = Machine::new();
         let partition = machine.add_partition(1, "");
-        assert_refused(&machine, "no one partition").await;
+        assert_refused(&machine, "exactly one partition").await;
         machine.is_unfinished = true;
         assert!(matches!(content(&machine).await, Ok(Content::EmptyPartition(found)) if found == partition));
     }
@@ -247,7 +248,7 @@ mod tests {
         machine.zeroed.push(first);
         assert!(matches!(content(&machine).await, Ok(Content::EmptyPartition(_))));
         machine.add_partition(2, "TYPE=swap\nUSAGE=other");
-        assert_refused(&machine, "no one partition").await;
+        assert_refused(&machine, "exactly one partition").await;
     }
 
     #[tokio::test]
@@ -259,7 +260,7 @@ mod tests {
         assert_eq!(adopted(&machine).await, second);
         assert!(machine.survey().content(&machine.disk, None).await.is_err());
         machine.add_partition(3, &labelled);
-        assert_refused(&machine, "no one partition").await;
+        assert_refused(&machine, "exactly one partition").await;
     }
 
     #[tokio::test]

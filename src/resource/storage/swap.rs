@@ -61,7 +61,11 @@ fn edits(root: &Root) -> Vec<(&'static Path, String)> {
 #[async_trait]
 impl Resource for SwapOff {
     async fn check(&self, cx: &Context) -> Result<Status> {
-        Ok(Status::current_if(!is_on(&cx.root) && edits(&cx.root).is_empty(), ChangeKind::Other, "turn off for good"))
+        Ok(Status::current_if(
+            !is_on(&cx.root) && edits(&cx.root).is_empty(),
+            ChangeKind::Other,
+            "turn off permanently",
+        ))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -72,7 +72,7 @@ impl SwapFile {
         if cx.system.output(&probe).await?.stdout.trim() != SWAP {
             return Err(Error::new(format!("{} exists and is not swap, so it is left alone", path.display())));
         }
-        cx.reporter.warn(format!("{} is swap already, and keeps its size", path.display()));
+        cx.reporter.warn(format!("{} is already a swap file, so its size is not changed", path.display()));
         Ok(())
     }
 }
@@ -81,7 +81,7 @@ impl SwapFile {
 impl Resource for SwapFile {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let is_current = swap::is_forbidden(&cx.root) || (self.is_temporary && cx.root.exists(&self.file.path));
-        Ok(Status::current_if(is_current, ChangeKind::Other, "make it, and turn it on"))
+        Ok(Status::current_if(is_current, ChangeKind::Other, "create it, and turn it on"))
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {

@@ -29,7 +29,7 @@ impl Layout {
         }
         scan(cx, disk).await?;
         if disk.partitions(&cx.root).len() != self.0.table.partitions.len() {
-            cx.reporter.warn(format!("{disk} is not blank, so it keeps the layout that it has"));
+            cx.reporter.warn(format!("{disk} is not blank, so its partition layout is not changed"));
         }
         Ok(())
     }
@@ -137,7 +137,7 @@ impl Resource for MountLine {
         match self.mount(cx).await {
             Ok(mount) => mount.check(cx).await,
             // If it is still so when the step runs, that reports why.
-            Err(_) => Ok(Status::differs(ChangeKind::Other, format!("mount {}, once it is there", self.0.source))),
+            Err(_) => Ok(Status::differs(ChangeKind::Other, format!("mount {} once it appears", self.0.source))),
         }
     }
 
@@ -147,7 +147,7 @@ impl Resource for MountLine {
         // With `nofail`, mount says nothing of a device that is missing.
         let path = &self.0.path;
         if mount.is_automatic() && !mount.0.is_swap() && mounted_at(&cx.root, &real_path(&cx.root, path))?.is_none() {
-            let cause = format!("nothing is mounted at {}, for there is no {}", path.display(), self.0.source);
+            let cause = format!("nothing is mounted at {} because {} does not exist", path.display(), self.0.source);
             if !self.0.is_optional {
                 return Err(Error::new(cause));
             }
@@ -191,7 +191,7 @@ mod tests {
         let machine = Machine::new();
         layout().write(&machine.survey(), &machine.disk).await.unwrap();
         assert_eq!(machine.fixture.programs.stdin_of("sfdisk"), None);
-        assert_eq!(machine.fixture.warnings(), ["/dev/sdc is not blank, so it keeps the layout that it has"]);
+        assert_eq!(machine.fixture.warnings(), ["/dev/sdc is not blank, so its partition layout is not changed"]);
     }
 
     #[tokio::test]

@@ -29,7 +29,7 @@ pub fn damage(database: &File) -> Option<String> {
         return None;
     }
     match metas(database).into_iter().flatten().max_by_key(|meta| meta.transaction) {
-        None => Some("is damaged: it has no sound meta page".into()),
+        None => Some("is damaged: it has no valid meta page".into()),
         Some(meta) => first_bad_page(database, &meta).map(|page| format!("is damaged at page {page}")),
     }
 }

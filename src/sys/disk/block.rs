@@ -193,7 +193,7 @@ impl Device {
         let output = system.output(&probe).await?;
         let found_nothing = output.code == Some(2) && output.stderr.trim().is_empty();
         if !output.success() && !found_nothing {
-            return Err(probe.failure(&output).context(format!("cannot tell what {self} holds")));
+            return Err(probe.failure(&output).context(format!("cannot determine what is on {self}")));
         }
         let get = |name: &str| {
             output.stdout.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)

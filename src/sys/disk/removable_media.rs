@@ -17,7 +17,7 @@ impl Mounted {
     pub async fn mount(system: &System, device: &Device, kinds: &str) -> Result<Self> {
         // Not a temporary directory, which would delete what it holds if the unmount failed.
         let directory = PathBuf::from(format!("/run/nodeboot-disc-{}", std::process::id()));
-        std::fs::create_dir_all(&directory).with_context(|| format!("cannot make {}", directory.display()))?;
+        std::fs::create_dir_all(&directory).with_context(|| format!("cannot create {}", directory.display()))?;
         let mounted = Self(directory);
         let mount = Command::new("mount").args(["-t", kinds, "-o", "ro,nosuid,nodev,noexec"]);
         system.run(&mount.arg(device.node()).arg(&mounted.0)).await?;

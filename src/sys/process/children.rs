@@ -53,10 +53,10 @@ async fn supervise(command: &Command, log: Option<File>) -> Result<Output> {
     let mut group = ProcessGroup(child.id().map(|id| Pid::from_raw(id.cast_signed())));
     let timeout = command.timeout.unwrap_or(Duration::MAX);
     let Ok(ended) = tokio::time::timeout(timeout, wait(&mut child, command.stdin.as_deref())).await else {
-        let hung = Error::new(format!("`{command}` hung for {}s", timeout.as_secs()));
+        let hung = Error::new(format!("`{command}` timed out after {}s", timeout.as_secs()));
         return Err(hung.kind(ErrorKind::TimedOut).transient());
     };
-    let output = ended.with_context(|| format!("lost `{command}`"))?;
+    let output = ended.with_context(|| format!("cannot wait for `{command}`"))?;
     // What it has left in the background may stay.
     group.0 = None;
     Ok(output)

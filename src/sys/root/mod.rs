@@ -159,7 +159,7 @@ impl Root {
             let place = self.walk(path, Walk::Create)?;
             attributes.set(&walk::enter(&place.directory, &place.name, Some(attributes.mode))?)
         };
-        make().with_context(|| format!("cannot make the directory {}", path.display()))
+        make().with_context(|| format!("cannot create the directory {}", path.display()))
     }
 
     /// Moves a file or directory within one file system.
@@ -188,7 +188,7 @@ impl Root {
         let real = real.canonicalize().with_context(failure)?;
         let mounts = std::fs::read_to_string("/proc/thread-self/mountinfo").with_context(failure)?;
         if let Some(mount) = mountinfo::parse(&mounts).into_iter().find(|mount| mount.path.starts_with(&real)) {
-            return Err(Error::new(format!("{}: {} is a mount", failure(), mount.path.display())));
+            return Err(Error::new(format!("{}: {} is a mount point", failure(), mount.path.display())));
         }
         std::fs::remove_dir_all(real).with_context(failure)
     }
@@ -196,7 +196,7 @@ impl Root {
     /// Makes `path` a link to `target`, in one step.
     pub fn symlink(&self, path: &Path, target: &Path) -> Result<()> {
         let link = || staged::replace_with_link(path, self.walk(path, Walk::CreateLink)?, target);
-        link().with_context(|| format!("cannot link {}", path.display()))
+        link().with_context(|| format!("cannot create the symlink {}", path.display()))
     }
 
     fn walk(&self, path: &Path, walk: Walk) -> io::Result<Place> {

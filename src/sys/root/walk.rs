@@ -118,9 +118,10 @@ pub fn enter(directory: &File, name: &OsStr, new_mode: Option<u32>) -> io::Resul
             }
             enter(directory, name, None)
         }
-        (Err(Errno::ENOTDIR), _) => {
-            Err(io::Error::other(format!("{} is not a directory, or is a link that another user made", name.display())))
-        }
+        (Err(Errno::ENOTDIR), _) => Err(io::Error::other(format!(
+            "{} is not a directory, or is a symlink that another user owns",
+            name.display()
+        ))),
         (opened, _) => Ok(opened?.into()),
     }
 }

@@ -54,15 +54,15 @@ fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
             serde_json::from_value(document).map_err(|_| damaged(path, "a field is missing or has the wrong type"))
         }
         Some(version) if version > FORMAT_VERSION => Err(newer(path, version)),
-        _ => Err(damaged(path, "it names no format version")),
+        _ => Err(damaged(path, "it has no format version")),
     }
 }
 
 fn damaged(path: &Path, reason: impl Display) -> Error {
     let remedy = if path == self::path(CONFIG) {
-        "Run `nodeboot apply` with the node's input, which sets this file aside and saves the config anew."
+        "Run `nodeboot apply` with the node's input. That moves this file aside and saves the config again."
     } else {
-        "`nodeboot repair` or `nodeboot apply` sets it aside."
+        "Run `nodeboot repair` or `nodeboot apply` to move the damaged file aside."
     };
     Error::new(format!("{} is damaged: {reason}", path.display())).kind(ErrorKind::Damaged).remedy(remedy)
 }

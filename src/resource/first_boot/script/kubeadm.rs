@@ -7,9 +7,9 @@ pub const SENTINEL: &str = "/run/cluster-api/bootstrap-success.complete";
 /// Files that `kubeadm init` or `kubeadm join` makes early. They show a kubeadm that some other script has started.
 pub const EARLY_FILES: [&str; 2] = ["/etc/kubernetes/pki/apiserver.crt", "/var/lib/kubelet/kubeadm-flags.env"];
 /// What an operator is to do about a kubeadm that has not succeeded.
-pub const ADVICE: &str = "With Cluster API, delete the Machine so that it is replaced. Otherwise fix the cause, and run \
-    `kubeadm reset` and then `nodeboot boot --failed-scripts retry`. If you have finished the node by hand, run \
-    `nodeboot boot --failed-scripts accept`";
+pub const ADVICE: &str = "With Cluster API, delete the Machine so that it is replaced. Otherwise fix the cause, and \
+     run `kubeadm reset` and then `nodeboot boot --failed-scripts retry`. If you have finished setting up the node by \
+     hand, run `nodeboot boot --failed-scripts accept`";
 /// The words that may stand before the path of a script that is run.
 const LAUNCHERS: [&str; 6] = ["sh", "bash", "sudo", "exec", "source", "."];
 /// How many of kubeadm's failed preflight checks are quoted.

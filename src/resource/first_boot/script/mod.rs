@@ -76,7 +76,7 @@ impl Resource for BootScript {
         let outcome = self.run(cx).await;
         let has_succeeded = outcome.as_ref().is_ok_and(|outcome| outcome.error.is_none());
         if !running.lift(cx, has_succeeded).await? {
-            return Err(Error::new("it had not ended when the machine began to shut down"));
+            return Err(Error::new("it was still running when the machine began to shut down"));
         }
         self.report(cx, &outcome?)
     }
@@ -166,7 +166,7 @@ impl BootScript {
             cx.reporter.warn(error.cause);
         }
         for failure in &outcome.warnings {
-            cx.reporter.warn(format!("it went on after a command that {failure}"));
+            cx.reporter.warn(format!("it continued after a command that {failure}"));
         }
         let Some(failure) = &outcome.error else { return Ok(()) };
         let told = format!("it {failure}; see {OUTPUT_LOG}");
@@ -176,10 +176,11 @@ impl BootScript {
                 Ok(())
             }
             (Runs::UntilSuccess, Kubeadm::Failed) => {
-                Err(Error::new(format!("{told}. kubeadm is not run again unasked. {}", kubeadm::ADVICE)))
+                Err(Error::new(format!("{told}. kubeadm is not run again automatically. {}", kubeadm::ADVICE)))
             }
             (Runs::UntilSuccess, Kubeadm::Succeeded) => Err(Error::new(format!(
-                "{told}. Its kubeadm has succeeded, so it will not run again; do the rest by hand"
+                "{told}. Its kubeadm command succeeded, so the script will not run again; run the remaining \
+                 commands by hand"
             ))),
             _ => Err(Error::new(told)),
         }
@@ -205,11 +206,12 @@ impl BootScript {
         }
         let earlier = outcome.error.map_or("has run".into(), |failure| failure.to_string());
         if outcome.kubeadm == Kubeadm::Succeeded {
-            cx.reporter.warn(format!("it is not run again, for its kubeadm has succeeded. Earlier it {earlier}"));
+            cx.reporter
+                .warn(format!("it is not run again because its kubeadm command succeeded. Earlier it {earlier}"));
             return Ok(());
         }
         Err(Error::new(format!(
-            "it is not run again, for kubeadm may be half done. Earlier it {earlier}. {}",
+            "it is not run again because kubeadm may have stopped partway. Earlier it {earlier}. {}",
             kubeadm::ADVICE
         )))
     }
@@ -235,6 +237,6 @@ async fn wait_for_runtime(cx: &Context) {
         Ok(())
     };
     if let Err(error) = cx.reporter.retry(RUNTIME_START, has_started).await {
-        cx.reporter.warn(format!("going on, though {error}"));
+        cx.reporter.warn(format!("continuing, although {error}"));
     }
 }

@@ -24,7 +24,8 @@ use crate::sys::root::{Attributes, Root};
 
 /// The options of a mount for which the config names none.
 pub const DEFAULT_OPTIONS: &str = "defaults,nofail";
-const IN_USE: &str = "Stop what uses it and move its data if need be, unmount it, and run `nodeboot apply` again.";
+const IN_USE: &str =
+    "Stop whatever uses the mount, move its data if needed, unmount it, and run `nodeboot apply` again.";
 
 /// A line that fstab must have, and that the mount must follow.
 pub struct ConfiguredMount {
@@ -119,7 +120,7 @@ impl ConfiguredMount {
         Ok(if state.earlier.iter().any(|line| !is_same_source(line, &state.wanted)) {
             Some(format!("{mount} in place of {}", live.source))
         } else if !options.is_empty() {
-            Some(format!("remount, for {}", options.join(", ")))
+            Some(format!("remount to change {}", options.join(", ")))
         } else {
             (!state.is_table_current).then(|| format!("record it in {}", fstab::PATH))
         })
@@ -168,8 +169,7 @@ impl ConfiguredMount {
         }
         self.write_line(cx, Some(&state.wanted)).await?;
         let changed = if replaces {
-            self.mount_afresh(cx, live, &format!("{} cannot take the place of {}", state.wanted.source, live.source))
-                .await
+            self.mount_afresh(cx, live, &format!("{} cannot replace {}", state.wanted.source, live.source)).await
         } else {
             self.remount(cx, live, &state.wanted, &difference).await
         };
@@ -195,7 +195,8 @@ impl ConfiguredMount {
         if let Err(error) = cx.system.run(&command).await {
             return self.mount_afresh(cx, before, &format!("the remount failed ({})", error.cause)).await;
         }
-        let after = mounted_at(&cx.root, self.path())?.ok_or_else(|| Error::new("it is gone after the remount"))?;
+        let after = mounted_at(&cx.root, self.path())?
+            .ok_or_else(|| Error::new("it is no longer mounted after the remount"))?;
         let leftovers = difference.leftovers(before, &after);
         if !leftovers.unchanged.is_empty() {
             let reason = format!("a remount does not change {}", leftovers.unchanged.join(", "));
@@ -203,7 +204,9 @@ impl ConfiguredMount {
         }
         if !leftovers.unlisted.is_empty() {
             let names = leftovers.unlisted.join(", ");
-            cx.reporter.warn(format!("the kernel does not list {names}, so the change may wait for the next mount"));
+            cx.reporter.warn(format!(
+                "the kernel does not report {names}, so the change may not take effect until the next mount"
+            ));
         }
         Ok(())
     }
@@ -230,7 +233,7 @@ impl ConfiguredMount {
         // With `nofail`, a missing device is a silent success.
         match mounted_at(&cx.root, path)? {
             Some(_) => Ok(()),
-            None => Err(Error::new(format!("{} is not there to be mounted", self.mount.0.source))),
+            None => Err(Error::new(format!("{} cannot be mounted because it does not exist", self.mount.0.source))),
         }
     }
 }
@@ -265,8 +268,10 @@ impl Resource for ConfiguredMount {
             return self.change(cx, true).await;
         }
         // It is somebody else's mount, for fstab has never had a line for it.
-        cx.reporter
-            .warn(format!("{} is mounted there, and stays until it is unmounted or the node restarts", live.source));
+        cx.reporter.warn(format!(
+            "{} is already mounted there, and stays mounted until it is unmounted or the node restarts",
+            live.source
+        ));
         self.record(cx).await
     }
 }

@@ -68,7 +68,7 @@ async fn new_options_keep_the_lines_place_and_are_taken_back_once_the_old_table_
 async fn a_change_that_a_busy_mount_cannot_take_fails_and_leaves_the_old_line() {
     for (mount, cause) in [
         (data("a:/x", Some("ro")), "a remount does not change ro, and /data cannot be unmounted"),
-        (data("b:/y", None), "b:/y cannot take the place of a:/x, and /data cannot be unmounted"),
+        (data("b:/y", None), "b:/y cannot replace a:/x, and /data cannot be unmounted"),
     ] {
         let fixture = machine("nofail", "rw");
         fixture.programs.fails("umount", 32, "target is busy");
