@@ -160,7 +160,7 @@ fn every_machines_problems_are_reported_at_once() {
     let lines: Vec<_> = output.stdout.lines().collect();
     assert!(lines.contains(&"lab-master-0: refused") && lines.contains(&"lab-agent-0, lab-agent-1, pool: refused"));
     assert_eq!(output.stdout.matches("error: CONTAINER_RUNTIME").count(), 2, "{}", output.stdout);
-    assert_eq!(output.stdout.matches("Azure takes 65535").count(), 1, "{}", output.stdout);
+    assert_eq!(output.stdout.matches("Azure allows at most 65535").count(), 1, "{}", output.stdout);
 }
 
 #[test]
@@ -236,7 +236,7 @@ fn a_command_that_cannot_be_rewritten_is_warned_of_and_a_node_with_none_is_refus
     let template = scratch.read("template.json");
     assert!(!check(&scratch, "").exits(0).stdout.contains("will refuse"));
     scratch.write("template.json", template.replace("$(hostname);", "$(hostname); touch /a;"));
-    assert!(check(&scratch, "").exits(0).stdout.contains("will refuse it, for it runs something before"));
+    assert!(check(&scratch, "").exits(0).stdout.contains("will refuse it, because it runs something before"));
     scratch.write("template.json", template.replace("CustomScript", "Monitor"));
     assert!(check(&scratch, "").exits(2).stdout.contains("no extension runs provision.sh"));
 }

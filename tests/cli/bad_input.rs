@@ -20,7 +20,7 @@ fn every_problem_is_named_at_once_and_nothing_is_written() {
         .reports("KUBELET_PRIVATE_KEY")
         .reports("CLOUDPROVIDER_BACKOFF_RETRIES: must be a number")
         .reports("NETWORK_PLUGIN: expected one of kubenet")
-        .reports("ETCD_SERVER_PRIVATE_KEY: broken base64")
+        .reports("ETCD_SERVER_PRIVATE_KEY: has invalid base64")
         .reports("kube-scheduler.yaml: not valid YAML at line")
         .reports("6 problems")
         .reveals_none_of(&CLUSTER.secret_fragments());

@@ -43,7 +43,7 @@ fn upstream_and_azure_stack_have_their_variants() {
 #[test]
 fn a_minor_past_either_end_is_named() {
     let scratch = Scratch::new();
-    let newer = scratch.run("components 1.40").exits(0).reports("the rules of 1.37 apply");
+    let newer = scratch.run("components 1.40").exits(0).reports("is treated like 1.37");
     assert!(newer.stdout.contains("oss/v2/kubernetes/kube-apiserver:v1.40.0"));
     scratch.run("components 1.5.0").exits(2).reports("1.6 or a later");
 }

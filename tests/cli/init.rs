@@ -48,11 +48,11 @@ fn five_masters_get_their_own_keys_and_an_agent_gets_none() {
 fn nothing_is_overwritten_and_nothing_is_left_of_a_refusal() {
     let scratch = Scratch::new();
     scratch.write("precious", "x");
-    scratch.run("config init --out .").exits(2).reports("is there already");
+    scratch.run("config init --out .").exits(2).reports("already exists");
     for (flags, cause) in [
         ("--master 10.1.0.1,10.1.0.2", "2 masters"),
         ("--master ../x=10.1.0.1", "cannot be called"),
-        ("--master 10.1.0.1,10.1.0.1,10.1.0.3", "shares its name or address"),
+        ("--master 10.1.0.1,10.1.0.1,10.1.0.3", "has the same name or address"),
         ("--master 10.0.0.4 --set network.serviceCidr=10.0.0.0/16", "a node's address"),
         ("--set netwrk.mtu=1", "did you mean network?"),
     ] {
@@ -101,7 +101,7 @@ fn the_shortest_agent_config_takes_its_token_from_the_environment() {
         cluster: {server: 'https://10.240.255.5:443', ca: {file: ca.crt}, bootstrapToken: {env: TOKEN}}\n\
         kubelet: {labels: {env: prod}, flags: {max-pods: 60}}",
     );
-    scratch.run("validate --config agent.yaml").exits(2).reports("cluster.bootstrapToken: the variable TOKEN");
+    scratch.run("validate --config agent.yaml").exits(2).reports("cluster.bootstrapToken: the environment variable TOKEN");
 
     let mut render = scratch.command("render --config agent.yaml --out . --hostname Pool-00000A");
     Output::of(render.env("TOKEN", "abcdef.0123456789abcdef")).exits(0);

@@ -90,7 +90,7 @@ fn a_new_release_gets_none_of_what_it_has_dropped_and_each_is_named() {
             "{gone}: {all}\n{warnings}"
         );
     }
-    assert_holds(&warnings, &["cloud controller manager", "log-in plugin", "cannot talk to 2.2.1"]);
+    assert_holds(&warnings, &["cloud controller manager", "auth plugin", "does not support etcd 2.2.1"]);
     assert!(all.contains("--max-pods=55") && !all.contains("cloud-provider"), "{all}");
     assert!(!node.has("/etc/docker/daemon.json") && node.has("/etc/containerd/certs.d/docker.io/hosts.toml"));
 }
@@ -165,7 +165,7 @@ fn a_node_that_cannot_join_is_told_the_keys_that_it_lacks_and_a_setting_stands_i
     scratch.write("env", env.text());
     let validate = |flags: &str| scratch.run(&format!("validate --kube-env env {MACHINE} {flags}"));
 
-    validate("").exits(2).reports("error: KUBELET_CERT with KUBELET_KEY, or KUBELET_TOKEN").reports("by its TPM");
+    validate("").exits(2).reports("error: KUBELET_CERT with KUBELET_KEY, or KUBELET_TOKEN").reports("with its TPM");
     validate("--set cluster.bootstrapToken=abcdef.0123456789abcdef").exits(0);
 }
 
@@ -244,7 +244,7 @@ fn a_broken_kube_env_is_refused_with_its_keys_and_never_evaluated() {
     validate(env.text()).reports("SERVER_BINARY_TAR_HASH").reports("CA_CERT").reports("CLUSTER_IP_RANGE");
     assert!(!scratch.path("ran").exists());
     validate(KubeEnv::node(&PKI).with("SERVER_BINARY_TAR_URL", "https://a.test/x.tgz").text())
-        .reports("does not tell the version");
+        .reports("does not contain the Kubernetes version");
     validate("A=b\nC=d\n".into()).reports("KEY: 'value'");
 }
 

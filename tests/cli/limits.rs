@@ -40,7 +40,7 @@ fn custom_data_that_azure_would_refuse_is_named_with_its_largest_file() {
     };
     let room = 65_535 + 1 - with_padding(1).custom_data().len();
 
-    assert!(!Scratch::new().run_on(&with_padding(room), "validate").exits(0).stderr.contains("Azure takes"));
+    assert!(!Scratch::new().run_on(&with_padding(room), "validate").exits(0).stderr.contains("Azure allows"));
     Scratch::new().run_on(&with_padding(room + 1), "validate").exits(0).reports("65536 bytes").reports("/etc/padding");
 }
 

@@ -102,12 +102,12 @@ fn an_update_that_is_refused_changes_nothing() {
     for (flags, cause) in [
         ("--remove-master m0 --add-master m1=10.1.0.2", "no master would be left"),
         ("--remove-master m7", "there is no master"),
-        ("--add-master m1=10.1.0.1", "shares its name or address"),
+        ("--add-master m1=10.1.0.1", "has the same name or address"),
         ("--add-master m1=10.1.0.2 --add-master m1=10.1.0.3", "is added twice"),
         ("--add-master m1=127.0.0.1", "no other master can reach"),
         ("--add-master agent=10.1.0.2", "cannot be called"),
         ("--add-master m1=10.1.0.2 --set netwrk.mtu=1", "did you mean network?"),
-        ("--set cluster.apiServerNames=[https://api.test]", "no DNS name or address"),
+        ("--set cluster.apiServerNames=[https://api.test]", "not a DNS name or an IP address"),
         ("--set node.ip=10.1.0.5", "--add-master"),
     ] {
         scratch.run(&format!("config update --dir c {flags}")).exits(2).reports(cause);

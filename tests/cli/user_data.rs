@@ -44,10 +44,10 @@ fn every_problem_is_named() {
         "#cloud-config\nchef: {}\nusers: [-x]\nruncmd: [{a: b}]\nwrite_files: [{path: /a, encoding: b64, content: '%'}]",
     );
     let output = scratch.run("validate --custom-data bad.yaml").exits(2);
-    output.reports("does not act on `chef`").reports("users[0]").reports("runcmd[0]").reports("/a: broken base64");
+    output.reports("does not act on `chef`").reports("users[0]").reports("runcmd[0]").reports("/a: has invalid base64");
 
     scratch.write("cut", "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\n#!/bin/sh\nrm -r /t");
-    scratch.run("validate --custom-data cut").exits(2).reports("cut off");
+    scratch.run("validate --custom-data cut").exits(2).reports("is truncated");
 }
 
 #[test]

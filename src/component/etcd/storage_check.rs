@@ -154,7 +154,7 @@ mod tests {
         machine.write("/var/lib/etcddisk/member/wal/0.wal", "");
         machine.write("/var/lib/etcddisk/member/snap/db", [b'Z'; 16384]);
         let findings = machine.findings(EtcdStorage).await;
-        assert_eq!(told(&findings), ["/var/lib/etcddisk/member/snap/db: is damaged: it has no sound meta page"]);
+        assert_eq!(told(&findings), ["/var/lib/etcddisk/member/snap/db: is damaged: it has no valid meta page"]);
         assert_eq!((findings[0].fix.as_str(), &findings[0].cure), ("nodeboot etcd restore SNAPSHOT", &None));
         machine.fakes.systemd.add_running(ETCD);
         assert!(machine.findings(EtcdStorage).await.is_empty());

@@ -35,7 +35,7 @@ fn scenario_one_that_has_lost_its_disk_founds_no_empty_cluster_and_can_be_restor
     node.sh("systemctl stop etcd");
     node.attach(&Disk::blank(), LUN_0);
 
-    node.run("nodeboot adopt").exits(15).reports("would found a second cluster");
+    node.run("nodeboot adopt").exits(15).reports("would create a second cluster");
 
     node.sh("nodeboot etcd restore /root/old.db --yes");
     node.kubectl("get secret kept");

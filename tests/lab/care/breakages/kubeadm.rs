@@ -34,7 +34,7 @@ rows! {
         .by("echo KUBELET_EXTRA_ARGS=--no-such-flag >/etc/default/kubelet; systemctl restart kubelet")
         .shown_by(KUBELET_EXITS)
         .found_as("kubelet.service", "keeps exiting")
-        .is_fixed_by_hand("journalctl -u kubelet.service, and mend what that names", ": >/etc/default/kubelet");
+        .is_fixed_by_hand("journalctl -u kubelet.service, and fix the error", ": >/etc/default/kubelet");
     #[ignore = "slow"]
     missing_kubelet: worker()
         .by("mv /usr/bin/kubelet /root/; systemctl restart kubelet")
@@ -73,7 +73,7 @@ rows! {
         .by("echo '[broken' >>/etc/containerd/config.toml; systemctl restart containerd || true")
         .shown_by(RUNTIME_IS_DOWN)
         .found_as("/etc/containerd/config.toml", "is not valid TOML")
-        .is_fixed_by_hand("mend it", "sed -i '$d' /etc/containerd/config.toml; systemctl restart containerd");
+        .is_fixed_by_hand("correct it", "sed -i '$d' /etc/containerd/config.toml; systemctl restart containerd");
     #[ignore = "slow"]
     cri_turned_off_by_a_packages_config: worker()
         .by(r#"sed -i '1a disabled_plugins = ["io.containerd.grpc.v1.cri"]' /etc/containerd/config.toml
@@ -135,7 +135,7 @@ rows! {
         .by(&format!("cd /root; sed s/--secure-port/--secure-prot/ {API_MANIFEST} >edited; cp {API_MANIFEST} .; mv edited {API_MANIFEST}"))
         .shown_by("grep 'unknown flag' /var/log/containers/kube-apiserver-*")
         .found_as("kube-apiserver", "does not run")
-        .is_fixed_by_hand("kube-apiserver-*.log, and mend what that names", &format!("mv /root/kube-apiserver.yaml {API_MANIFEST}"));
+        .is_fixed_by_hand("kube-apiserver-*.log, and fix the error", &format!("mv /root/kube-apiserver.yaml {API_MANIFEST}"));
     #[ignore = "slow"]
     damaged_etcd_log: master()
         .given(Master, SNAPSHOT)

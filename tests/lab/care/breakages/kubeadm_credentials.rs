@@ -74,6 +74,6 @@ rows! {
     torn_certificate_of_a_worker: worker()
         .by("truncate -s 300 /var/lib/kubelet/pki/kubelet-client-current.pem; systemctl restart kubelet")
         .shown_by(CANNOT_LOG_IN)
-        .found_as("kubelet-client-current.pem", "is torn")
+        .found_as("kubelet-client-current.pem", "is truncated or corrupt")
         .is_fixed_by_hand("nodeboot certs renew --token", "nodeboot certs renew --token abcdef.0123456789abcdef");
 }

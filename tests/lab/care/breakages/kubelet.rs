@@ -25,7 +25,7 @@ rows! {
     torn_checkpoint + on_kubeadm: agent()
         .by(r#"systemctl stop kubelet; printf '"torn' >>/var/lib/kubelet/allocated_pods_state; systemctl start kubelet"#)
         .shown_by(KUBELET_EXITS)
-        .found_as("allocated_pods_state", "is torn").is_repaired();
+        .found_as("allocated_pods_state", "is truncated or corrupt").is_repaired();
     #[ignore = "slow"]
     checkpoint_with_a_wrong_checksum + on_kubeadm: agent()
         .by(r#"sed -i 's/"Checksum":[0-9]*/"Checksum":1/' /var/lib/kubelet/dra_manager_state; systemctl restart kubelet"#)
@@ -42,7 +42,7 @@ rows! {
     torn_certificate: agent()
         .by("truncate -s 300 /var/lib/kubelet/pki/kubelet-client-current.pem; systemctl restart kubelet")
         .shown_by(KUBELET_EXITS)
-        .found_as("kubelet-client-current.pem", "is torn").is_repaired();
+        .found_as("kubelet-client-current.pem", "is truncated or corrupt").is_repaired();
     #[ignore = "slow"]
     lost_link_to_the_certificate + on_kubeadm: agent()
         .by("rm /var/lib/kubelet/pki/kubelet-client-current.pem")
@@ -52,7 +52,7 @@ rows! {
     torn_kubeconfig: agent()
         .by("truncate -s 300 $KUBELET_LOGIN")
         .shown_by("! kubectl config current-context")
-        .found_as("/var/lib/kubelet/kubeconfig", "is torn").is_repaired();
+        .found_as("/var/lib/kubelet/kubeconfig", "is truncated or corrupt").is_repaired();
     #[ignore = "slow"]
     lost_certificate_and_a_replaced_token: agent()
         .by_on(Master, &format!("kubectl -n kube-system get $({TOKEN}) -o json |

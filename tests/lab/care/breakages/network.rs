@@ -82,7 +82,7 @@ rows! {
         .by(&format!(r#"net={POD_RANGE}; cd $LEASES
             for i in {{2..254}}; do [[ -e ${{net%.*}}.$i ]] || printf '%064x\r\neth0' $i >${{net%.*}}.$i; done"#))
         .stops_pods_with("no IP addresses available")
-        .found_as("/var/lib/cni/networks/", "leased to no sandbox, and 0 are free")
+        .found_as("/var/lib/cni/networks/", "that no longer exist, and only 0 are free")
         .is_repaired();
     #[ignore = "slow"]
     address_given_out_twice + on_kubeadm: agent()

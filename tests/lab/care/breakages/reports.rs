@@ -63,7 +63,7 @@ rows! {
         .given(On::Master, &format!("{SERVER_POD}; timeout 300 sh -c 'until {ASK_SERVER_POD}; do sleep 1; done'"))
         .by("ip -4 address flush dev $BRIDGE")
         .shown_on(On::Master, &format!("! {ASK_SERVER_POD}"))
-        .found_as("bridge", "lacks its address")
+        .found_as("bridge", "is missing its address")
         .afterwards(On::Master, &format!("{ASK_SERVER_POD} && kubectl delete pod server"))
         .is_repaired();
     // containerd/containerd#11609
@@ -115,7 +115,7 @@ rows! {
     webhook_with_no_service + on_kubeadm: master()
         .by(DEAD_WEBHOOK)
         .shown_by("! kubectl run refused --image any --dry-run=server")
-        .found_as("webhook policy.lab.test", "has pods refused")
+        .found_as("webhook policy.lab.test", "makes the API server reject pods")
         .is_fixed_by_hand(
             "kubectl delete mutatingwebhookconfigurations left-behind",
             "kubectl delete mutatingwebhookconfigurations left-behind",

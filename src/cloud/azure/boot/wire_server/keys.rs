@@ -120,7 +120,7 @@ async fn download(server: &WireServer, transport: &Transport<'_>) -> Result<Vec<
 async fn open(document: &Reply, transport: &Transport<'_>) -> Result<Vec<Certificate>> {
     let Some(data) = document.field("Data")? else { return Ok(Vec::new()) };
     let message =
-        decode::base64(data.as_bytes()).map_err(|error| Error::new(format!("its certificates are {error}")))?;
+        decode::base64(data.as_bytes()).map_err(|error| Error::new(format!("its certificate data {error}")))?;
     transport.open(message).await
 }
 
