@@ -1,5 +1,7 @@
 //! systemd: the state of units, changes to them, and their logs.
 
+mod bus;
+mod bus_message;
 pub mod files;
 mod journal;
 pub mod journal_file;

@@ -1,26 +1,23 @@
-//! systemd, through `systemctl` and `journalctl`.
+//! systemd, through `systemctl` and `journalctl`. Only the state of units is read over D-Bus.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 
+use super::bus;
 use super::manager::{Action, Pace, Systemd};
 use super::unit::Unit;
 use crate::error::Result;
 use crate::sys::process::{Command, Processes};
 
-const PROPERTIES: &str = "--property=LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,Job,NRestarts,\
-                          ExecMainStartTimestampMonotonic,MainPID,Result";
-
-/// The machine's systemd, reached by its command-line tools.
+/// The machine's systemd.
 pub struct Systemctl(pub Arc<dyn Processes>);
 
 #[async_trait]
 impl Systemd for Systemctl {
     async fn show_all(&self, units: &[&str]) -> Result<Vec<Unit>> {
-        let text = self.0.attempt(&systemctl(&["show", PROPERTIES]).args(units)).await?;
-        Ok(text.split("\n\n").map(parse).collect())
+        bus::show_all(units).await
     }
 
     async fn perform(&self, action: Action, units: &[&str], pace: Pace) -> Result<()> {
@@ -62,42 +59,5 @@ pub(in crate::sys) fn arguments(action: Action) -> &'static [&'static str] {
         Action::Unmask => &["unmask"],
         Action::ResetFailed => &["reset-failed"],
         Action::Reload => &["daemon-reload"],
-    }
-}
-
-fn parse(text: &str) -> Unit {
-    // Some kinds of unit, and older releases of systemd, lack some properties.
-    let get = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')).unwrap_or_default();
-    let started = get("ExecMainStartTimestampMonotonic").parse().ok().filter(|&micros| micros > 0);
-    Unit {
-        loaded: get("LoadState") != "not-found",
-        state: get("ActiveState").into(),
-        sub_state: get("SubState").into(),
-        file_state: get("UnitFileState").into(),
-        needs_reload: get("NeedDaemonReload") == "yes",
-        has_job: !matches!(get("Job"), "" | "0"),
-        ended_badly: !matches!(get("Result"), "" | "success"),
-        restarts: get("NRestarts").parse().unwrap_or(0),
-        started: started.map(Duration::from_micros),
-        main_pid: get("MainPID").parse().ok().filter(|&pid| pid > 0),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::sys::fake::FakePrograms;
-
-    #[tokio::test]
-    async fn each_paragraph_is_a_unit_and_zero_means_never() {
-        let programs = Arc::new(FakePrograms::default());
-        programs.prints(
-            "systemctl show",
-            "MainPID=7\nExecMainStartTimestampMonotonic=2000000\nLoadState=loaded\nActiveState=active\nJob=12\n\n\
-             MainPID=0\nExecMainStartTimestampMonotonic=0\nLoadState=not-found\nActiveState=inactive\nJob=\n",
-        );
-        let units = Systemctl(programs).show_all(&["a", "b"]).await.unwrap();
-        let seen: Vec<_> = units.iter().map(|unit| (unit.loaded, unit.has_job, unit.main_pid, unit.started)).collect();
-        assert_eq!(seen, [(true, true, Some(7), Some(Duration::from_secs(2))), (false, false, None, None)]);
     }
 }
