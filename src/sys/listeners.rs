@@ -1,12 +1,16 @@
 //! The TCP sockets that listen, and the processes that hold them, as `/proc` shows them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 use super::root::Root;
 
 const LISTENING: &str = "0A";
+/// The kernel produces only as many rows as a read has room for.
+const ROW_LENGTH: usize = 150;
 
 /// A socket that listens.
 pub struct Listener {
@@ -16,8 +20,18 @@ pub struct Listener {
 
 /// All of them in this network namespace. `None` if the kernel does not list them.
 pub fn all(root: &Root) -> Option<Vec<Listener>> {
-    let tables = root.text("/proc/net/tcp")? + "\n" + &root.text("/proc/net/tcp6").unwrap_or_default();
-    Some(tables.lines().filter_map(parse).collect())
+    std::thread::scope(|scope| {
+        let v6 = scope.spawn(|| read_table(root, "/proc/net/tcp6"));
+        let mut listeners = read_table(root, "/proc/net/tcp")?;
+        listeners.extend(v6.join().ok().flatten().unwrap_or_default());
+        Some(listeners)
+    })
+}
+
+/// The kernel lists the listeners first. The rest is not read, because it takes 10 ms even if there is no connection.
+fn read_table(root: &Root, path: &str) -> Option<Vec<Listener>> {
+    let rows = BufReader::with_capacity(ROW_LENGTH, File::open(root.join(path)).ok()?).lines().skip(1);
+    Some(rows.map_while(|row| parse(&row.ok()?)).collect())
 }
 
 fn parse(line: &str) -> Option<Listener> {

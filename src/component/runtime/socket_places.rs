@@ -9,10 +9,12 @@ use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, Outcome
 use crate::spec::RuntimeName;
 use crate::spec::node::Node;
 
-const DOCKER_SOCKET: &str = "/run/docker.sock";
+pub const DOCKER_SOCKET: &str = "/run/docker.sock";
 const IPTABLES_LOCK: &str = "/run/xtables.lock";
 
-/// Finds a directory in such a place. The runtime makes one for a pod that mounts the path while nothing is there.
+/// Check `runtime.socket-places`: A directory at the path of the runtime's socket or of the iptables lock file.
+///
+/// The runtime makes one for a pod that mounts the path while nothing is there.
 pub struct SocketPlaces;
 
 /// Docker's socket is not among them on a node of containerd, where pods often leave such a directory to no harm.

@@ -9,11 +9,11 @@ use tokio::time::timeout;
 
 use crate::component::control_plane::client::Server;
 use crate::component::runtime::cri::{Cri, Refusal};
+use crate::component::runtime::socket_places::DOCKER_SOCKET;
 use crate::error::{Error, ErrorKind, Result, ResultExt};
 use crate::fetch::http::{self, HttpConfig};
+use crate::sys::listeners;
 use crate::sys::root::Root;
-
-const DOCKER_SOCKET: &str = "/run/docker.sock";
 
 /// How a service has failed to answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,16 +70,7 @@ impl Endpoint {
 
 /// Whether a socket listens on this port, at any address.
 fn is_listened_on(root: &Root, port: u16) -> bool {
-    const LISTEN: &str = "0A";
-    let suffix = format!(":{port:04X}");
-    let listens = |row: &str| {
-        let fields: Vec<_> = row.split_whitespace().take(4).collect();
-        matches!(fields[..], [_, local, _, LISTEN] if local.ends_with(&suffix))
-    };
-    ["/proc/net/tcp", "/proc/net/tcp6"]
-        .iter()
-        .filter_map(|table| root.text(table))
-        .any(|rows| rows.lines().any(listens))
+    listeners::all(root).unwrap_or_default().iter().any(|listener| listener.address.port() == port)
 }
 
 /// The way to ask the runtime.
@@ -161,7 +152,7 @@ mod tests {
         let port = socket.local_addr().unwrap().port();
         let (machine, endpoint) = (TestNode::unknown(), endpoint("http", port));
         assert_eq!(endpoint.health(&machine.cx.root, LONG).await, Some(Failure::NotServing));
-        machine.write("/proc/net/tcp", format!("  0: 0100007F:{port:04X} 00000000:0000 0A 00000000:00000000"));
+        machine.write("/proc/net/tcp", format!("sl local\n 0: 0100007F:{port:04X} 0:0 0A 0:0 0:0 0 0 0 99 1"));
         assert_eq!(endpoint.health(&machine.cx.root, LONG).await, Some(Failure::Unreachable));
     }
 
