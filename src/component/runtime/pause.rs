@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 
+use super::client::{Runtime, RuntimeAccess};
 use super::store::{Presence, ctr, pin, presence};
 use crate::engine::context::Context;
 use crate::engine::resource::{ChangeKind, Resource, Status};
@@ -17,6 +18,7 @@ use crate::sys::root::{Attributes, Root};
 /// Not every containerd pins one that was imported. Unpinned, the kubelet may collect it.
 pub struct PauseImage {
     pub name: String,
+    pub runtime: RuntimeAccess,
     /// What is there at a node's first run came with the VM. containerd may have pinned it at its start.
     pub is_first_run: bool,
 }
@@ -24,6 +26,16 @@ pub struct PauseImage {
 impl PauseImage {
     fn archive(&self, root: &Root) -> PathBuf {
         cache::path(root, &Algorithm::Sha256.of(self.name.as_bytes())).with_extension("pause.tar")
+    }
+
+    /// `ctr` is slow to start, so it is not asked if the CRI says that the image is pinned. Older runtimes never say so.
+    async fn presence(&self, cx: &Context) -> Result<Presence> {
+        if let Runtime::Cri(cri) = self.runtime.client(&cx.root, &cx.system)
+            && cri.is_pinned(&self.name).await.unwrap_or(false)
+        {
+            return Ok(Presence::Pinned);
+        }
+        presence(cx, &self.name).await
     }
 
     async fn keep_copy(&self, cx: &Context) -> Result<()> {
@@ -40,7 +52,7 @@ impl PauseImage {
 impl Resource for PauseImage {
     async fn check(&self, cx: &Context) -> Result<Status> {
         // Whether the runtime answers is another step's concern.
-        let Ok(presence) = presence(cx, &self.name).await else { return Ok(Status::Current) };
+        let Ok(presence) = self.presence(cx).await else { return Ok(Status::Current) };
         let has_copy = self.archive(&cx.root).exists();
         Ok(match presence {
             Presence::Unpinned => Status::differs(ChangeKind::Other, "pin"),
@@ -68,7 +80,11 @@ mod tests {
     const LIST: &str = "ctr --namespace k8s.io images list";
 
     fn image() -> PauseImage {
-        PauseImage { name: "registry.test/pause:3".into(), is_first_run: false }
+        PauseImage {
+            name: "registry.test/pause:3".into(),
+            runtime: RuntimeAccess::Cri("/none".into()),
+            is_first_run: false,
+        }
     }
 
     #[tokio::test]

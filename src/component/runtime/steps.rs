@@ -1,5 +1,6 @@
 //! The start of containerd or Docker.
 
+use super::client::RuntimeAccess;
 use super::disk_store::image_list::KeepImageList;
 use super::docker_pods::DockerPods;
 use super::pause::PauseImage;
@@ -73,10 +74,12 @@ fn add_containerd(plan: &mut Builder<'_>, node: &Node, mut service: Service) -> 
     }
     let started = start(plan, node, service);
     if let Some(name) = config::pause_image(node.software()) {
-        // A first run has nothing to put back, and leaves the processors to the kubelet.
-        let earlier = if is_first_run { Barrier::ApiReady.into() } else { started };
-        plan.add(Phase::Runtime, StepName::task("pause-image", "pause image"), PauseImage { name, is_first_run })
-            .between(earlier, Barrier::Proven)
+        // A first run has nothing to put back, and leaves the processors to the kubelet until the node has registered.
+        let (earlier, later) =
+            if is_first_run { (Barrier::Proven.into(), Barrier::Tidied) } else { (started, Barrier::Proven) };
+        let image = PauseImage { name, runtime: RuntimeAccess::of(node), is_first_run };
+        plan.add(Phase::Runtime, StepName::task("pause-image", "pause image"), image)
+            .between(earlier, later)
             .asks_services()
             .code(ExitCode::ImagePull);
     }

@@ -170,6 +170,8 @@ pub struct ImageReply {
 pub struct StoredImage {
     #[prost(string, tag = "1")]
     pub id: String,
+    #[prost(bool, tag = "8")]
+    pub is_pinned: bool,
 }
 
 impl std::fmt::Debug for Login {

@@ -114,9 +114,18 @@ impl Cri {
 
     /// The id of an image, or `None` if the runtime lacks it.
     pub async fn image_id(&self, image: &str) -> Result<Option<String>> {
+        Ok(self.image(image).await?.map(|image| image.id))
+    }
+
+    /// Whether the runtime has this image, and tells the kubelet never to collect it.
+    pub async fn is_pinned(&self, image: &str) -> Result<bool> {
+        Ok(self.image(image).await?.is_some_and(|image| image.is_pinned))
+    }
+
+    async fn image(&self, image: &str) -> Result<Option<messages::StoredImage>> {
         let request = ImageRequest { image: Some(ImageName { name: image.into() }), login: None };
         let reply: messages::ImageReply = self.ask("ImageService/ImageStatus", &request).await?;
-        Ok(reply.image.map(|image| image.id))
+        Ok(reply.image)
     }
 
     /// Pulls an image as the kubelet would. `login` is a user and password as Docker's config holds them.
