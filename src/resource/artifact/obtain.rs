@@ -230,6 +230,18 @@ fn from_baked_download(artifact: &Artifact, path: &Path, root: &Root) -> Result<
     Ok(Found { digest: Some(digest), files: unpack(artifact, root, &mut file)? })
 }
 
+/// The digests of the files, in their order. A first boot waits for these, so each file has a thread.
+fn hash_side_by_side(root: &Root, files: &[BakedFile]) -> Result<Vec<Digest>> {
+    std::thread::scope(|scope| {
+        let hash = |file: &BakedFile| Ok(open_and_hash(root, &file.from, Algorithm::Sha256)?.1);
+        let threads: Vec<_> = files.iter().map(|file| scope.spawn(move || hash(file))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().map_err(|_| Error::new("hashing failed unexpectedly"))?)
+            .collect()
+    })
+}
+
 /// A transient error means that a copy is bad.
 fn from_versioned_files(artifact: &Artifact, earlier: Option<&Receipt>, root: &Root) -> Result<Found> {
     let baked_receipt = artifact.baked_receipt(root);
@@ -244,9 +256,10 @@ fn from_versioned_files(artifact: &Artifact, earlier: Option<&Receipt>, root: &R
         known.extend(&receipt.files);
     }
 
+    let baked = versioned_files(artifact, root);
+    let digests = hash_side_by_side(root, &baked)?;
     let mut files = Vec::new();
-    for BakedFile { from, to } in versioned_files(artifact, root) {
-        let (_, digest) = open_and_hash(root, &from, Algorithm::Sha256)?;
+    for (BakedFile { from, to }, digest) in baked.into_iter().zip(digests) {
         if known.iter().any(|file| (file.path == from || file.path == to) && file.digest != digest) {
             return Err(Error::new(format!("{} has changed since it was installed", from.display())).transient());
         }
