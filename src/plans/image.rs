@@ -7,7 +7,7 @@ use crate::builder::Builder;
 use crate::builder::locations::{kubernetes_binary, own_file};
 use crate::cloud;
 use crate::compat::aks_engine;
-use crate::component::os::audit;
+use crate::component::os::{audit, services};
 use crate::component::runtime::store::{BakedImage, Need, Pulled};
 use crate::component::runtime::{config, registries, source};
 use crate::engine::plan::Plan;
@@ -82,6 +82,7 @@ pub fn plan(spec: &Spec, facts: &Facts, secrets: &Redactor, extras: &Extras, pul
     if spec.system.auditd {
         audit::add_to_image(&mut plan, spec);
     }
+    services::add_journal_config(&mut plan);
     add_nodeboot(&mut plan, extras);
     if !extras.is_generic {
         aks_engine::image::add(&mut plan, contents)?;

@@ -12,6 +12,8 @@ use crate::spec::node::Node;
 use crate::spec::{UnitSpec, paths};
 use crate::sys::process::Command;
 
+const JOURNAL_CONFIG: &str = "/etc/systemd/journald.conf.d/50-nodeboot.conf";
+
 /// Adds the journal, the helpers of NFS volumes, auditd, cron, the clock and the input's units.
 pub fn add(plan: &mut Builder<'_>, node: &Node) {
     add_journal(plan);
@@ -34,11 +36,15 @@ fn start_if_present(plan: &mut Builder<'_>, service: Service) {
     plan.start(Phase::System, service.optional()).between(Barrier::Enabled, Barrier::Proven);
 }
 
+/// Writes the journal's settings. An image has them too, which spares its VMs a restart of the journal.
+pub fn add_journal_config(plan: &mut Builder<'_>) {
+    plan.default_file(Phase::System, File::new(JOURNAL_CONFIG, include_str!("../../../assets/journald.conf")));
+}
+
 fn add_journal(plan: &mut Builder<'_>) {
-    const CONFIG: &str = "/etc/systemd/journald.conf.d/50-nodeboot.conf";
-    plan.default_file(Phase::System, File::new(CONFIG, include_str!("../../../assets/journald.conf")));
+    add_journal_config(plan);
     // Before any service, so that none logs into a journal that is restarting.
-    plan.add(Phase::System, StepName::unit(JOURNAL), Service::new(JOURNAL).reads([CONFIG]))
+    plan.add(Phase::System, StepName::unit(JOURNAL), Service::new(JOURNAL).reads([JOURNAL_CONFIG]))
         .between(Barrier::Written, Barrier::Enabled)
         .code(ExitCode::UnitStart);
 }
