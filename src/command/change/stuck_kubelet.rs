@@ -2,6 +2,7 @@
 //!
 //! A kubelet that has not reached an API server since it started cannot finish tearing a static pod down, and so never
 //! starts the pod's successor. If that pod is the API server, it would wait for ever.
+//! Any other kubelet waits 10 to 15 seconds before it starts a successor, and a restart is the only way to skip that.
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
@@ -23,12 +24,12 @@ pub fn restarts_for_change(session: &Session, loaded: &Loaded) -> BTreeSet<Strin
     restarts_if(has_manifest && PodProcess::find(&session.root, API_SERVER).is_none())
 }
 
-/// The units that an undo must restart: the kubelet, if it may have known only the API server of the change.
+/// The units that an undo must restart: the kubelet, if the API server is down or it may have known only that of the change.
 pub async fn restarts_for_undo(session: &Session, change_began: SystemTime) -> BTreeSet<String> {
     if !journal::FILES.has(&session.root, &paths::manifest(API_SERVER)) {
         return BTreeSet::new();
     }
     let uptime = session.system.systemd.show(KUBELET).await.ok().and_then(|unit| unit.uptime());
     let is_older_than_change = uptime.zip(change_began.elapsed().ok()).is_some_and(|(uptime, age)| uptime > age);
-    restarts_if(!is_older_than_change)
+    restarts_if(!is_older_than_change || PodProcess::find(&session.root, API_SERVER).is_none())
 }
