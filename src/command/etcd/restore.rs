@@ -137,10 +137,10 @@ pub(super) async fn unpack(
     if outage::is_disk_mounted(&session.root, member)? {
         make_room(member, length)?;
     }
-    let run_tool = async |_: &Reporter| {
+    let run_tool = async |reporter: &Reporter| {
         // Again, for the disk may have been mounted only now.
         make_room(member, length)?;
-        member.runner.unpack(&root, &system, snapshot, &staged, &member.sole_member_flags()).await?;
+        member.runner.unpack(&root, &system, snapshot, &staged, &member.sole_member_flags(), reporter).await?;
         system.run(&Command::new("sync").arg("--file-system").arg(&staged).slow()).await
     };
     let prepare = async |session: &mut Session| {

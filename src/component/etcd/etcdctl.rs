@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::client::Endpoint;
 use crate::error::{Result, ResultExt};
+use crate::retry::reporter::Reporter;
 use crate::spec::Pairs;
 use crate::sys::abandonable;
 use crate::sys::process::Command;
@@ -61,10 +62,17 @@ impl Access {
     }
 
     /// Makes `directory`, the data of a cluster with these flags. From 3.6 only `etcdutl` can.
-    pub async fn restore(&self, system: &System, snapshot: &Path, directory: &Path, flags: &Pairs) -> Result<()> {
+    pub async fn restore(
+        &self,
+        system: &System,
+        snapshot: &Path,
+        directory: &Path,
+        flags: &Pairs,
+        reporter: &Reporter,
+    ) -> Result<()> {
         let tool = if self.directory.join("etcdutl").exists() { "etcdutl" } else { "etcdctl" };
         let help = system.run(&self.tool(tool).args(["snapshot", "restore", "--help"])).await.unwrap_or_default();
-        let command = self.tool(tool).args(restore_arguments(&help, snapshot, directory, flags));
+        let command = self.tool(tool).args(restore_arguments(&help, snapshot, directory, flags, reporter));
         let mut output = system.output(&command).await?;
         if output.success() {
             return Ok(());
@@ -75,12 +83,23 @@ impl Access {
 }
 
 /// The arguments with which a tool that prints this `help` makes `directory`, the data of a cluster with these flags.
-pub(super) fn restore_arguments(help: &str, snapshot: &Path, directory: &Path, flags: &Pairs) -> Vec<OsString> {
+pub(super) fn restore_arguments(
+    help: &str,
+    snapshot: &Path,
+    directory: &Path,
+    flags: &Pairs,
+    reporter: &Reporter,
+) -> Vec<OsString> {
     let mut arguments =
         vec!["snapshot".into(), "restore".into(), snapshot.into(), "--data-dir".into(), directory.into()];
     // With revisions beyond any that was handed out, every watcher in the cluster has to list afresh.
     if help.contains("--bump-revision") {
         arguments.extend(["--bump-revision=1000000000".into(), "--mark-compacted".into()]);
+    } else {
+        reporter.warn(
+            "this etcd cannot advance the revision in a restore, so the cluster's watchers will miss it. Afterwards, run \
+             `systemctl restart kubelet` on every agent, and restart any controllers that run in the cluster",
+        );
     }
     arguments.extend(flags.as_flags().map(OsString::from));
     // A snapshot ends in its SHA-256. A copy of a database is whole pages, and has none.
@@ -120,7 +139,10 @@ mod tests {
         fakes.programs.prints("", help);
         let endpoint = Endpoint { url: String::new(), tls: HttpConfig::default() };
         let access = Access { endpoint, directory: directory.path().into(), tls_files: None };
-        access.restore(&fakes.system(), &snapshot, Path::new("/data"), &Pairs::default()).await.unwrap();
+        access
+            .restore(&fakes.system(), &snapshot, Path::new("/data"), &Pairs::default(), &Reporter::new(drop))
+            .await
+            .unwrap();
         fakes.programs.calls().pop().unwrap()
     }
 
@@ -137,6 +159,16 @@ mod tests {
         let panicked =
             "panic: write: no space left\n\tpanic: again\ngoroutine 1 [running]:\nmain.main()\n\t/src/a.go:1\n";
         assert_eq!(without_go_stack(panicked), "panic: write: no space left");
+    }
+
+    #[test]
+    fn the_operator_is_told_to_restart_the_watchers_only_if_the_revision_stays() {
+        for (help, warnings) in [("--bump-revision uint", 0), ("--data-dir string", 1)] {
+            let (sender, events) = std::sync::mpsc::channel();
+            let reporter = Reporter::new(move |event| sender.send(event).unwrap());
+            restore_arguments(help, "snapshot".as_ref(), "/data".as_ref(), &Pairs::default(), &reporter);
+            assert_eq!(events.try_iter().count(), warnings, "{help}");
+        }
     }
 
     #[tokio::test]

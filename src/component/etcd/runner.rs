@@ -16,6 +16,7 @@ use crate::component::proof::watchdog::Watchdog;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result};
 use crate::resource::command::program_version;
+use crate::retry::reporter::Reporter;
 use crate::spec::node::{EtcdMember, Node};
 use crate::spec::{Pairs, Version, paths};
 use crate::sys::accounts;
@@ -131,10 +132,11 @@ impl Runner {
         snapshot: &Path,
         directory: &Path,
         flags: &Pairs,
+        reporter: &Reporter,
     ) -> Result<()> {
         match self {
-            Self::Unit(access) => access.restore(system, snapshot, directory, flags).await,
-            Self::Pod(pod) => tools::restore(pod, root, system, snapshot, directory, flags).await,
+            Self::Unit(access) => access.restore(system, snapshot, directory, flags, reporter).await,
+            Self::Pod(pod) => tools::restore(pod, root, system, snapshot, directory, flags, reporter).await,
         }
     }
 

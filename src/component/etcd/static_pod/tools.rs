@@ -15,6 +15,7 @@ use crate::component::runtime::cri::Cri;
 use crate::component::runtime::cri::one_off::OneOff;
 use crate::error::exit::ExitCode;
 use crate::error::{Error, Result, ResultExt};
+use crate::retry::reporter::Reporter;
 use crate::spec::{Pairs, Version};
 use crate::sys::process::{Command, Output};
 use crate::sys::root::{Attributes, Root};
@@ -55,6 +56,7 @@ pub async fn restore(
     snapshot: &Path,
     directory: &Path,
     flags: &Pairs,
+    reporter: &Reporter,
 ) -> Result<()> {
     let tools = Tools {
         root,
@@ -63,7 +65,7 @@ pub async fn restore(
         reads: vec![snapshot.into()],
         writes: Vec::from_iter(directory.parent().map(Path::to_owned)),
     };
-    pod.during_outage(root, system, tools.restore(snapshot, directory, flags)).await?;
+    pod.during_outage(root, system, tools.restore(snapshot, directory, flags, reporter)).await?;
     match user_of(&manifest::pod(root)?) {
         (None, None) => Ok(()),
         (uid, gid) => give_to(root, directory, uid, gid),
@@ -95,7 +97,7 @@ struct Tools<'a> {
 }
 
 impl Tools<'_> {
-    async fn restore(&self, snapshot: &Path, directory: &Path, flags: &Pairs) -> Result<()> {
+    async fn restore(&self, snapshot: &Path, directory: &Path, flags: &Pairs, reporter: &Reporter) -> Result<()> {
         // The tag has been asked already, but it may name no release, or another.
         if let Some(version) = Version::first_in(&self.run("etcd", &["--version"]).await?) {
             require_fit(&version, data_version(self.root, snapshot).as_ref())
@@ -107,7 +109,7 @@ impl Tools<'_> {
             Ok(help) => ("etcdutl", help),
             Err(_) => ("etcdctl", self.run("etcdctl", &ask).await?),
         };
-        let arguments = etcdctl::restore_arguments(&help, snapshot, directory, flags);
+        let arguments = etcdctl::restore_arguments(&help, snapshot, directory, flags, reporter);
         let arguments: Option<Vec<_>> = arguments.iter().map(|argument| argument.to_str()).collect();
         let arguments = arguments.ok_or_else(|| {
             Error::input(format!("the path {} is not valid UTF-8", snapshot.display())).remedy("Rename the snapshot.")
