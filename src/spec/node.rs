@@ -179,7 +179,7 @@ impl EtcdLocation {
 impl EtcdMember {
     /// The directory of the write-ahead log, which a member that has ever run has filled.
     pub fn log(&self) -> PathBuf {
-        self.data_directory.join("member/wal")
+        self.flags.value("wal-dir").map_or_else(|| self.data_directory.join("member/wal"), PathBuf::from)
     }
 
     /// The database file.
