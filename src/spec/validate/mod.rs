@@ -20,7 +20,7 @@ mod tests;
 mod unused;
 mod upkeep;
 
-pub use self::files::check_limits;
+pub use self::files::{check_limits, is_below_root};
 pub use self::flags::{check_flags, check_gate, gate_names};
 pub use self::labels::is_reserved as is_reserved_label;
 pub use self::names::{certificate_name, is_name};

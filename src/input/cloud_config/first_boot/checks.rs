@@ -1,7 +1,5 @@
 //! Checks of what goes into commands and system files at a first boot.
 
-use std::path::{Component, Path};
-
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -34,15 +32,6 @@ pub fn valid_names(texts: Vec<String>, extra: &str, place: &str, problems: &mut 
         }
     }
     names
-}
-
-/// Whether `path` is absolute, below `/`, and has no `..` in it.
-pub fn is_plain_path(path: &Path) -> bool {
-    let is_plain = |part| matches!(part, Component::RootDir | Component::Normal(_));
-    path.is_absolute()
-        && path.file_name().is_some()
-        && path.components().all(is_plain)
-        && !path.to_string_lossy().contains('\0')
 }
 
 /// The map under `key`. It is null if the key is absent, or after an error.

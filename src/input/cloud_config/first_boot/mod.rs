@@ -20,12 +20,12 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use self::checks::is_plain_path;
 pub use self::keys::{MERGE_KEYS, acts_on};
 use super::values::{command_lines, parse};
 use super::{NOT_A_MAP, PLACE, write_files};
 use crate::spec::Problems;
 use crate::spec::machine::{Machine, MachineFile, Runs, Script, Stage};
+use crate::spec::validate::is_below_root;
 
 /// Reads the cloud-config parts of user data. A later part's key replaces an earlier one's.
 pub fn read(parts: &[String], problems: &mut Problems) -> Machine {
@@ -81,7 +81,7 @@ fn files(text: &str, document: &Value, problems: &mut Problems) -> Vec<MachineFi
         let is_deferred = given.deferred.contains(&spec.path);
         let source = given.sources.remove(&spec.path);
         spec.path = Path::new("/").join(&spec.path);
-        if is_plain_path(&spec.path) {
+        if is_below_root(&spec.path) {
             files.push(MachineFile { spec, is_deferred, source });
         } else {
             problems.error(spec.path.display(), "must be a path below /, without `..`");

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::checks::is_plain_path;
 use super::device_names::{Named, resolve};
 use super::scratch;
 use crate::error::{Error, Result};
@@ -12,6 +11,7 @@ use crate::input::cloud_config::devices::is_ephemeral;
 use crate::input::cloud_config::values::{list, scalar};
 use crate::spec::Problems;
 use crate::spec::machine::{Machine, MountLine, SWAP, ScratchMount};
+use crate::spec::validate::is_below_root;
 
 /// Reads these keys into `boot`, which has its file systems already.
 pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
@@ -30,7 +30,7 @@ fn mount(entry: &Value, document: &Value, place: &str, boot: &mut Machine, probl
     let source = field(0).ok_or_else(|| Error::input("must be a list that starts with a device"))?;
     let path = field(1).map(PathBuf::from);
     let filesystem = field(2).unwrap_or("auto".into());
-    if filesystem != SWAP && !path.as_deref().is_none_or(is_plain_path) {
+    if filesystem != SWAP && !path.as_deref().is_none_or(is_below_root) {
         return Err(Error::input("its mount point must be an absolute path below /"));
     }
     let options = field(3).map(|options| without_cloud_init_units(&options));

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::checks::{is_plain_path, map, warn_of_other_keys};
+use super::checks::{map, warn_of_other_keys};
 use crate::error::{Error, Result};
 use crate::input::cloud_config::values::{is_false, is_true, scalar, texts};
 use crate::spec::Problems;
 use crate::spec::machine::{Growth, Machine, SwapFile, SwapSize};
+use crate::spec::validate::is_below_root;
 
 const MIB: u64 = 1 << 20;
 
@@ -25,7 +26,7 @@ pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
 
 fn swap_file(settings: &Value) -> Result<Option<SwapFile>> {
     let path = PathBuf::from(scalar(&settings["filename"]).unwrap_or("/swap.img".into()));
-    if !is_plain_path(&path) {
+    if !is_below_root(&path) {
         return Err(Error::input("`filename` must be an absolute path below /"));
     }
     let size = match scalar(&settings["size"]) {

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::checks::{is_plain_path, valid_name};
+use super::checks::valid_name;
 use crate::input::cloud_config::values::{is_false, is_true, scalar};
 use crate::spec::Problems;
 use crate::spec::machine::{HostsFile, Locale, Machine};
+use crate::spec::validate::is_below_root;
 
 /// Reads these keys into `boot`.
 pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
@@ -56,7 +57,7 @@ fn locale(document: &Value, problems: &mut Problems) -> Option<Locale> {
     }
     let name = problems.take("locale", valid_name(scalar(setting).unwrap_or_default(), "@"))?;
     let file = PathBuf::from(scalar(&document["locale_configfile"]).unwrap_or("/etc/default/locale".into()));
-    if !is_plain_path(&file) {
+    if !is_below_root(&file) {
         problems.error("locale_configfile", "must be an absolute path below /");
         return None;
     }

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::checks::{is_plain_path, valid_name, valid_names, warn_of_other_keys};
-use crate::input::cloud_config::values::{fields, is_true, one_or_many, scalar, texts};
+use super::checks::{valid_name, valid_names, warn_of_other_keys};
+use crate::input::cloud_config::values::{fields, is_false, is_true, one_or_many, scalar, texts};
 use crate::secret::Secret;
 use crate::spec::Problems;
 use crate::spec::machine::{Machine, Password, User};
+use crate::spec::validate::is_below_root;
 
 const KEYS: &str = "expiredate gecos groups hashed_passwd homedir inactive lock_passwd name no_create_home no_log_init \
     no_user_group passwd plain_text_passwd primary_group shell ssh_authorized_keys sudo system uid";
@@ -27,8 +28,11 @@ const SWITCHES: [&str; 3] = ["system", "no_user_group", "no_log_init"];
 /// Reads these keys into `boot`.
 pub fn read(document: &Value, boot: &mut Machine, problems: &mut Problems) {
     boot.default_user_keys = texts(&document["ssh_authorized_keys"]);
-    if scalar(&document["ssh_pwauth"]).is_some_and(|text| text != "unchanged") {
-        boot.allows_passwords = Some(is_true(&document["ssh_pwauth"]));
+    let passwords = &document["ssh_pwauth"];
+    if is_true(passwords) || is_false(passwords) {
+        boot.allows_passwords = Some(is_true(passwords));
+    } else if scalar(passwords).is_some_and(|text| text != "unchanged") {
+        problems.warn("ssh_pwauth", "is not true, false or `unchanged`, so sshd's setting is left as it is");
     }
     boot.groups = groups(&document["groups"], problems);
 
@@ -112,7 +116,7 @@ fn user(keys: &Value, place: &str, problems: &mut Problems) -> Option<User> {
     let password = password(keys);
     let home = scalar(field("homedir")).map(PathBuf::from);
     let has_line_break = password.as_ref().is_some_and(|password| password.text.expose().contains('\n'));
-    if has_line_break || !home.as_deref().is_none_or(is_plain_path) {
+    if has_line_break || !home.as_deref().is_none_or(is_below_root) {
         problems.error(place, "the password must be one line, and `homedir` must be an absolute path");
         return None;
     }

@@ -6,11 +6,12 @@ use serde_json::Value;
 
 use super::keys::{self, Key};
 use crate::error::{Error, Result};
-use crate::input::cloud_config::first_boot::checks::{is_plain_path, valid_name, warn_of_other_keys};
+use crate::input::cloud_config::first_boot::checks::{valid_name, warn_of_other_keys};
 use crate::input::cloud_config::values::{is_false, scalar};
 use crate::secret::Url;
 use crate::spec::Problems;
 use crate::spec::machine::{Apt, AptList, KeyName, variables};
+use crate::spec::validate::is_below_root;
 
 const LISTS: &str = "/etc/apt/sources.list.d";
 const LAUNCHPAD_API: &str = "https://api.launchpad.net/devel";
@@ -73,7 +74,7 @@ pub fn read(
 
 fn list_path(name: &str) -> Result<PathBuf> {
     let stem = name.strip_suffix(".list").unwrap_or(name);
-    if is_plain_path(Path::new(stem)) {
+    if is_below_root(Path::new(stem)) {
         return Ok(format!("{stem}.list").into());
     }
     Ok(Path::new(LISTS).join(valid_name(stem.into(), "")? + ".list"))
