@@ -37,7 +37,7 @@ pub struct Init {
     /// The private key of the CA in --ca-cert
     #[arg(long, value_name = "FILE", requires = "ca_cert")]
     ca_key: Option<PathBuf>,
-    /// How long the certificates are valid, up to a year [default: 30 years]
+    /// How long the certificates are valid. A duration that you give may be at most a year [default: 30 years]
     #[arg(long, value_name = "DURATION")]
     valid: Option<Span>,
 }
@@ -65,7 +65,7 @@ pub struct Update {
     /// One setting, for every node that it concerns
     #[arg(long = "set", value_name = "PATH=VALUE")]
     settings: Vec<String>,
-    /// How long new certificates are valid, up to a year [default: 30 years]
+    /// How long new certificates are valid. A duration that you give may be at most a year [default: 30 years]
     #[arg(long, value_name = "DURATION")]
     valid: Option<Span>,
 }

@@ -43,7 +43,10 @@ pub fn ask(consent: &Consent, consequence: &str) -> Result<()> {
         return Ok(());
     }
     if !std::io::stdin().is_terminal() {
-        return Err(Error::input(consequence).remedy("Nothing was changed. Add --yes to continue."));
+        return Err(Error::input(format!(
+            "this needs confirmation, and there is no terminal to ask on. {consequence}"
+        ))
+        .remedy("Nothing was changed. Add --yes to continue."));
     }
     print_error(&format!("{consequence}\nType yes to continue:"));
     let read = || std::io::stdin().lines().next().is_some_and(|line| line.is_ok_and(|line| line.trim() == "yes"));

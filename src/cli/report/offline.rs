@@ -24,7 +24,7 @@ pub fn problems(problems: &Problems) -> String {
 /// What a valid input describes. It has no spec if it is user data alone.
 pub fn valid(spec: Option<&Spec>) -> String {
     let Some(spec) = spec else {
-        return "The input is valid: user data that does not describe a Kubernetes node.".into();
+        return "The input is valid: user data for `nodeboot boot`. It holds no nodeboot config.".into();
     };
     let role = if spec.is_master() { "a master" } else { "an agent" };
     // A valid spec has one.

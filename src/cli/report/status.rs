@@ -29,6 +29,10 @@ pub fn status(status: &Status, as_timeline: bool) -> String {
     let run = match &status.run {
         LastRun::Recorded(record) if as_timeline => timeline(record),
         LastRun::Recorded(record) => last_run(record),
+        LastRun::Never { .. } if status.boot.is_some() => {
+            "The machine has no nodeboot config. That is normal if its user data sets it up, as Cluster API's does."
+                .into()
+        }
         LastRun::Never { .. } => "`nodeboot apply` has not run on this machine.".into(),
         LastRun::Unknown { .. } => "The result of the last run is not known.".into(),
     };

@@ -79,9 +79,20 @@ async fn version(system: &System, program: &str) -> Option<String> {
 pub async fn discover(root: &Root, system: &System) -> Result<Loaded, CommandError> {
     let (command, kubernetes, etcd) =
         tokio::join!(extension_command(root, system), version(system, "kubelet"), version(system, "etcd"));
+    let has_command = command.is_some();
     let inputs =
         Inputs { variables: Some(Variables::Installed(Found { command, kubernetes, etcd })), ..Inputs::default() };
-    load::load(&inputs, Purpose::Maintenance { wait: Some(WaitFor::None) })
+    let loaded = load::load(&inputs, Purpose::Maintenance { wait: Some(WaitFor::None) });
+    if has_command { loaded } else { loaded.map_err(with_missing_settings) }
+}
+
+/// Says where the values that are missing were looked for, because the operator has given no input.
+fn with_missing_settings(error: CommandError) -> CommandError {
+    let CommandError::Problems(mut problems) = error else { return error };
+    let message = "has no readable settings of the CustomScript extension, and the node's other files do not hold \
+                   all that is needed. Run `nodeboot apply` with the node's input instead";
+    problems.error(AGENT, message);
+    CommandError::Problems(problems)
 }
 
 /// Fails on any error in the config but expiry, for an expired cluster is adopted in order to be renewed.

@@ -58,7 +58,7 @@ fn require_move(what: &str, from: &Version, to: &Version, may_go_back: bool) -> 
     } else if may_go_back {
         "Downgrade one minor version at a time"
     } else {
-        "Use `nodeboot rollback`, which can downgrade by one minor version"
+        "If the input is out of date, correct its version. To downgrade by one minor version, use `nodeboot rollback`"
     };
     Err(Error::input(format!("{what} runs {from}, but the input specifies {to}"))
         .remedy(format!("{way}, or {INSIST}.")))
