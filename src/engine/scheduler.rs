@@ -270,6 +270,7 @@ impl<'a> Scheduler<'a> {
                 phase: Some(step.phase),
                 step: Some(step.label.clone()),
                 cause: cause.clone(),
+                remedy: secrets.clean(&failure.remedy),
                 evidence: failure.evidence.map(|line| secrets.clean(&line)),
                 ..failure
             });

@@ -32,7 +32,7 @@ fn check_provider_values(azure: &Azure, problems: &mut Problems) {
         problems.error(place("loadBalancerSku"), "must be Basic or Standard");
     }
     if !matches!(text(azure, "vmType").as_str(), "" | "standard" | "vmss" | "vmssflex") {
-        problems.error(place("vmType"), "must be standard or vmss");
+        problems.error(place("vmType"), "must be standard, vmss or vmssflex");
     }
     if azure.field("maximumLoadBalancerRuleCount").as_f64().is_some_and(|count| count < 0.0) {
         problems.error(place("maximumLoadBalancerRuleCount"), "must not be negative; 250 is usual");

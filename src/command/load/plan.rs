@@ -39,7 +39,8 @@ pub fn node(
     match planned {
         Ok(planned) => Some(planned),
         Err(error) => {
-            problems.error("input", format!("{error}. {}", error.remedy.as_deref().unwrap_or("")));
+            problems
+                .error("input", error.remedy.as_ref().map_or(error.to_string(), |remedy| format!("{error}. {remedy}")));
             None
         }
     }

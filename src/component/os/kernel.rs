@@ -92,11 +92,13 @@ fn sysctls_of_input_files(spec: &Spec) -> BTreeMap<String, String> {
     let mut values = BTreeMap::new();
     for file in files {
         for line in file.text().lines() {
-            // A key is a path below /proc/sys, which `..` would leave.
-            if line.trim_start().starts_with(['#', ';']) || line.contains("..") {
+            if line.trim_start().starts_with(['#', ';']) {
                 continue;
             }
-            if let Some((key, value)) = line.split_once('=') {
+            // A key is a path below /proc/sys, which `..` would leave.
+            if let Some((key, value)) = line.split_once('=')
+                && !key.contains("..")
+            {
                 values.insert(key.trim().trim_start_matches('-').to_owned(), value.trim().to_owned());
             }
         }

@@ -163,7 +163,11 @@ fn check_claims(claims: &[Claim<'_>], nodes: &[IpAddr], problems: &mut Problems)
 /// With kubenet, the controller manager gives each node a part of the pods' range.
 fn check_node_shares(spec: &Spec, pods: &Cidrs, places: &Places, problems: &mut Problems) {
     let flags = manifest::flags(spec, CONTROLLER_MANAGER);
-    let node_mask = flags.value("node-cidr-mask-size").and_then(|mask| mask.parse().ok()).unwrap_or(DEFAULT_NODE_MASK);
+    let node_mask = flags
+        .value("node-cidr-mask-size-ipv4")
+        .or(flags.value("node-cidr-mask-size"))
+        .and_then(|mask| mask.parse().ok())
+        .unwrap_or(DEFAULT_NODE_MASK);
     if pods.0.iter().any(|range| range.addr().is_ipv4() && range.prefix_len() > node_mask) {
         problems
             .error(places.pods, format!("is smaller than the /{node_mask} that each node gets; use a larger range"));
