@@ -5,15 +5,14 @@ mod integration;
 pub mod metadata;
 mod resolves;
 pub mod steps;
-mod validate;
 
 use super::integration::Integration;
 use super::interface::Cloud;
 use crate::builder::Builder;
 use crate::error::Result;
 use crate::facts::Facts;
+use crate::spec::Spec;
 use crate::spec::node::Node;
-use crate::spec::{Problems, Spec};
 
 /// The cloud of a spec that has the `gce` section.
 pub struct GceCloud;
@@ -29,10 +28,6 @@ impl Cloud for GceCloud {
 
     fn set_defaults(&self, spec: &mut Spec, facts: &Facts) {
         defaults::set(spec, facts);
-    }
-
-    fn check(&self, spec: &Spec, problems: &mut Problems) {
-        validate::check(spec, problems);
     }
 
     fn integrate(&self, spec: &Spec, facts: &Facts, integration: &mut Integration) {

@@ -31,8 +31,6 @@ use crate::sys::root::Root;
 use crate::sys::store::state;
 use crate::sys::{abandonable, block_on, blocking, chroot};
 
-const KUBEADMS_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
-
 /// What `bake` is asked to do.
 pub struct Request {
     pub inputs: Inputs,
@@ -82,7 +80,7 @@ fn require_other_system(tree: &Path) -> Result<()> {
 
 /// Refuses a node, whose identity and data every VM of the image would get, and which sealing would break.
 fn require_fresh(root: &Root) -> Result<()> {
-    let signs = [paths::ETCD_HAS_HAD_DATA, paths::KUBELET_KUBECONFIG, KUBEADMS_KUBECONFIG];
+    let signs = [paths::ETCD_HAS_HAD_DATA, paths::KUBELET_KUBECONFIG, facts::KUBEADM_KUBELET_KUBECONFIG];
     if facts::is_provisioned(root)
         || root.exists(state::path(state::CONFIG))
         || signs.iter().any(|sign| root.exists(sign))

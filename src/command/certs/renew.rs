@@ -13,7 +13,7 @@ use crate::command::{CommandError, saved};
 use crate::component::etcd::access;
 use crate::component::etcd::client::Endpoint;
 use crate::component::pki::front_proxy::AgreementMode;
-use crate::component::pki::renewal::{Due, Renewer, Rewritten, front_proxy_files};
+use crate::component::pki::renewal::{Due, Renewer, Rewritten, front_proxy_certificates};
 use crate::engine::options::RunOptions;
 use crate::engine::record::Record;
 use crate::error::{Error, Result};
@@ -109,7 +109,7 @@ pub async fn renew(
             if is_front_proxy_due && node.spec.pki.front_proxy {
                 let plan = sub_plan(SubPlan::FrontProxy(AgreementMode::Renew), &node, &facts, &secrets)?;
                 session.run_part(plan, &secrets, options.clone()).await?;
-                renewed.extend(front_proxy_files());
+                renewed.extend(front_proxy_certificates());
             }
         } else {
             session.observer.warned(NO_QUORUM);

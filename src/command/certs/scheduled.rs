@@ -168,7 +168,7 @@ mod tests {
         server.serve("/v3/kv/range", Reply::json(&held));
         server.serve("/v3/cluster/member/list", Reply::json(&json!({"members": [{"name": "m1"}]})));
         let reason = async |need| turn_at(&server, need).await.err().unwrap().cause;
-        assert!(reason(Need::Routine).await.starts_with("the member m1 does not answer"));
+        assert!(reason(Need::Routine).await.starts_with("the etcd member m1 does not answer"));
         assert_eq!(reason(Need::Overdue).await, "waiting for m2 to finish its turn");
     }
 }

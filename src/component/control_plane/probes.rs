@@ -3,11 +3,10 @@
 use serde_json::{Value, json};
 
 use super::flags::{self, AUTHENTICATION_CONFIG};
+use super::pods::API_SERVER;
 use crate::component::pod::endpoint;
 use crate::spec::node::Node;
 use crate::spec::{Capability, Pairs};
-
-const API_SERVER: &str = "kube-apiserver";
 
 /// The fields to add to the container of the program `name`, which has these flags.
 ///

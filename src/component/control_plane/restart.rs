@@ -38,7 +38,7 @@ impl StaticPod {
             Reads::Only(files) => files.clone(),
         };
         if let Some(input) = cx.newer_input(&inputs, started) {
-            let summary = format!("restart for {}", input.display());
+            let summary = format!("restart because {} changed", input.display());
             return Status::differs(ChangeKind::Restart(Some(input)), summary);
         }
         Status::current_if(!cx.shared.options.restarts.contains(self.name), ChangeKind::Restart(None), "restart")

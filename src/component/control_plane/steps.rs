@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::host_paths::{self, HostPaths};
+use super::pods::API_SERVER;
 use super::probes;
 use super::restart::{Reads, StaticPod};
 use super::static_pod::{self, Pod, Program};
@@ -20,7 +21,6 @@ use crate::resource::file::File;
 use crate::spec::node::{Master, Node};
 use crate::spec::{Capability, Pairs, paths, sensitivity};
 
-const API_SERVER: &str = "kube-apiserver";
 const CLOUD_CONTROLLER: &str = "cloud-controller-manager";
 
 /// Adds the static pods that nodeboot renders. Those that an input brings come with its files.

@@ -16,6 +16,7 @@ pub mod leaving;
 pub mod member;
 pub mod membership;
 pub mod outage;
+pub mod peer_urls;
 pub mod runner;
 pub mod static_pod;
 pub mod steps;

@@ -1,10 +1,9 @@
-//! The local etcd member's version, and its entry in the cluster.
+//! The local etcd member's version, and the snapshot before it changes.
 
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 
-use super::client::{Endpoint, Member};
 use super::data;
 use super::etcdctl::{Access, snapshot_path};
 use super::unit::ETCD;
@@ -13,7 +12,6 @@ use crate::engine::options::Direction;
 use crate::engine::resource::{ChangeKind, Resource, Status};
 use crate::error::{Error, Result, ResultExt};
 use crate::resource::command::program_version;
-use crate::retry::backoff::Backoff;
 use crate::spec::Version;
 use crate::sys::root::{Attributes, Root};
 
@@ -119,47 +117,12 @@ pub async fn take_snapshot(cx: &Context, access: &Access, database: &Path, path:
     cx.write(|| staged.copy(&mut database).and_then(|()| staged.commit())).await
 }
 
-/// The addresses under which the cluster lists this member. One that kept its disk still has those that it first had.
-pub struct PeerUrls {
-    pub endpoint: Endpoint,
-    /// The member's name.
-    pub name: String,
-    pub urls: Vec<String>,
-}
-
-impl PeerUrls {
-    /// This member's entry, if it lacks one of the addresses.
-    async fn outdated_entry(&self) -> Result<Option<Member>> {
-        let members = self.endpoint.connect()?.members().await?;
-        let own = members.into_iter().find(|member| member.name == self.name);
-        Ok(own.filter(|own| self.urls.iter().any(|url| !own.peer_urls.contains(url))))
-    }
-}
-
-#[async_trait]
-impl Resource for PeerUrls {
-    async fn check(&self, _: &Context) -> Result<Status> {
-        // Whether etcd answers is another step's concern.
-        let is_outdated = matches!(self.outdated_entry().await, Ok(Some(_)));
-        Ok(Status::current_if(!is_outdated, ChangeKind::Other, format!("set to {}", self.urls.join(", "))))
-    }
-
-    async fn apply(&self, cx: &Context) -> Result<()> {
-        let update = || async {
-            match self.outdated_entry().await? {
-                Some(member) => self.endpoint.connect()?.set_peer_urls(&member, &self.urls).await,
-                None => Ok(()),
-            }
-        };
-        cx.reporter.retry(Backoff::GENTLE.attempts(6), update).await
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::net::TcpListener;
 
     use super::*;
+    use crate::component::etcd::client::Endpoint;
     use crate::engine::fixture::Fixture;
     use crate::engine::options::RunOptions;
     use crate::fetch::http::HttpConfig;

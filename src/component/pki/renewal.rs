@@ -39,7 +39,7 @@ impl Due {
 }
 
 /// The certificates of the front proxy, which the masters can only replace together, through etcd.
-pub fn front_proxy_files() -> [PathBuf; 2] {
+pub fn front_proxy_certificates() -> [PathBuf; 2] {
     ["proxy", "proxy-ca"].map(paths::cert)
 }
 
@@ -62,7 +62,7 @@ pub struct Rewritten {
     pub renewed: BTreeSet<PathBuf>,
     /// The node's own files that are due, but whose CA's key is not at hand.
     pub not_renewed: BTreeSet<PathBuf>,
-    /// One of the [`front_proxy_files`] is due.
+    /// One of the [`front_proxy_certificates`] is due.
     pub is_front_proxy_due: bool,
 }
 
@@ -80,7 +80,7 @@ impl Renewer {
             if !self.is_due(one) || replacements.of(old).is_some() {
                 continue;
             }
-            if front_proxy_files().contains(&one.path) {
+            if front_proxy_certificates().contains(&one.path) {
                 outcome.is_front_proxy_due = true;
             } else if let Some((_, key)) = signers.iter().find(|(signer, _)| old.is_signed_by(signer)) {
                 replacements.0.push((old.clone(), x509::with_new_dates(old, key)?));
@@ -107,7 +107,7 @@ impl Renewer {
         let installed = inventory::all(&self.root);
         let signers = self.signers(&installed, &Value::Null);
         let can_be_renewed = |one: &InstalledCertificate| {
-            let is_front_proxy = self.spec.pki.front_proxy && front_proxy_files().contains(&one.path);
+            let is_front_proxy = self.spec.pki.front_proxy && front_proxy_certificates().contains(&one.path);
             is_front_proxy || signers.iter().any(|(signer, _)| one.certificate.is_signed_by(signer))
         };
         let due = installed.iter().filter(|one| self.is_due(one) && can_be_renewed(one));

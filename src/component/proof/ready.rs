@@ -4,15 +4,15 @@ use super::baseline::{Baseline, TakeBaseline};
 use super::input_units::UnitProof;
 use super::watchdog::Watchdog;
 use crate::builder::Builder;
-use crate::component::control_plane::access::api;
+use crate::component::control_plane::access::{self, api};
 use crate::component::control_plane::client::Api;
 use crate::component::control_plane::daemon_set::KubeProxyRollout;
 use crate::component::control_plane::pod_proof::PodProof;
 use crate::component::control_plane::pods::API_SERVER;
 use crate::component::control_plane::{health, kube_proxy};
 use crate::component::etcd::health::EtcdAnswers;
+use crate::component::etcd::peer_urls::PeerUrls;
 use crate::component::etcd::runner::MemberWatchdog;
-use crate::component::etcd::upgrade::PeerUrls;
 use crate::component::kubelet::health::KubeletHealthy;
 use crate::component::kubelet::registration::NodeRegistered;
 use crate::component::kubelet::serving::certificate::IsSigned;
@@ -39,7 +39,7 @@ pub fn add(plan: &mut Builder<'_>, node: &Node, runtime_started: Point) {
     if node.wait == WaitFor::None {
         return;
     }
-    let registers = node.spec.kubelet.setting("register-node", "registerNode").as_deref() != Some("false");
+    let registers = access::registers(node);
     let waits_for_cluster = node.wait >= WaitFor::Registered;
     let baseline = Baseline { had_network: Late::new(), was_ready: Late::new() };
     if waits_for_cluster && !plan.facts.is_first_run() {
@@ -228,7 +228,7 @@ fn prove_kube_proxy_daemon_set(plan: &mut Builder<'_>, node: &Node, api: &Api) {
     if !kube_proxy::is_own_daemon_set(node) || (is_first_run && node.wait < WaitFor::Ready) {
         return;
     }
-    let proof = Proof::that("it serves", KubeProxyRollout::new(node, api.clone(), is_first_run));
+    let proof = Proof::that("it is serving", KubeProxyRollout::new(node, api.clone(), is_first_run));
     // The add-on has been applied by then.
     add_proof(plan, &[Phase::ControlPlane], StepName::task("kube-proxy-rollout", "kube-proxy health"), proof)
         .between(Barrier::Proven, Barrier::Tidied)

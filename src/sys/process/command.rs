@@ -20,7 +20,7 @@ pub trait Processes: Send + Sync {
     /// Where `program` is, if it is installed and can be run.
     fn find(&self, program: &Path) -> Option<PathBuf>;
 
-    /// Runs a command to its end, with its output in `log` if there is one. No exit status is an error.
+    /// Runs a command to its end, with its output in `log` if there is one. It does not fail because of the exit status.
     async fn execute(&self, command: &Command, log: Option<File>) -> Result<Output>;
 
     /// Runs a command and returns its output, whatever its exit status.

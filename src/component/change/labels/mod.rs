@@ -8,7 +8,7 @@ mod steps;
 pub use self::record::Record;
 use self::steps::{FollowConfig, RememberOld};
 use crate::builder::Builder;
-use crate::component::control_plane::access::api;
+use crate::component::control_plane::access::{self, api};
 use crate::engine::step::StepName;
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
@@ -17,9 +17,7 @@ use crate::spec::{Spec, WaitFor};
 
 /// Adds the steps of a node in service. Only what `given` names counts: a default is for a node's registration.
 pub fn add(plan: &mut Builder<'_>, node: &Node, given: &Spec) {
-    if plan.facts.is_first_run()
-        || node.spec.kubelet.setting("register-node", "registerNode").as_deref() == Some("false")
-    {
+    if plan.facts.is_first_run() || !access::registers(node) {
         return;
     }
     let wanted = mark::all_of(&given.kubelet);
