@@ -101,7 +101,10 @@ fn the_shortest_agent_config_takes_its_token_from_the_environment() {
         cluster: {server: 'https://10.240.255.5:443', ca: {file: ca.crt}, bootstrapToken: {env: TOKEN}}\n\
         kubelet: {labels: {env: prod}, flags: {max-pods: 60}}",
     );
-    scratch.run("validate --config agent.yaml").exits(2).reports("cluster.bootstrapToken: the environment variable TOKEN");
+    scratch
+        .run("validate --config agent.yaml")
+        .exits(2)
+        .reports("cluster.bootstrapToken: the environment variable TOKEN");
 
     let mut render = scratch.command("render --config agent.yaml --out . --hostname Pool-00000A");
     Output::of(render.env("TOKEN", "abcdef.0123456789abcdef")).exits(0);

@@ -1,5 +1,6 @@
-//! The pages of `docs/reference`, which are generated from the doc comments of the flags and the settings.
+//! The pages of `docs/reference`, which are generated from the doc comments of the checks, the flags and the settings.
 
+mod checks;
 mod commands;
 mod settings;
 
@@ -18,7 +19,7 @@ fn head(titles: &[&str]) -> String {
 
 #[test]
 fn the_golden_reference_pages_are_what_the_code_says() {
-    for (name, page) in [("commands", commands::page()), ("settings", settings::page())] {
+    for (name, page) in [("checks", checks::page()), ("commands", commands::page()), ("settings", settings::page())] {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("docs/reference/{name}.md"));
         if std::env::var_os("NODEBOOT_UPDATE_GOLDEN").is_some() {
             std::fs::write(&path, &page).unwrap();

@@ -81,6 +81,6 @@ mod tests {
         let heard = last.clone();
         let reporter = Reporter::new(move |event| *heard.lock().unwrap() = Some(event));
         poll(&Fixture::new().cx.root, FILE, &reporter).await.unwrap();
-        assert!(matches!(&*last.lock().unwrap(), Some(Event::Warning(text)) if text.contains("which holds a CA")));
+        assert!(matches!(&*last.lock().unwrap(), Some(Event::Warning(text)) if text.contains("which contains a CA")));
     }
 }

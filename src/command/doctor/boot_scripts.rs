@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use crate::component::check::{Check, CheckContext, Finding, Layer, Needs, Outcome, ask};
 use crate::component::control_plane::client::Server;
 use crate::facts;
+use crate::facts::KUBEADM_KUBELET_KUBECONFIG;
 use crate::fetch::http::HttpConfig;
 use crate::resource::first_boot::script::outcome::{self, Failure, Kubeadm, Outcomes};
 use crate::resource::first_boot::script::{OUTPUT_LOG, kubeadm};
@@ -15,10 +16,10 @@ use crate::sys::cloud_init::BOOT_LOCK;
 use crate::sys::root::Root;
 use crate::x509::KeyPair;
 
-/// Where kubeadm leaves the kubelet's kubeconfig.
-const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
-
-/// Finds the commands of user data that have failed. They are faults only until the machine has become a node anyway.
+/// Check `nodeboot.user-data`: A user data command that failed, such as Cluster API's kubeadm command, with its line
+/// and cause.
+///
+/// They are faults only until the machine has become a node anyway.
 pub struct BootScripts;
 
 #[async_trait]
@@ -66,7 +67,8 @@ impl Check for BootScripts {
 
 /// Whether the machine is a node in spite of the failure, so that its health is for the other checks to judge.
 async fn has_become_node(cx: &CheckContext, run: &outcome::Outcome) -> bool {
-    let written = cx.root.metadata(KUBELET_CONF.as_ref()).ok().flatten().and_then(|file| file.modified().ok());
+    let written =
+        cx.root.metadata(KUBEADM_KUBELET_KUBECONFIG.as_ref()).ok().flatten().and_then(|file| file.modified().ok());
     let written = written.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
     match run.kubeadm {
         Kubeadm::NotRun => written.is_some() || facts::has_served(&cx.root),
@@ -79,7 +81,7 @@ async fn has_become_node(cx: &CheckContext, run: &outcome::Outcome) -> bool {
 
 /// Whether the API server, asked with the kubelet's own login, calls this node Ready.
 async fn is_ready(root: &Root) -> Option<bool> {
-    let endpoint = kubeconfig::endpoint_in(&root.text(KUBELET_CONF)?)?;
+    let endpoint = kubeconfig::endpoint_in(&root.text(KUBEADM_KUBELET_KUBECONFIG)?)?;
     let pair = KeyPair::in_bundle(&root.text(paths::KUBELET_OWN_PAIR)?)?;
     let name = pair.cert.node_name()?.to_owned();
     let tls = HttpConfig { roots: endpoint.authorities, identity: Some(pair), ..HttpConfig::default() };
@@ -96,7 +98,7 @@ mod tests {
     async fn is_fault(kubeadm: Kubeadm, conf_is_newer: Option<bool>) -> bool {
         let machine = TestNode::unknown();
         if conf_is_newer.is_some() {
-            machine.write(KUBELET_CONF, "");
+            machine.write(KUBEADM_KUBELET_KUBECONFIG, "");
         }
         let error = Some(Failure { what: "exited 1 at line 2".into(), cause: Some("why".into()) });
         let time = if conf_is_newer == Some(true) { 1.0 } else { 1e11 };

@@ -29,9 +29,10 @@ use crate::order::phase::Phase;
 use crate::spec::paths;
 use crate::sys::root::Root;
 
-/// The id of the comparison of files, binaries, mounts, units and kernel settings.
+/// Check `config.drift`: Files, binaries, mounts, units and kernel settings that differ from the saved config.
 pub const ON_NODE: &str = "config.drift";
-/// The id of the comparison of what the runtime, etcd and the API server hold.
+/// Check `config.service-drift`: Images, this member's entry in etcd, labels and add-ons that differ from the saved
+/// config.
 pub const IN_SERVICES: &str = "config.service-drift";
 /// How long the preview may take. Only hashing the binaries on a very slow disk takes longer than the checks.
 const DEADLINE: Duration = Duration::from_secs(60);

@@ -14,7 +14,7 @@ use crate::sys::store::state;
 /// The advice for a stored file of a later format.
 pub const USE_NEWER_RELEASE: &str = "use the nodeboot release that wrote it";
 
-/// Finds stored files that cannot be used, but for the config, which has a check of its own.
+/// Check `nodeboot.state`: A state file that is damaged, or was written by a later nodeboot release.
 pub struct StoredState;
 
 #[async_trait]
@@ -43,7 +43,7 @@ impl Check for StoredState {
     }
 }
 
-/// Finds a run that is under way, and a change that was cut short.
+/// Check `nodeboot.change`: A run that is in progress, or a config change that was interrupted.
 pub struct OtherRun;
 
 #[async_trait]
@@ -65,7 +65,7 @@ impl Check for OtherRun {
     }
 }
 
-/// Finds a provisioning that failed, whose cause no other check may see.
+/// Check `nodeboot.first-run`: Failed provisioning, with its cause.
 pub struct FirstRun;
 
 #[async_trait]

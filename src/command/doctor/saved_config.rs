@@ -8,7 +8,7 @@ use crate::error::ErrorKind;
 use crate::facts;
 use crate::sys::root::Root;
 
-/// The id of this check.
+/// Check `config.saved`: A saved config that is missing or cannot be used.
 pub const ID: &str = "config.saved";
 const SUBJECT: &str = "saved config";
 const APPLY: &str = "run nodeboot apply with the node's input, such as --config FILE";

@@ -113,7 +113,7 @@ mod tests {
         let table = b"LABEL=r / ext4\nLABEL=v /var xfs\nLABEL=e /var/lib/etcddisk ext4\n";
         root.write(Path::new(fstab::PATH), Attributes::mode(0o644), table).unwrap();
         let error = require_whole(&root, Path::new("/rescue")).unwrap_err();
-        assert!(error.remedy.unwrap().starts_with("Mount it at /rescue/var;"));
+        assert!(error.remedy.unwrap().starts_with("Mount it at /rescue/var."));
         state::prepare(&root).unwrap();
         assert!(require_whole(&root, Path::new("/rescue")).is_ok());
     }

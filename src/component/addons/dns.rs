@@ -77,7 +77,8 @@ pub fn pods_server(node: &Node) -> Option<IpAddr> {
     node.spec.kubelet.setting("cluster-dns", "clusterDNS")?.replace(['[', ']', '"'], "").split(',').next()?.parse().ok()
 }
 
-/// Finds a cluster DNS with no ready pod, and a kubelet that gives pods another address than its Service's.
+/// Check `addons.dns`: A cluster DNS that has lost its ready pods or has none yet, or a kubelet that gives pods a
+/// different DNS address than the Service's.
 pub struct ClusterDns;
 
 /// What a master can do about a DNS with no ready pod.

@@ -21,7 +21,8 @@ pub const SERVICES_CHAIN: &str = "KUBE-SERVICES";
 /// The time between two looks. A rollout makes a node's new pod only when its old one is gone.
 const SECOND_LOOK: Duration = Duration::from_secs(1);
 
-/// Finds a node whose kube-proxy has gone or is frozen.
+/// Check `addons.kube-proxy`: A kube-proxy that is frozen, or has no pod on this node. A missing pod is only a warning
+/// if kube-proxy has not run since boot.
 pub struct KubeProxyRuns;
 
 /// The id of this node's kube-proxy, be it a pod's or a unit's.

@@ -22,7 +22,10 @@ use crate::sys::process::Command;
 /// The add-ons that nodes and pods need. The others grant rights, and deleting them is how those are revoked.
 const NEEDED: [&str; 4] = ["kube-proxy", "coredns", "node-routes", "cloud-node-manager"];
 
-/// Finds objects of the built-in add-ons that have been deleted. One that has been edited is the operator's.
+/// Check `addons.objects`: On a master: deleted objects of kube-proxy, CoreDNS, the cloud node manager, or the RBAC
+/// rules that let nodes list each other.
+///
+/// One that has been edited is the operator's.
 pub struct AddonObjects;
 
 fn text(value: &Value) -> &str {

@@ -21,7 +21,7 @@ const SETTLED: Duration = Duration::from_secs(15);
 /// How long the kubelet has to start it again, and the new one to write its rules.
 const RESTART: Duration = Duration::from_secs(90);
 
-/// Finds a kube-proxy whose rules have been flushed.
+/// Check `addons.service-rules`: A kube-proxy pod whose rules have been flushed from the `nat` table.
 pub struct ServiceRules;
 
 /// Whether the chain of Services is there, but is empty or has nothing that leads to it.

@@ -62,7 +62,7 @@ impl Observation {
     }
 }
 
-/// One thing that is wrong with a node. Its texts are for people, and no decision is made from them.
+/// One thing that is wrong with a node. Its texts are for people. Only a `fix` that is exactly [`REPAIR`] decides anything.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     /// The id of the check that found it, which `doctor` fills in.

@@ -15,7 +15,8 @@ use crate::spec::node::Node;
 /// How far this machine's clock may be from the API server's.
 const MAX_SKEW: Duration = Duration::from_secs(30);
 
-/// Finds an API server that is not ready or that this node cannot reach, and a clock that is far from that server's.
+/// Check `control-plane.api-server`: An API server that is unreachable or fails `/readyz`, or a clock skew of more than
+/// 30 seconds between the node and the API server.
 pub struct ApiServer;
 
 #[async_trait]

@@ -17,7 +17,8 @@ use crate::sys::systemd::{fatal_line, monotonic};
 /// A program that has run this long has taken its lease if it ever will, and has renewed it since.
 const TIME_TO_LEAD: Duration = Duration::from_secs(60);
 
-/// Finds a static pod that does not run, runs as another manifest had it, or does not serve.
+/// Check `control-plane.static-pods`: A control plane component that is not running, runs with flags that differ from
+/// its manifest, or fails its health check.
 pub struct StaticPods;
 
 #[async_trait]
@@ -84,7 +85,7 @@ fn missing_flag<'a>(manifest: &'a Manifest, process: &PodProcess) -> Option<&'a 
     flags.find(|flag| !process.words.contains(flag))?.split('=').next()
 }
 
-/// Finds a scheduler or controller manager that answers, while no master's is at work.
+/// Check `control-plane.leaders`: A scheduler or controller manager whose leader election lease no master is renewing.
 pub struct Leaders;
 
 #[async_trait]

@@ -18,7 +18,10 @@ const VITAL: [(&str, &str, &str); 4] = [
     ("coordination.k8s.io", "leases", "UPDATE"),
 ];
 
-/// Finds a webhook that must be asked and that no pod serves. It is a fault if no node can work without it.
+/// Check `control-plane.webhooks`: An admission webhook that no pod serves and whose `failurePolicy` is not `Ignore`.
+/// This is a fault if it blocks pods, nodes or leases in general.
+///
+/// It is a fault if no node can work without it.
 pub struct Webhooks;
 
 /// What stands behind a webhook's Service.

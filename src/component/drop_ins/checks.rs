@@ -25,7 +25,8 @@ fn services(node: &Node) -> Vec<(&'static str, Layer)> {
     [(node.spec.runtime.unit(), Layer::Runtime)].into_iter().chain(etcd).chain([(KUBELET, Layer::Kubelet)]).collect()
 }
 
-/// Finds a drop-in or a whole unit of somebody else's that overrules the config.
+/// Check `units.foreign-settings`: A systemd drop-in or unit that overrides the config of the kubelet, the runtime or
+/// etcd.
 pub struct ForeignSettings;
 
 #[async_trait]
@@ -78,7 +79,8 @@ fn fault(file: &Path, unit: &'static str, problem: String) -> Finding {
     fault.cure(Cure::treat(TakeOut { file: file.into(), unit }))
 }
 
-/// Finds the drop-in that keeps a service from running, or that may do so.
+/// Check `units.failing-settings`: Any other drop-in that keeps, or may keep, the kubelet, the runtime or etcd from
+/// running.
 pub struct FailingSettings;
 
 #[async_trait]

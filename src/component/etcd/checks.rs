@@ -46,7 +46,7 @@ pub(super) fn new_data(cx: &CheckContext, member: &EtcdMember) -> &'static str {
     if member.cluster_size > 1 { "nodeboot etcd replace-member" } else { "nodeboot etcd restore SNAPSHOT" }
 }
 
-/// Finds a member that does not run or does not answer.
+/// Check `etcd.service`: An etcd member that is not running or does not answer.
 pub struct EtcdService;
 
 #[async_trait]
@@ -86,7 +86,7 @@ impl Check for EtcdService {
     }
 }
 
-/// Finds a lost quorum, alarms, and a database that is nearly full.
+/// Check `etcd.cluster`: A lost quorum, alarms, and a database that is nearly full.
 pub struct EtcdCluster;
 
 #[async_trait]

@@ -9,7 +9,8 @@ use super::runner::stopping_a_pod;
 use crate::component::check::{Check, CheckContext, Finding, Layer, Outcome, TIMEOUT};
 use crate::spec::node::EtcdMember;
 
-/// Finds masters that are not in one cluster, and members that are silent or that no master stands for.
+/// Check `etcd.members`: Masters that are in different etcd clusters, and members that do not answer, are missing or
+/// are not in the config.
 pub struct EtcdMembers;
 
 /// Another member, or a master of the config that is none.

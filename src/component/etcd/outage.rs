@@ -98,7 +98,10 @@ impl Outage {
     }
 }
 
-/// Finds a restore or a replacement that was cut short. Everything may answer, and yet serve what etcd no longer has.
+/// Check `etcd.outage`: An interrupted `etcd restore` or `replace-member`, or an etcd manifest that has been moved
+/// aside.
+///
+/// Everything may answer, and yet serve what etcd no longer has.
 pub struct UnfinishedOutage;
 
 #[async_trait]

@@ -1,7 +1,5 @@
 //! `doctor`'s check of etcd's disk and data.
 
-use std::path::PathBuf;
-
 use async_trait::async_trait;
 
 use super::checks::{new_data, own_endpoint, own_member, own_pod};
@@ -18,7 +16,9 @@ use crate::spec::node::EtcdMember;
 use crate::sys::abandonable;
 use crate::sys::bolt::pages;
 
-/// Finds a member whose disk is not mounted, or whose data is gone or damaged.
+/// Check `etcd.storage`: An unmounted etcd disk, a missing write-ahead log or database, or a damaged log or database on
+/// a member that is down. On kubeadm masters, also a member that started on an empty directory, and is now a new
+/// cluster or holds other data than its peers.
 pub struct EtcdStorage;
 
 #[async_trait]
@@ -89,7 +89,7 @@ fn after_loss(cx: &CheckContext, member: &EtcdMember, is_up: bool) -> String {
 
 /// The log or the database, if it is gone. Beside its log etcd keeps an empty `.tmp` file ready.
 fn loss(cx: &CheckContext, member: &EtcdMember) -> Option<Observation> {
-    let log = member.flags.value("wal-dir").map_or(member.log(), PathBuf::from);
+    let log = member.log();
     let has_log = cx.root.list(log).iter().any(|file| file.extension().is_some_and(|ending| ending == "wal"));
     let problem = match (has_log, cx.root.exists(member.database())) {
         (true, true) => return None,

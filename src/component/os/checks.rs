@@ -17,7 +17,7 @@ const MAX_NAME_SERVERS: u32 = 3;
 /// A DNS query for the root's name servers.
 const DNS_QUERY: [u8; 17] = [0x6e, 0x62, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 2, 0, 1];
 
-/// Warns if nothing keeps the clock right.
+/// Check `os.time-daemon`: No time synchronization daemon is running.
 pub struct TimeDaemon;
 
 #[async_trait]
@@ -38,7 +38,7 @@ impl Check for TimeDaemon {
     }
 }
 
-/// Warns if no name server answers.
+/// Check `os.name-servers`: No DNS name server answers.
 pub struct NameServers;
 
 async fn query(server: IpAddr) -> std::io::Result<()> {

@@ -137,7 +137,8 @@ fn written_directories(cx: &CheckContext) -> Vec<PathBuf> {
     directories.into_iter().collect()
 }
 
-/// Finds a file system that the node writes to and that is full, read-only or hung, or one that runs no programs.
+/// Check `os.disk-space`: A full, read-only or hung file system at or below the node's directories, or binaries on a
+/// `noexec` file system.
 pub struct DiskSpace;
 
 #[async_trait]
@@ -185,7 +186,9 @@ impl Check for DiskSpace {
     }
 }
 
-/// Warns of a pod's volume whose server is gone. The kubelet can then neither end that pod nor measure it.
+/// Check `os.pod-volumes`: A pod's remote volume that does not respond.
+///
+/// The kubelet can then neither end that pod nor measure it.
 pub struct PodVolumes;
 
 #[async_trait]

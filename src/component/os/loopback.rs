@@ -13,7 +13,9 @@ use crate::sys::process::Command;
 
 const INTERFACE: &str = "lo";
 
-/// Finds a loopback interface that is down or has lost its address. Every local service then seems to hang.
+/// Check `os.loopback`: A loopback interface that is down or lacks its address.
+///
+/// Every local service then seems to hang.
 pub struct Loopback;
 
 #[async_trait]

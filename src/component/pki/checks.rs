@@ -19,7 +19,8 @@ use crate::sys::blocking;
 
 const RENEW: &str = "nodeboot certs renew";
 
-/// Finds certificates that have run out, are about to, or have not begun.
+/// Check `pki.certificate-dates`: Certificates that have expired, expire soon, or are not valid yet (NotBefore is in
+/// the future).
 pub struct CertificateDates;
 
 /// Whether a certificate is none of the node's business. Without a config, every one is.
@@ -94,7 +95,7 @@ impl Check for CertificateDates {
     }
 }
 
-/// Finds a CA file that is not the one that the node's certificates are under.
+/// Check `pki.authorities`: A CA certificate that is not the issuer of the node's certificates.
 pub struct Authorities;
 
 #[async_trait]
@@ -117,7 +118,8 @@ impl Check for Authorities {
     }
 }
 
-/// Finds a master that has yet to take the front-proxy certificates which another has made.
+/// Check `pki.front-proxy`: A master that has not yet picked up the front-proxy certificates that another master
+/// generated. This is a warning.
 pub struct FrontProxySet;
 
 #[async_trait]
@@ -138,7 +140,9 @@ impl Check for FrontProxySet {
     }
 }
 
-/// Finds empty credential files on a node with no config. With one, they show as drift.
+/// Check `pki.empty-files`: Empty credential files, on a node with no saved config.
+///
+/// With one, they show as drift.
 pub struct EmptyFiles;
 
 #[async_trait]

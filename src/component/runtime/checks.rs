@@ -8,7 +8,7 @@ use crate::component::check::{Check, CheckContext, Layer, Outcome, unit};
 use crate::spec::{RuntimeName, paths};
 use crate::sys::process::Command;
 
-/// Finds a runtime that does not run or does not answer.
+/// Check `runtime.service`: A container runtime that is not running, or whose CRI is not ready.
 pub struct RuntimeService;
 
 /// The runtime that the config names, or else the one that the kubelet seems to use.

@@ -35,7 +35,7 @@ fn cri_settings(config: &Value) -> &Value {
         .unwrap_or(&Value::Null)
 }
 
-/// Finds a plugin that the kubelet's pods need, and that containerd has failed to load.
+/// Check `runtime.plugins`: A plugin that pods need and that containerd has not loaded.
 pub struct Plugins;
 
 #[async_trait]
@@ -77,7 +77,7 @@ fn failed_plugin(row: &str, snapshotter: &str) -> Option<String> {
     (is_vital && status == "error").then(|| format!("{kind}.{id}"))
 }
 
-/// Finds a runc or a shim that is missing or does not run.
+/// Check `runtime.programs`: A runc or shim that is missing or does not run.
 pub struct Programs;
 
 #[async_trait]

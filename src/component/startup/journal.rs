@@ -22,7 +22,10 @@ const MAX_SERVICES: usize = 5;
 /// The priorities of the kernel's gravest messages, such as a panic or a damaged file system.
 const GRAVE: [&str; 3] = ["0", "1", "2"];
 
-/// Finds a boot that has ended in emergency mode. On a tree it also tells the units that failed.
+/// Check `startup.last-boot`: A boot that stopped at an emergency prompt. With `--root`, also what failed during that
+/// boot.
+///
+/// On a tree it also tells the units that failed.
 pub struct LastBootsJournal;
 
 /// Whether anything that decides how a boot goes was changed after `time`.

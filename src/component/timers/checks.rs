@@ -31,7 +31,8 @@ async fn trouble(cx: &CheckContext, timer: &str, file: &str, work: &str) -> Outc
     Ok(findings)
 }
 
-/// Finds a scheduled snapshot that has failed or is overdue.
+/// Check `timers.snapshots`: A failed scheduled snapshot or snapshot hook, two intervals without a snapshot, or a
+/// stopped timer. All are warnings.
 pub struct Backups;
 
 #[async_trait]
@@ -61,7 +62,7 @@ impl Check for Backups {
     }
 }
 
-/// Finds a scheduled renewal that has failed.
+/// Check `timers.renewal`: A failed scheduled certificate renewal, or a stopped timer. Both are warnings.
 pub struct Renewals;
 
 #[async_trait]

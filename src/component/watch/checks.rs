@@ -15,7 +15,7 @@ use crate::sys::systemd::Unit;
 
 const MONITORS: [&str; 4] = [RUNTIME_MONITOR, KUBELET_MONITOR, ETCD_MONITOR, API_SERVER_MONITOR];
 
-/// Finds a node that nothing watches, or a service that `watch` has been told to leave alone.
+/// Check `watch.service`: `nodeboot watch` is not running, or has been told to leave a service alone.
 pub struct WatchService;
 
 #[async_trait]

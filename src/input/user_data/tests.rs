@@ -134,7 +134,7 @@ fn what_would_do_nothing_is_an_error_that_names_it() {
         ("#cloud-config\n# nothing yet\nruncmd:", "has no cloud-config key"),
         ("#cloud-config-archive\n[]", "has no cloud-config key"),
         ("#cloud-config-archive\nruncmd: [a]", "must be a YAML list"),
-        ("#cloud-config-archive\n- '#!/bin/sh'\n- {type: text/cloud-config}", "part 2: must be text"),
+        ("#cloud-config-archive\n- '#!/bin/sh'\n- {type: text/cloud-config}", "part 2: must be a string"),
         ("#include\n", "has no cloud-config key"),
         ("#include\nftp://host/file", "line 2"),
         (&message(&[("text/jinja2", "#!/bin/sh")]), "no `## template: jinja` line"),

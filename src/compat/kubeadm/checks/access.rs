@@ -21,7 +21,8 @@ use crate::spec::paths;
 const ADMINS: &str = "kubeadm:cluster-admins";
 const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
 
-/// Finds a kubeconfig of a master whose server does not answer, although the master's own API server does.
+/// Check `kubeadm.servers`: On a kubeadm master: a kubeconfig whose server is unreachable, although the master's own
+/// API server answers. For `admin.conf` this is a warning.
 pub struct Servers;
 
 #[async_trait]
@@ -68,7 +69,10 @@ impl Check for Servers {
     }
 }
 
-/// Finds an `admin.conf` that logs in and may do nothing. From 1.29 on its rights rest on one binding.
+/// Check `kubeadm.admin-rights`: On a kubeadm node: an `admin.conf` with no permissions, because the ClusterRoleBinding
+/// `kubeadm:cluster-admins` is gone.
+///
+/// From 1.29 on its rights rest on one binding.
 pub struct AdminRights;
 
 #[async_trait]

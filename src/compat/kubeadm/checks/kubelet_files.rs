@@ -17,7 +17,8 @@ use crate::sys::systemd::files::UnitFiles;
 const NEW_CONFIG: &str = "run kubeadm upgrade node phase kubelet-config, then systemctl restart kubelet; if no API \
     server is up, copy it from another node";
 
-/// Finds one of them that is lost or damaged.
+/// Check `kubeadm.kubelet-files`: On a kubeadm node: a missing or damaged kubelet binary, unit, drop-in, config or
+/// flags file.
 pub struct KubeletFiles;
 
 #[async_trait]

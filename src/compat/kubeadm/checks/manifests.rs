@@ -17,7 +17,8 @@ use crate::sys::root::Root;
 const CLUSTER_CONFIG: &str =
     "kubectl -n kube-system get configmap kubeadm-config -o jsonpath={.data.ClusterConfiguration} >cluster.yaml";
 
-/// Finds a manifest that is lost or cannot be read, and a file that one names and that is missing.
+/// Check `kubeadm.manifests`: On a kubeadm node: a missing or unreadable static pod manifest, or a missing file that a
+/// manifest refers to.
 pub struct Manifests;
 
 #[async_trait]

@@ -11,7 +11,8 @@ use crate::spec::paths::CONTAINERD_CONFIG;
 
 const RESTART: &str = "then systemctl restart containerd";
 
-/// Finds a config that cannot be read, that turns the CRI off, or that has another cgroup driver than the kubelet.
+/// Check `kubeadm.runtime-config`: On a kubeadm node: a containerd config that is unreadable, disables the CRI, or sets
+/// a different cgroup driver than the kubelet's.
 pub struct RuntimeConfig;
 
 #[async_trait]

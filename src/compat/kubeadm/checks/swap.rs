@@ -10,7 +10,7 @@ use crate::engine::resource::Resource;
 use crate::error::Result;
 use crate::resource::storage::swap::{self, SwapOff};
 
-/// Finds swap on a node whose kubelet does not start with any.
+/// Check `kubeadm.swap`: On a kubeadm node: active swap that keeps the kubelet from starting.
 pub struct Swap;
 
 #[async_trait]

@@ -20,7 +20,8 @@ use crate::x509::KeyPair;
 
 const CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
 
-/// Warns of a name in `certSANs` or `controlPlaneEndpoint` that the API server's certificate lacks.
+/// Check `kubeadm.api-server-names`: On a kubeadm node: a name in `certSANs` or `controlPlaneEndpoint` that the API
+/// server's certificate lacks. This is a warning.
 pub struct ApiServerNames;
 
 #[async_trait]

@@ -37,7 +37,8 @@ pub struct Means {
     pub token: Option<Secret>,
 }
 
-/// Finds a certificate, key or kubeconfig that is lost, damaged or from another CA.
+/// Check `kubeadm.credentials`: On a kubeadm node: a certificate, key or kubeconfig that is missing, damaged or from
+/// another CA, or an expired kubelet certificate.
 pub struct Credentials;
 
 #[async_trait]

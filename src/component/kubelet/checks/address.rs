@@ -17,7 +17,8 @@ use crate::spec::node::Node;
 /// Long enough for a first packet that is lost to be sent again.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// Finds an address that the machine no longer has, and one that the API server's replies do not come back to.
+/// Check `network.address`: An IP address in the config or the Node that the machine does not have, or from which the
+/// API server is unreachable.
 pub struct NodeAddress;
 
 /// The addresses at which a Node is reached within its cluster.

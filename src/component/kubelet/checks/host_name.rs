@@ -5,7 +5,8 @@ use async_trait::async_trait;
 use crate::component::check::{Check, CheckContext, Finding, Layer, NotRun, Outcome};
 use crate::spec::node::Node;
 
-/// Finds a host name that has changed since the last run, as DHCP or cloud-init may change it at a boot.
+/// Check `kubelet.host-name`: A hostname that has changed since the last run, if the kubelet takes the node's name from
+/// it.
 pub struct HostName;
 
 #[async_trait]

@@ -8,7 +8,9 @@ use crate::component::check::{Check, CheckContext, Finding, Layer, Outcome};
 
 const HOSTS: &str = "/etc/hosts";
 
-/// Finds that the file is missing. Only the operator knows which names it held, so this has no cure.
+/// Check `kubelet.hosts-file`: A missing `/etc/hosts`, without which no pod starts.
+///
+/// Only the operator knows which names it held, so this has no cure.
 pub struct HostsFile;
 
 #[async_trait]

@@ -25,7 +25,8 @@ const TOKEN_TIMEOUT: Duration = Duration::from_secs(2);
 const NEW_TOKEN: &str = "run nodeboot apply with the masters' cluster.bootstrapToken; if this node already has that \
     token, run nodeboot doctor on a master";
 
-/// Finds a certificate or kubeconfig, of those that the kubelet makes for itself, that is lost, torn or expired.
+/// Check `kubelet.login`: A missing, corrupt or expired client certificate or kubeconfig, on a kubelet that joined by
+/// TLS bootstrapping.
 pub struct OwnLogin;
 
 #[async_trait]
@@ -113,7 +114,7 @@ impl Treatment for Relink {
     }
 }
 
-/// Finds an API server that turns the kubelet's credentials away.
+/// Check `kubelet.admitted`: An API server that rejects the kubelet's credentials with 401 or 403, with its reason.
 pub struct Admitted;
 
 #[async_trait]

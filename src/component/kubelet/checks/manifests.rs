@@ -17,7 +17,7 @@ use crate::spec::{paths, yaml};
 /// The kubelet reads no larger manifest.
 const MAX_BYTES: u64 = 10 << 20;
 
-/// Finds a file that defines the same pod as one of the config's manifests.
+/// Check `kubelet.manifests`: A duplicate manifest for one of the config's static pods.
 pub struct StrayManifests;
 
 #[async_trait]

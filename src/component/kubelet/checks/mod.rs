@@ -19,7 +19,7 @@ use super::unit::KUBELET;
 use crate::component::check::{Check, CheckContext, Layer, Outcome, unit};
 use crate::spec::Kubelet;
 
-/// Finds a kubelet that does not run or is not healthy.
+/// Check `kubelet.service`: A kubelet that does not run or is not healthy.
 pub struct KubeletService;
 
 #[async_trait]

@@ -30,7 +30,8 @@ const PRESSURES: [(&str, &str); 4] = [
 /// The taint that a cloud controller takes off a node that it knows.
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
-/// Finds a node that is not registered, not Ready or not heard from, or that is given no pods.
+/// Check `kubelet.node`: A Node that is unregistered, NotReady, sending no heartbeats, rejected by the API server,
+/// under pressure or cordoned.
 pub struct NodeEntry;
 
 #[async_trait]
@@ -41,7 +42,7 @@ impl Check for NodeEntry {
 
     async fn run(&self, cx: &CheckContext) -> Outcome {
         let node = cx.node()?;
-        if node.spec.kubelet.setting("register-node", "registerNode").as_deref() == Some("false") {
+        if !access::registers(node) {
             return Err(NotRun::DoesNotApply);
         }
         let server = access::api(node).connect(&cx.root)?;

@@ -33,7 +33,8 @@ const PULL_FAILURES: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageN
 /// How the names of the add-ons' pods begin, without which no Service works.
 const ADDONS: [&str; 2] = ["kube-system/kube-proxy-", "kube-system/coredns-"];
 
-/// Finds sandboxes and containers that the node keeps failing to make, and images that its own pods lack.
+/// Check `kubelet.pods`: Pod sandboxes that keep failing, container creation that fails for several images, or a
+/// component's missing image. A pod's own crash, image or resource demands are not a fault.
 pub struct PodsStart;
 
 /// One time that the kubelet has failed to start a pod.

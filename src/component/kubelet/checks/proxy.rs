@@ -11,7 +11,7 @@ use crate::fetch::http::{self, HttpConfig};
 use crate::spec::node::Node;
 use crate::spec::paths::KUBELET_DEFAULTS;
 
-/// Finds a proxy that stands between the kubelet and an API server which the node itself can reach.
+/// Check `kubelet.proxy`: An HTTP proxy in the kubelet's environment through which the API server is unreachable.
 ///
 /// nodeboot's own requests go through no proxy, so to the other checks such a node only seems silent.
 pub struct KubeletProxy;

@@ -25,7 +25,8 @@ const PATIENCE: Duration = Duration::from_millis(2500);
 /// A kubelet that shakes hands within this time is not too busy to answer the API server.
 const PROMPT: Duration = Duration::from_millis(500);
 
-/// Finds a kubelet that the API server cannot reach, as far as this node may ask it.
+/// Check `kubelet.reachable`: A kubelet that accepts no connection at its Node's address. Also a kubelet that the API
+/// server cannot reach, if this node is authorized to test that, as masters are.
 pub struct Reachable;
 
 /// Whether the kubelet takes up a TLS handshake at once. No CA is trusted, so its certificate is as far as it gets.

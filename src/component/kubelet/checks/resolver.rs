@@ -15,7 +15,7 @@ const DEFAULT_FILE: &str = "/etc/resolv.conf";
 /// The directory of the files that systemd-resolved writes as it starts.
 const RESOLVED_DIRECTORY: &str = "/run/systemd/resolve";
 
-/// Finds a file without which no pod starts, and warns of one that names no server for pods.
+/// Check `kubelet.resolver`: A `resolv.conf` for pods that is missing, or lists no name server that pods can reach.
 pub struct PodResolver;
 
 #[async_trait]

@@ -29,7 +29,8 @@ const MANAGERS: [(&str, &str); 2] = [("start cpu manager", CPU), ("start memory 
 /// A kubelet that keeps exiting has done so within this time.
 const RECENT: Duration = Duration::from_secs(120);
 
-/// Finds state that the kubelet cannot read, whether or not it has tried to yet.
+/// Check `kubelet.state`: A kubelet checkpoint file that is corrupt, has a wrong checksum, records a different manager
+/// policy, or is named in the kubelet's fatal log line.
 pub struct KubeletState;
 
 #[async_trait]

@@ -95,7 +95,8 @@ impl Probe for IsSigned {
     }
 }
 
-/// Finds a kubelet that waits for its serving certificate, or signs its own in a cluster that does not accept that.
+/// Check `kubelet.serving-certificate`: A serving certificate that the kubelet is still waiting for, that is corrupt,
+/// or that is self-signed in a cluster that verifies kubelet certificates.
 pub struct ServingCertificate;
 
 #[async_trait]

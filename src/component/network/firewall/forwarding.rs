@@ -18,7 +18,7 @@ use crate::spec::NetworkPlugin;
 use crate::spec::firewall::{Range, Rule};
 use crate::spec::node::Node;
 
-/// Finds a rule or a policy that drops all that the pods send beyond the node, or all that is sent to them.
+/// Check `firewall.forwarding`: A firewall rule or policy that drops pod traffic.
 pub struct Forwarding;
 
 #[async_trait]

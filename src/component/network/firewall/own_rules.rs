@@ -10,7 +10,8 @@ use crate::resource::firewall;
 use crate::sys::process::Command;
 use crate::sys::system::System;
 
-/// Finds a rule that has been lost: one of nodeboot's own, or one that the kubelet's start script adds.
+/// Check `firewall.rules`: A missing firewall rule that nodeboot or the kubelet's start script should have set, or
+/// missing iptables.
 pub struct OwnRules;
 
 #[async_trait]

@@ -10,7 +10,8 @@ use super::packet::{Hook, Hosts, Packet};
 use crate::component::check::{Check, CheckContext, Finding, Layer, NotRun, Outcome, Severity};
 use crate::spec::node::Node;
 
-/// Finds a rule or a policy that drops the connections which the node's part in the cluster depends on.
+/// Check `firewall.ports`: A firewall rule or policy that blocks this node or other nodes from the kubelet, the API
+/// server or etcd.
 pub struct OpenPorts;
 
 #[async_trait]

@@ -12,7 +12,8 @@ use crate::spec::node::Node;
 use crate::sys::root::Root;
 use crate::sys::{abandonable, listeners};
 
-/// Finds a process that listens where one of the node's programs must.
+/// Check `ports.holders`: Another program listening on a port of the kubelet, etcd, the control plane or kube-proxy,
+/// with its process and its unit or pod.
 pub struct HeldPorts;
 
 /// A process that holds a socket.
@@ -160,11 +161,11 @@ mod tests {
     async fn a_holder_is_named_with_its_unit_or_pod() {
         assert_eq!(
             found(json!({}), ANY_V6, 10250, "kubelet", "/system.slice/k3s.service").await,
-            ["port 10250: is held by kubelet (pid 7, k3s.service), and kubelet.service needs it"]
+            ["port 10250: is held by kubelet (pid 7, k3s.service), but kubelet.service needs it"]
         );
         assert_eq!(
             found(json!({}), "0100007F", 443, "nginx", "/kubepods/pod1/c0ffee").await,
-            ["port 443: is held by nginx (pid 7, in the pod shop/web), and kube-apiserver needs it"]
+            ["port 443: is held by nginx (pid 7, in the pod shop/web), but kube-apiserver needs it"]
         );
     }
 

@@ -103,7 +103,7 @@ async fn addressed(pod: &Origin) -> Outcome {
     ])
 }
 
-/// Finds a node on which a new pod does not start, or gets no address that the node reaches.
+/// Check `probe.sandbox`: With `--probe`: a new pod that does not start, or gets no IP address that its node can reach.
 pub struct SandboxStarts;
 
 #[async_trait]
@@ -117,7 +117,7 @@ impl Check for SandboxStarts {
     }
 }
 
-/// Finds a node whose pods do not reach the API server by its Service.
+/// Check `probe.api-service`: With `--probe`: a pod that cannot reach the API server through its Service.
 pub struct ReachesApiService;
 
 #[async_trait]
@@ -131,7 +131,7 @@ impl Check for ReachesApiService {
     }
 }
 
-/// Finds a node whose pods resolve no names of the cluster.
+/// Check `probe.dns`: With `--probe`: a pod that cannot resolve the name of the API server's Service.
 pub struct ResolvesNames;
 
 #[async_trait]

@@ -17,7 +17,8 @@ use crate::sys::root::Root;
 /// Manifests and configs are smaller than this. A larger blob is a packed layer, which no container reads.
 const MAX_DOCUMENT_BYTES: u64 = 64 << 10;
 
-/// Finds a database that is damaged, and a snapshot or a blob that it lists and that is lost.
+/// Check `runtime.store`: A damaged containerd database, or an image whose unpacked layer, manifest or config is
+/// missing.
 pub struct StoreIsSound;
 
 #[async_trait]

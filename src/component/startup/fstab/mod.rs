@@ -24,7 +24,7 @@ const ON_OS_DISK: [&str; 3] = ["/boot", "/boot/efi", "/efi"];
 /// Directories in which systemd makes the mounts itself.
 const KERNELS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
-/// Finds a line that will stop the next boot, or may.
+/// Check `startup.fstab`: A line of fstab that will stop the next boot.
 pub struct Fstab;
 
 /// A line that is no comment.

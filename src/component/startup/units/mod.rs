@@ -44,7 +44,8 @@ const WAYS_IN: [&str; 7] = [
 ];
 const INITS: [&str; 3] = ["/sbin/init", "/usr/sbin/init", "/usr/lib/systemd/systemd"];
 
-/// Finds a wrong default target, a unit that is masked, disabled or missing, and a link that leads nowhere.
+/// Check `startup.units`: A default systemd target that starts no service, or an unreachable target that every boot
+/// needs.
 pub struct UnitFiles;
 
 /// Has a unit start at boot, as `systemctl enable` would.

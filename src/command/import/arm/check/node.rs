@@ -150,7 +150,7 @@ fn custom_data(machine: &Machine, problems: &mut Problems) -> Option<Secret> {
     let bytes = problems.take(CUSTOM_DATA, decode::base64(machine.custom_data.expose().as_bytes()))?;
     if bytes.len() > MAX_AZURE_BYTES {
         problems
-            .error(CUSTOM_DATA, format!("is {} bytes long, but Azure takes at most {MAX_AZURE_BYTES}", bytes.len()));
+            .error(CUSTOM_DATA, format!("is {} bytes long, but Azure allows at most {MAX_AZURE_BYTES}", bytes.len()));
     }
     problems.take(CUSTOM_DATA, decode::text(bytes)).map(Secret::new)
 }

@@ -10,7 +10,7 @@ use crate::component::network::cni::host::{self, Route};
 use crate::component::runtime::client::RuntimeAccess;
 use crate::spec::Capability;
 
-/// Finds a bridge that is down, or that lacks its address or its route.
+/// Check `network.bridge`: A bridge that is down, forwards nothing, or lacks its address or route.
 pub struct Bridge;
 
 #[async_trait]
@@ -80,7 +80,7 @@ fn forwards_nothing(cx: &CheckContext, bridge: &str) -> Option<Finding> {
     Some(fault.fix(format!("sysctl -w net.ipv4.conf.{bridge}.forwarding=1")))
 }
 
-/// Finds a route of the host's that takes the pods' traffic elsewhere.
+/// Check `network.overlap`: A host route that diverts traffic meant for pods.
 pub struct PodRoutes;
 
 fn way_of(route: &Route) -> String {

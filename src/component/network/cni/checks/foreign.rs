@@ -12,7 +12,7 @@ use crate::component::network::cni::setup::{ConfigFile, RENDERED, Setup};
 use crate::spec::node::Node;
 use crate::spec::{Network, NetworkPlugin, NetworkPolicy};
 
-/// Finds a config that the runtime takes in place of the node's own.
+/// Check `network.foreign-config`: A CNI config that the runtime uses instead of the node's own.
 pub struct ForeignConfigs;
 
 /// The plugin of each add-on that the settings name, with the name that its config usually has.

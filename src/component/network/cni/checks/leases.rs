@@ -15,7 +15,10 @@ use crate::component::runtime::client::RuntimeAccess;
 /// The time between two looks. A lease is taken a moment before the runtime notes anything of its sandbox.
 const SECOND_LOOK: Duration = Duration::from_millis(500);
 
-/// Finds leases that no sandbox has. They are a fault once they leave little room for new pods.
+/// Check `network.leases`: Leaked IP address leases, which belong to no pod sandbox. This is a fault once at most 10%
+/// of the range is free and leaked leases outnumber free addresses.
+///
+/// They are a fault once they leave little room for new pods.
 pub struct Leases;
 
 /// What is wrong if leaked leases take more of `range` than is left, and that is at most a tenth.

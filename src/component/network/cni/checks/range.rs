@@ -80,7 +80,7 @@ impl OwnNetwork {
     }
 }
 
-/// Finds a node with no pod range, and a config that containerd has not made or made for another range.
+/// Check `network.pod-range`: A Node with no pod CIDR, or a bridge config that is missing or has a different CIDR.
 pub struct PodRange;
 
 #[async_trait]

@@ -10,7 +10,7 @@ use crate::component::network::cni::setup::Setup;
 use crate::component::runtime::client::RuntimeAccess;
 use crate::sys::process::program_file;
 
-/// Finds a config in use that cannot be read, or whose plugin is missing or torn.
+/// Check `network.config`: An active CNI config that is unreadable, or whose plugin binary is missing or truncated.
 pub struct UsableConfig;
 
 #[async_trait]
@@ -58,7 +58,7 @@ fn torn_plugin(cx: &CheckContext, setup: &Setup, program: &str) -> Option<Findin
     Some(fault.symptom("copy it from another node, or from the CNI plugin tarball"))
 }
 
-/// Finds a runtime that says that the pod network is not ready.
+/// Check `network.ready`: A runtime that reports that the pod network is not ready.
 pub struct NetworkReady;
 
 #[async_trait]

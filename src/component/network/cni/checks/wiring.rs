@@ -11,7 +11,8 @@ use crate::component::runtime::client::RuntimeAccess;
 use crate::component::runtime::sandbox::Sandbox;
 use crate::sys::root::Root;
 
-/// Finds running pods that are on another network, are off the bridge, or have lost their leases.
+/// Check `network.pods`: Running pods that are on another network, are detached from the bridge, share an IP address or
+/// have lost their address leases.
 pub struct PodWiring;
 
 /// Why a pod is cut off.
