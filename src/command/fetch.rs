@@ -88,6 +88,7 @@ async fn transfer(request: Request, partial: PathBuf, permissions: Permissions, 
         digest: Some(&request.digest),
         require_digest: true,
         credentials: None,
+        streaming: None,
     };
     let finish = |file: &mut File| {
         let synced = file.set_permissions(permissions.clone()).and_then(|()| file.sync_all());

@@ -128,6 +128,7 @@ async fn unpack_kubelet(
         digest: source.digest.as_ref(),
         require_digest: settings.artifacts.require_digest,
         credentials: account.as_ref().map(|account| account as _),
+        streaming: None,
     };
     let selection = Selection { members: vec![Member::named("kubelet", PROBE_DIRECTORY)], rest: None };
     let unpacked = cache::get(&root, &download, None, |file| archive::unpack(&root, &selection, file)).await;

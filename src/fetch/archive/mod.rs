@@ -5,11 +5,11 @@
 
 mod compression;
 mod hidden;
+pub mod streaming;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -82,7 +82,7 @@ impl<'a> Unpacker<'a> {
     }
 
     /// Reads the archive to its end, which checks gzip's checksum. A transient error means bad content.
-    pub fn read(&mut self, file: &mut File) -> Result<()> {
+    pub fn read(&mut self, file: &mut dyn Read) -> Result<()> {
         let input = BufReader::with_capacity(BUFFER_SIZE, file);
         let plain = compression::decoder(input).with_context(|| "cannot read the download")?;
         let mut hides = Hidden::default();
@@ -188,7 +188,7 @@ fn read_long_name(entry: &mut impl Read, kind: tar::EntryType) -> io::Result<Opt
 }
 
 /// Stages a selection from one archive. A transient error means bad content.
-pub fn unpack(root: &Root, selection: &Selection, archive: &mut File) -> Result<Vec<Unpacked>> {
+pub fn unpack(root: &Root, selection: &Selection, archive: &mut dyn Read) -> Result<Vec<Unpacked>> {
     let mut unpacker = Unpacker::new(root, selection);
     unpacker.read(archive)?;
     unpacker.finish()

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use self::mirror::{Failure, Fault, Mirror, summary};
 use self::partial::Partial;
 use self::published::Published;
+use super::archive::streaming::Streaming;
 use super::digest::Digest;
 use super::http;
 use crate::error::{Error, Result};
@@ -35,6 +36,8 @@ pub struct Download<'a> {
     /// Refuse a file whose digest is neither given nor published.
     pub require_digest: bool,
     pub credentials: Option<&'a dyn Credentials>,
+    /// What is given the bytes as they arrive, before they are verified.
+    pub streaming: Option<&'a Streaming>,
 }
 
 /// A source of `Authorization` headers. It is asked for each request, for a token may not outlast the retries.
@@ -167,7 +170,13 @@ impl Download<'_> {
             if total.unwrap_or(partial.length()) > MAX_BYTES {
                 return Err(Failure::missing(format!("the file is larger than {} GiB", MAX_BYTES >> 30)));
             }
-            blocking(|| partial.append(&chunk)).map_err(Failure::local)?;
+            let append = || {
+                if let Some(streaming) = self.streaming {
+                    streaming.feed(partial.length(), &chunk);
+                }
+                partial.append(&chunk)
+            };
+            blocking(append).map_err(Failure::local)?;
             if reported.elapsed() > Duration::from_millis(500) {
                 reported = Instant::now();
                 let of = total.map_or(String::new(), |total| format!(" of {}", total >> 20));

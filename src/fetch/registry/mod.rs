@@ -62,6 +62,7 @@ impl Pull<'_> {
             digest: Some(blob),
             require_digest: true,
             credentials: Some(&self.access),
+            streaming: None,
         };
         let fetched = cache::get(root, &download, None, |file| accept(file).map_err(Error::permanent)).await;
         fetched.map(drop).map_err(|error| error.context(self.access.image))

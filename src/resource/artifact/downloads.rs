@@ -72,6 +72,7 @@ impl Downloads {
             digest,
             require_digest: self.requires_digest(),
             credentials: self.credentials.as_deref(),
+            streaming: None,
         })
     }
 }

@@ -12,6 +12,7 @@ use super::replaced::Replaced;
 use crate::engine::context::Context;
 use crate::error::{Error, Result, ResultExt};
 use crate::fetch::archive::Unpacked;
+use crate::fetch::archive::streaming::Streaming;
 use crate::fetch::digest::{Algorithm, Digest};
 use crate::fetch::download::Downloaded;
 use crate::fetch::registry::Image;
@@ -162,9 +163,18 @@ async fn download(
     let Downloaded { digest, accepted } = match receipt::image_to_pull(source) {
         Some(image) => pull(artifact, image, downloads, cx).await?,
         None => {
-            let download = downloads.download(cx, &source.urls, source.digest.as_ref())?;
+            let streaming = match &artifact.shape {
+                Shape::Archive(selection) => Some(Streaming::new(&cx.root, selection)),
+                Shape::Single { .. } => None,
+            };
+            let mut download = downloads.download(cx, &source.urls, source.digest.as_ref())?;
+            download.streaming = streaming.as_ref();
+            let accept = |file: &mut File| {
+                let streamed = streaming.as_ref().and_then(|streaming| streaming.finish(file.metadata().ok()?.len()));
+                streamed.map_or_else(|| unpack(artifact, &cx.root, file), Ok)
+            };
             let earlier_digest = earlier.and_then(|receipt| receipt.digest.as_ref());
-            cache::get(&cx.root, &download, earlier_digest, |file| unpack(artifact, &cx.root, file)).await?
+            cache::get(&cx.root, &download, earlier_digest, accept).await?
         }
     };
     Ok(Found { digest: Some(digest), files: accepted })
