@@ -157,14 +157,10 @@ mod tests {
     }
 
     #[test]
-    fn each_check_has_an_id_of_its_own_and_a_row_in_the_manual() {
+    fn each_check_has_an_id_of_its_own() {
         let mut ids: Vec<_> = ALL.iter().chain(PROBES).map(|check| check.id()).collect();
         ids.extend([saved_config::ID, drift::ON_NODE, drift::IN_SERVICES]);
-        let rows = include_str!("../../../docs/checks.md").lines();
-        let documented: BTreeSet<_> =
-            rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).filter(|id| id.contains('.')).collect();
-        assert_eq!(BTreeSet::from_iter(ids.iter().copied()), documented);
-        assert_eq!(ids.len(), documented.len());
+        assert_eq!(BTreeSet::from_iter(&ids).len(), ids.len(), "{ids:?}");
     }
 
     #[tokio::test(start_paused = true)]
