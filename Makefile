@@ -28,10 +28,9 @@ test:
 	readelf --program-headers --dynamic $(DEV) >$(DEV).headers
 	@! grep -E 'INTERP|NEEDED' $(DEV).headers || { echo '$(DEV) is not static.'; exit 1; }
 ifneq ($(HAS_SHARED),)
-	$(TEST) --test cli -- --ignored
+	$(TEST) --lib --test cli -- --ignored
 endif
 ifneq ($(IS_ROOT),)
-	$(TEST) --lib -- --ignored
 	$(DEV_LAB) --test-threads 4
 ifneq ($(HAS_SHARED),)
 	$(DEV_LAB) --ignored clusters::generated::

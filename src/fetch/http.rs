@@ -1,15 +1,19 @@
 //! HTTP clients, and what their failures mean for a retry.
 
+use std::collections::BTreeMap;
 use std::error::Error as StdError;
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use reqwest::{Client, RequestBuilder, Response, StatusCode, header};
 use rustls::CertificateError;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
+use super::digest::Algorithm;
 use crate::error::{Error, ErrorKind, Result, ResultExt};
 use crate::secret::{RedactedUrl, Secret};
 use crate::x509;
@@ -63,15 +67,12 @@ impl HttpConfig {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
         roots.add_parsable_certificates(self.roots.iter().flat_map(chain));
-        let config =
-            rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-                .with_safe_default_protocol_versions()
-                .with_context(|| "cannot set up TLS")?
-                .with_root_certificates(roots);
+        let config = rustls::ClientConfig::builder_with_provider(Arc::new(default_provider()))
+            .with_safe_default_protocol_versions()
+            .with_context(|| "cannot set up TLS")?
+            .with_root_certificates(roots);
         let config = match &self.identity {
-            Some(pair) => config
-                .with_client_auth_cert(chain(&pair.cert), private_key(pair)?)
-                .with_context(|| "cannot use the client certificate")?,
+            Some(pair) => config.with_client_cert_resolver(identity(pair)?),
             None => config.with_no_client_auth(),
         };
         let mut headers = header::HeaderMap::new();
@@ -88,6 +89,19 @@ impl HttpConfig {
 
 fn chain(bundle: &Certificate) -> Vec<CertificateDer<'static>> {
     Certificate::all_in(bundle.pem()).iter().map(|link| link.der().to_vec().into()).collect()
+}
+
+/// The pair as TLS uses it. Checking an RSA key takes milliseconds and a run makes dozens of clients, so it is kept.
+fn identity(pair: &KeyPair) -> Result<Arc<SingleCertAndKey>> {
+    static CHECKED: Mutex<BTreeMap<String, Arc<SingleCertAndKey>>> = Mutex::new(BTreeMap::new());
+    let name = Algorithm::Sha256.of([pair.cert.pem(), pair.key.expose()].concat().as_bytes()).hex;
+    let mut checked = CHECKED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(identity) = checked.get(&name) {
+        return Ok(identity.clone());
+    }
+    let key = CertifiedKey::from_der(chain(&pair.cert), private_key(pair)?, &default_provider())
+        .with_context(|| "cannot use the client certificate")?;
+    Ok(checked.entry(name).or_insert(Arc::new(key.into())).clone())
 }
 
 fn private_key(pair: &KeyPair) -> Result<PrivateKeyDer<'static>> {

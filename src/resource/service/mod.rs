@@ -5,6 +5,7 @@ mod tests;
 pub mod untested;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -26,7 +27,11 @@ const FEW_TIMES: Backoff = Backoff::GENTLE.attempts(3);
 
 /// Has systemd read the unit files and enable the units, in one reload for all of them.
 #[derive(Default)]
-pub struct Enabled(Vec<Wanted>);
+pub struct Enabled {
+    wanted: Vec<Wanted>,
+    /// Those that the check has found disabled.
+    disabled: OnceLock<Vec<String>>,
+}
 
 struct Wanted {
     unit: String,
@@ -37,22 +42,22 @@ struct Wanted {
 impl Enabled {
     /// Has `service` enabled whenever `phase` runs.
     pub fn add(&mut self, phase: Phase, service: &Service) {
-        self.0.push(Wanted { unit: service.unit.clone(), phase, is_optional: service.is_optional });
+        self.wanted.push(Wanted { unit: service.unit.clone(), phase, is_optional: service.is_optional });
     }
 
     /// The phases that have a unit to enable.
     pub fn phases(&self) -> Vec<Phase> {
-        self.0.iter().map(|wanted| wanted.phase).collect()
+        self.wanted.iter().map(|wanted| wanted.phase).collect()
     }
 
     /// The resource that asks about these units and the journal's.
     pub fn look_ahead(&self) -> LookAhead {
-        LookAhead(self.0.iter().map(|wanted| wanted.unit.clone()).chain([JOURNAL.into()]).collect())
+        LookAhead(self.wanted.iter().map(|wanted| wanted.unit.clone()).chain([JOURNAL.into()]).collect())
     }
 
     async fn survey(&self, cx: &Context) -> Result<Survey<'_>> {
         let selected: Vec<_> =
-            self.0.iter().filter(|wanted| cx.shared.options.selection.includes(wanted.phase)).collect();
+            self.wanted.iter().filter(|wanted| cx.shared.options.selection.includes(wanted.phase)).collect();
         let names: Vec<_> = selected.iter().map(|wanted| wanted.unit.as_str()).collect();
         let units = cx.units(&names).await?;
         let mut to_enable = Vec::new();
@@ -76,7 +81,9 @@ impl Resource for Enabled {
     async fn check(&self, cx: &Context) -> Result<Status> {
         let Survey { to_enable, needs_reload } = self.survey(cx).await?;
         if !to_enable.is_empty() {
-            let kind = ChangeKind::Enable(to_enable.iter().map(ToString::to_string).collect());
+            let names: Vec<_> = to_enable.iter().map(ToString::to_string).collect();
+            self.disabled.get_or_init(|| names.clone());
+            let kind = ChangeKind::Enable(names);
             return Ok(Status::differs(kind, format!("enable {}", to_enable.join(", "))));
         }
         if needs_reload {
@@ -88,8 +95,8 @@ impl Resource for Enabled {
     }
 
     async fn apply(&self, cx: &Context) -> Result<()> {
+        let to_enable: Vec<_> = self.disabled.get().into_iter().flatten().map(String::as_str).collect();
         let attempt = || async {
-            let Survey { to_enable, .. } = self.survey(cx).await?;
             if !to_enable.is_empty() {
                 cx.system.systemd.perform(Action::EnableWithoutReload, &to_enable, Pace::Usual).await?;
             }

@@ -67,8 +67,11 @@ fn spawn(command: &Command, log: Option<File>) -> Result<Child> {
         Some(log) => (log.try_clone().with_context(|| "cannot share the log file")?.into(), log.into()),
         None => (Stdio::piped(), Stdio::piped()),
     };
+    // Given a path, the standard library need not copy this process in order to start another.
+    let program = Children.find(command.program.as_ref()).map_or(command.program.clone(), PathBuf::into_os_string);
     // Our own environment may hold every key of the cluster.
-    tokio::process::Command::new(&command.program)
+    tokio::process::Command::new(program)
+        .arg0(&command.program)
         .args(&command.args)
         .env_clear()
         .envs([("PATH", PATH), ("LC_ALL", "C"), ("HOME", "/root")])

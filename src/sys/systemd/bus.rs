@@ -31,6 +31,8 @@ const UNIT_TYPES: [&str; 11] =
 /// A property of a unit: the last part of its interface's name, and its own name.
 type Property = (&'static str, &'static str);
 
+const LOAD_STATE: Property = ("Unit", "LoadState");
+const FILE_STATE: Property = ("Unit", "UnitFileState");
 const LAST_CHANGE: Property = ("Unit", "StateChangeTimestampMonotonic");
 
 /// The state of each of `units`, in their order. A failure is transient.
@@ -55,6 +57,10 @@ pub async fn show_all(units: &[&str]) -> Result<Vec<Unit>> {
 
 fn text(value: Option<Value>) -> String {
     if let Some(Value::Text(text)) = value { text } else { String::new() }
+}
+
+fn is_found(load_state: Option<Value>) -> bool {
+    text(load_state) != "not-found"
 }
 
 /// The number, unless it is 0, which systemd uses for none.
@@ -121,17 +127,23 @@ impl Bus {
 
     /// The unit, and whether it stayed in one state while it was read.
     async fn read_unit(&mut self, name: &str) -> io::Result<(Unit, bool)> {
-        let (path, unit_type) = locate(name);
-        let states = [LAST_CHANGE, ("Unit", "LoadState"), ("Unit", "ActiveState"), ("Unit", "SubState")];
-        let [changed, load_state, state, sub_state] = self.get(&path, states).await?;
-        let loaded = text(load_state) != "not-found";
-        let unit = Unit { loaded, state: text(state), sub_state: text(sub_state), ..Unit::default() };
-        // systemd would search its directories for the unit again at each question.
-        if !loaded && unit.state == "inactive" {
+        let Location { name, path, unit_type } = locate(name);
+        if !self.is_in_memory(&name).await? {
+            // systemd reads its files anew for each question, so it is asked only what the files decide.
+            let [load_state, file_state] = self.get(&path, [LOAD_STATE, FILE_STATE]).await?;
+            let (state, sub_state) = ("inactive".into(), "dead".into());
+            let unit = Unit {
+                loaded: is_found(load_state),
+                state,
+                sub_state,
+                file_state: text(file_state),
+                ..Unit::default()
+            };
             return Ok((unit, true));
         }
+        let states = [LAST_CHANGE, LOAD_STATE, FILE_STATE, ("Unit", "ActiveState"), ("Unit", "SubState")];
+        let [changed, load_state, file_state, state, sub_state] = self.get(&path, states).await?;
         let details = [
-            ("Unit", "UnitFileState"),
             ("Unit", "NeedDaemonReload"),
             ("Unit", "Job"),
             (unit_type, "Result"),
@@ -140,9 +152,11 @@ impl Bus {
             ("Service", "MainPID"),
             LAST_CHANGE,
         ];
-        let [file_state, needs_reload, job, result, restarts, started, main_pid, changed_since] =
-            self.get(&path, details).await?;
+        let [needs_reload, job, result, restarts, started, main_pid, changed_since] = self.get(&path, details).await?;
         let unit = Unit {
+            loaded: is_found(load_state),
+            state: text(state),
+            sub_state: text(sub_state),
             file_state: text(file_state),
             needs_reload: number::<u32>(needs_reload).is_some(),
             has_job: number::<u32>(job).is_some(),
@@ -150,9 +164,23 @@ impl Bus {
             restarts: number(restarts).unwrap_or(0),
             started: number(started).map(Duration::from_micros),
             main_pid: number(main_pid),
-            ..unit
         };
         Ok((unit, changed == changed_since))
+    }
+
+    /// Whether systemd holds the unit. It forgets one that is stopped, has not failed and is named by no other.
+    async fn is_in_memory(&mut self, name: &str) -> io::Result<bool> {
+        let (path, interface) = ("/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager");
+        let call = self.encode(&Call { destination: SYSTEMD, path, interface, method: "GetUnit", arguments: &[name] });
+        self.socket.write_all(&call).await?;
+        loop {
+            match self.receive().await? {
+                Message::Return { serial, .. } if serial == u64::from(self.serial) => return Ok(true),
+                // Any other error comes again with the properties.
+                Message::Error { name, .. } => return Ok(name != "org.freedesktop.systemd1.NoSuchUnit"),
+                _ => {}
+            }
+        }
     }
 
     /// The values of these properties of one object, in their order. The questions are all sent at once.
@@ -182,8 +210,17 @@ impl Bus {
     }
 }
 
-/// The path of a unit's object, and the unit's type. As for `systemctl`, a name with no type is a service's.
-fn locate(name: &str) -> (String, &'static str) {
+/// How systemd knows a unit.
+struct Location {
+    /// Its name, with its type.
+    name: String,
+    /// The path of its object.
+    path: String,
+    unit_type: &'static str,
+}
+
+/// As for `systemctl`, a name with no type is a service's.
+fn locate(name: &str) -> Location {
     let has_suffix = |unit_type: &&str| name.ends_with(&format!(".{}", unit_type.to_lowercase()));
     let Some(unit_type) = UNIT_TYPES.into_iter().find(has_suffix) else { return locate(&format!("{name}.service")) };
     let mut path = "/org/freedesktop/systemd1/unit/".to_owned();
@@ -194,7 +231,7 @@ fn locate(name: &str) -> (String, &'static str) {
             path += &format!("_{byte:02x}");
         }
     }
-    (path, unit_type)
+    Location { name: name.into(), path, unit_type }
 }
 
 #[cfg(test)]
@@ -209,7 +246,8 @@ mod tests {
             (r"2fa-a\x2db.mount", "_32fa_2da_5cx2db_2emount", "Mount"),
             ("a_b@c.timer", "a_5fb_40c_2etimer", "Timer"),
         ] {
-            assert_eq!(locate(name), (format!("/org/freedesktop/systemd1/unit/{object}"), unit_type));
+            let found = locate(name);
+            assert_eq!((found.path, found.unit_type), (format!("/org/freedesktop/systemd1/unit/{object}"), unit_type));
         }
     }
 }

@@ -58,7 +58,7 @@ fn a_vm_from_power_to_the_end_of_its_user_data() {
         let lab = Lab::new();
         let platform = lab.platform();
         let mut vm = lab.vm();
-        make_disks_from(&vm, &image, &platform.flags(), edit);
+        make_disks_from(&vm, &image, &format!("{} --verbose", platform.flags()), edit);
         vm.save("user-data", fixture("benchmark-user-data.yaml").replace("PUBLIC_KEY", &vm.public_key()));
         vm.save("meta-data", "instance-id: one\nlocal-hostname: one\n");
         vm.beside("genisoimage -quiet -r -J -V cidata -o disc.iso user-data meta-data");
@@ -74,7 +74,7 @@ fn a_vm_from_power_to_the_end_of_its_user_data() {
         table.add(format!("First boot to the end of user data: {name}, s"), end);
         table.add(format!("First boot, own stages: {name}, s"), time_in_units(&vm, units));
         if std::env::var_os("TIMINGS").is_some() {
-            println!("{}", vm.sh("journalctl -o short-monotonic -u 'nodeboot-*' -u 'cloud-*' -u ssh | cut -c -160"));
+            println!("{}", vm.sh("journalctl -o short-monotonic -u 'nodeboot-*' -u 'cloud-*' | cut -c -160"));
         }
     }
 }
