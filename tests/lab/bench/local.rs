@@ -63,6 +63,7 @@ fn load() {
             let (output, memory) = node.apply_measuring_memory(&flags);
             output.exits(0);
             table.add(format!("Load × {times}: peak memory, MiB"), memory.peak as f64 / 1024.0);
+            table.add(format!("Load × {times}: of that the binary's pages, MiB"), memory.code as f64 / 1024.0);
             table.add(format!("Load × {times}: time, s"), node.status()["durationMs"].as_f64().unwrap() / 1000.0);
         }
     }
