@@ -23,6 +23,7 @@ use crate::error::Error;
 /// Runs the command line of this process.
 pub fn main() -> std::process::ExitCode {
     crate::sys::nss::pin();
+    crate::sys::memory::limit_heaps();
     // Modes that we do not set ourselves, and those of our children, must not hang on the caller's.
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let Cli { command, output, verbose } = Cli::parse();

@@ -1,4 +1,4 @@
-//! Gives back the memory that a long-lived process has needed only for a while.
+//! Keeps the process small, by giving back the memory that it has needed only for a while.
 
 use std::fs::{self, File};
 
@@ -8,6 +8,18 @@ use nix::libc;
 const OWN_BINARY: &str = "/proc/self/exe";
 /// Up to this much of the program may stay in memory, in KiB.
 const RESIDENT_CODE: u64 = 5 << 10;
+
+/// Keeps glibc from holding on to freed download buffers, as it otherwise does in a heap for each thread.
+///
+/// Call it before any thread starts.
+#[allow(unsafe_code)]
+pub fn limit_heaps() {
+    #[cfg(target_env = "gnu")]
+    for (parameter, value) in [(libc::M_ARENA_MAX, 2), (libc::M_MMAP_THRESHOLD, 128 << 10)] {
+        // SAFETY: it takes no pointer, and only tunes later allocations.
+        unsafe { libc::mallopt(parameter, value) };
+    }
+}
 
 /// Returns the heap's free pages to the kernel.
 #[allow(unsafe_code)]
