@@ -262,6 +262,13 @@ mod tests {
     }
 
     #[test]
+    fn etcds_log_is_where_its_flag_puts_it() {
+        let log = |settings| resolved(&master(settings), &facts()).unwrap().etcd_member().unwrap().log();
+        assert!(log(&[]).ends_with("member/wal"));
+        assert_eq!(log(&["etcd.flags.wal-dir=/fast/wal"]), PathBuf::from("/fast/wal"));
+    }
+
+    #[test]
     fn only_a_master_needs_an_address() {
         assert_eq!(resolved(&agent(&[]), &Facts::default()).unwrap().address, None);
         let error = resolved(&master(&[]), &Facts::default()).err().unwrap();

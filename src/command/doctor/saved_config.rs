@@ -33,6 +33,14 @@ pub fn report(is_saved: bool, error: Option<&CommandError>) -> Report {
             Finding::fault(Layer::Files, SUBJECT, &error.cause).fix(USE_NEWER_RELEASE)
         }
         Some(error) if is_saved => Finding::fault(Layer::Files, SUBJECT, error.to_string()).fix(APPLY),
+        // The problems are those of reading the machine as aks-engine's, which it may never have been.
+        Some(CommandError::Problems(_)) => {
+            let problem = "there is none, and it cannot be reconstructed from this machine";
+            let fix = format!(
+                "if aks-engine built this node, nodeboot adopt --dry-run says what is missing; to make it a node of nodeboot's, {APPLY}"
+            );
+            Finding::warning(Layer::Files, SUBJECT, problem).fix(fix)
+        }
         Some(error) => {
             let problem = format!("there is none, and it cannot be reconstructed from this machine: {error}");
             Finding::warning(Layer::Files, SUBJECT, problem).fix(APPLY)

@@ -140,9 +140,9 @@ mod tests {
     fn the_inputs_later_file_wins_and_comments_do_not_count() {
         let spec = spec(json!({"files": [
             {"path": "/etc/sysctl.d/20.conf", "content": "-vm.a = 2\n# vm.b = 2\n../etc/x = 1\n"},
-            {"path": "/etc/sysctl.d/10.conf", "content": "vm.a=1\nvm.b=1\n"},
+            {"path": "/etc/sysctl.d/10.conf", "content": "vm.a=1\nvm.b=1..2\n"},
         ]}));
-        let expected = [("vm.a", "2"), ("vm.b", "1")].map(|(key, value)| (key.to_owned(), value.to_owned()));
+        let expected = [("vm.a", "2"), ("vm.b", "1..2")].map(|(key, value)| (key.to_owned(), value.to_owned()));
         assert_eq!(sysctls_of_input_files(&spec), expected.into());
     }
 

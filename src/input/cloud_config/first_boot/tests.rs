@@ -20,6 +20,13 @@ fn the_host_name_is_chosen_as_cloud_init_chooses_it() {
 }
 
 #[test]
+fn only_a_word_for_true_or_false_changes_password_logins() {
+    for (word, expected) in [("yes", Some(true)), ("off", Some(false)), ("unchanged", None), ("ture", None)] {
+        assert_eq!(parsed(&format!("ssh_pwauth: {word}")).0.allows_passwords, expected, "{word}");
+    }
+}
+
+#[test]
 fn a_script_with_a_broken_line_does_not_run_at_all() {
     let (boot, errors) = parsed("bootcmd: [a]\nruncmd:\n- cd /data\n- echo note: this\n- touch done");
     let names: Vec<_> = boot.scripts.iter().map(|script| &script.name).collect();
