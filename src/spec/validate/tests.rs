@@ -233,6 +233,16 @@ fn ranges_must_lie_apart_and_hold_the_dns_address() {
 }
 
 #[test]
+fn a_pod_range_must_hold_the_share_that_either_flag_gives_a_node() {
+    let errors = |flag: &str| {
+        let setting = format!("controlPlane.controllerManager.flags.{flag}=26");
+        let problems = checked(&master(&["network.plugin=kubenet", "network.podCidr=10.244.0.0/25", &setting]));
+        problems.errors.iter().filter(|error| error.place == "network.podCidr").count()
+    };
+    assert_eq!(["v", "node-cidr-mask-size", "node-cidr-mask-size-ipv4"].map(errors), [1, 0, 0]);
+}
+
+#[test]
 fn the_machines_address_counts_only_on_the_node_itself() {
     let spec = agent(&["network.podCidr=192.0.0.0/16"]);
     assert_eq!(places(&checked(&spec).errors), ["network.podCidr"]);
