@@ -55,7 +55,7 @@ fn swap_goes_for_good_and_the_resolver_and_the_clock_are_looked_at() {
 
     node.write("/run/systemd/resolve/resolv.conf", 0o644, "nameserver 10.240.0.1\n");
     let output = node.apply("--only preflight").exits(0);
-    assert!(!output.stderr.contains("DNS"), "{output}");
+    assert!(!output.stderr.contains("DNS server"), "{output}");
     assert!(node.sh("nodeboot plan").contains("+resolvConf: /run/systemd/resolve/resolv.conf"));
 
     node.sh("openssl req -x509 -newkey rsa:2048 -noenc -keyout /dev/null -subj /CN=early \

@@ -27,7 +27,7 @@ fn what_would_fail_later_is_refused_before_any_change() {
 
     node.sh("mkdir /run/empty; systemd-run --unit web python3 -m http.server -d /run/empty 443");
     node.eventually("ss -ltn | grep :443");
-    is_refused("web.service), and kube-apiserver needs it", "systemctl stop web");
+    is_refused("web.service), but kube-apiserver needs it", "systemctl stop web");
     let drop_in = "/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf";
     node.write(drop_in, 0o644, "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet\n");
     is_refused(drop_in, &format!("printf '[Service]\\nLimitNOFILE=65536\\n' >{drop_in}"));

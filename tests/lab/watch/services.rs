@@ -1,6 +1,6 @@
 //! What is restarted, and what is not.
 
-use super::{hurry, logged, note_calls, start_by_hand, under_lock, wait_for_calls};
+use super::{hurry, logged, start_by_hand, under_lock, wait_for_questions};
 use crate::harness::{Image, Lab, Node};
 use crate::support::cluster::version;
 
@@ -26,7 +26,6 @@ fn each_frozen_service_is_restarted_wherever_it_listens_but_not_during_a_run() {
     ];
     let master = lab.init(&version("KUBERNETES_VERSION"), &elsewhere).master(Image::Baked, 0);
     hurry(&master);
-    note_calls(&master, "systemctl");
     master.apply("").exits(0);
     master.sh("systemctl restart {kubelet,docker,etcd,apiserver}-monitor; systemctl is-active nodeboot-watch");
 
@@ -34,8 +33,8 @@ fn each_frozen_service_is_restarted_wherever_it_listens_but_not_during_a_run() {
     under_lock(&master, || {
         etcd = freeze(&master, "etcd");
         // It asks for that unit only when it is about to act.
-        wait_for_calls(&master, "etcd-monitor.service", 1);
-        wait_for_calls(&master, " etcd.service", 1);
+        wait_for_questions(&master, "etcd-monitor.service", 1);
+        wait_for_questions(&master, "etcd.service", 1);
         assert_eq!(restarts(&master), [""; 0]);
     });
     master.eventually(&format!("! test -e /proc/{etcd}"));
@@ -55,8 +54,7 @@ fn lone_member(lab: &Lab) -> Node {
     let master = lab.boot_with_disk(Image::Baked, &lab.master(0));
     let phases = "--skip network,runtime,control-plane,kubelet,ready,finish";
     master.apply(&format!("{phases} --wait none --set pki.frontProxy=false --set etcd.bootstrap=new")).exits(0);
-    note_calls(&master, "systemctl");
-    start_by_hand(&master, "--interval 10ms");
+    start_by_hand(&master, "--interval 10ms --verbose");
     master
 }
 
@@ -64,9 +62,9 @@ fn lone_member(lab: &Lab) -> Node {
 fn a_member_that_waits_for_a_quorum_or_was_stopped_is_left_alone() {
     let lab = Lab::with_masters(3);
     let master = lone_member(&lab);
-    wait_for_calls(&master, " etcd.service", ROUNDS);
+    wait_for_questions(&master, "etcd.service", ROUNDS);
     master.sh("systemctl stop etcd");
-    wait_for_calls(&master, " etcd.service", ROUNDS);
+    wait_for_questions(&master, "etcd.service", ROUNDS);
     assert_eq!(master.sh("systemctl show -P ActiveState etcd"), "inactive");
     assert_eq!(restarts(&master), [""; 0]);
 }
@@ -77,22 +75,21 @@ fn scenario_a_service_that_is_starved_firewalled_or_not_to_be_watched_is_left_al
     let lab = Lab::new();
     let agent = lab.boot(Image::Baked, &lab.agent());
     hurry(&agent);
-    note_calls(&agent, "systemctl");
     agent.apply("--wait kubelet").exits(0);
 
     for target in ["DROP", "REJECT --reject-with tcp-reset"] {
         agent.sh(&format!("iptables -I INPUT -p tcp --dport 10248 -j {target}"));
-        wait_for_calls(&agent, " kubelet.service", ROUNDS);
+        wait_for_questions(&agent, "kubelet.service", ROUNDS);
         agent.sh("iptables -D INPUT 1");
     }
 
     agent.sh("systemctl set-property --runtime kubelet CPUQuota=0.1% CPUQuotaPeriodSec=1s");
-    wait_for_calls(&agent, " kubelet.service", ROUNDS);
+    wait_for_questions(&agent, "kubelet.service", ROUNDS);
     agent.sh("systemctl set-property --runtime kubelet CPUQuota=");
 
     agent.sh("systemctl stop docker-monitor");
     let containerd = freeze(&agent, "containerd");
-    wait_for_calls(&agent, "docker-monitor.service", 2);
+    wait_for_questions(&agent, "docker-monitor.service", 2);
     assert_eq!(restarts(&agent), [""; 0]);
     agent.sh("systemctl start docker-monitor");
     agent.eventually(&format!("! test -e /proc/{containerd}"));
