@@ -89,7 +89,7 @@ fn scenario_a_then_b_then_a_leaves_the_node_as_a_alone() {
     }
     let plan = node.sh("nodeboot plan --config /root/node/node.yaml");
     for line in
-        ["extra.service: stop and disable", "manifests/extra.yaml: remove", "/etc/issue: put back", "remove the mount"]
+        ["extra.service: stop and disable", "manifests/extra.yaml: remove", "/etc/issue: restore", "remove the mount"]
     {
         assert!(plan.contains(line), "{line} is not in {plan}");
     }
