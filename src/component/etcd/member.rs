@@ -113,8 +113,11 @@ impl LocalMember {
     }
 
     /// Whether its data lists another member, as it does once others have joined that the config does not name.
+    ///
+    /// Data that etcd 3.3 has restored also lists this member as it was in the snapshot, under the same name.
     pub fn knows_others(&self, root: &Root) -> bool {
-        data::members(&root.join(self.config.database())).unwrap_or_default().len() > 1
+        let members = data::members(&root.join(self.config.database())).unwrap_or_default();
+        members.len() > 1 && members.iter().any(|member| member.name != self.config.name)
     }
 
     /// The endpoints of the other members: those given, and those that the config or the local member lists.
