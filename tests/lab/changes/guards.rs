@@ -40,7 +40,7 @@ fn scenario_a_master_refuses_what_its_cluster_cannot_follow_and_so_does_the_data
     node.attach(&blank, "/dev/disk/azure/scsi1/lun1");
     let first_run = node.apply("--wait ready").exits(0);
     assert!(!first_run.stderr.contains("holds this member's data"), "{first_run}");
-    node.kubectl("create service clusterip far --tcp 80 --clusterip 10.0.200.7");
+    node.kubectl("create service clusterip far --tcp 80 --clusterip 10.96.200.7");
     node.sh("nodeboot etcd snapshot --out /root/own.db");
 
     for (input, cause) in [
@@ -50,8 +50,8 @@ fn scenario_a_master_refuses_what_its_cluster_cannot_follow_and_so_does_the_data
         ("--set kubernetes.version=1.30.0", "this master runs"),
         ("--set etcd.disk=1", "mount the disk at LUN 1 over it"),
         ("--set network.podCidr=10.245.0.0/16", "which the node lab-master-0 has"),
-        ("--set network.serviceCidr=10.0.0.0/24", "which the Service default/far has"),
-        ("--set network.dnsServiceIp=10.0.0.53", "kube-dns has 10.0.0.10"),
+        ("--set network.serviceCidr=10.96.0.0/24", "which the Service default/far has"),
+        ("--set network.dnsServiceIp=10.96.0.53", "kube-dns has the cluster IP 10.96.0.10"),
     ] {
         assert_refused(&node, input, cause);
     }
