@@ -16,8 +16,8 @@ fn scenario_a_killed_replacement_is_finished_and_a_signal_ends_a_renewal() {
     // Once the member is stopped, before it is started to join, and after that.
     for moment in [
         r#"[[ $* == "stop etcd.service" ]] && $REAL "$@""#,
-        r#"[[ $* == "restart etcd.service" ]]"#,
-        r#"[[ $* == "restart etcd.service" ]] && $REAL "$@""#,
+        r#"[[ $* == "start etcd.service" ]]"#,
+        r#"[[ $* == "start etcd.service" ]] && $REAL "$@""#,
     ] {
         node.shadow("systemctl", &format!(r#"{moment} && rm $0 && exec kill -KILL $PPID; exec $REAL "$@""#));
         assert!(!node.succeeds("nodeboot etcd replace-member --yes"));
