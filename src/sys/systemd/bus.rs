@@ -141,9 +141,12 @@ impl Bus {
             };
             return Ok((unit, true));
         }
-        let states = [LAST_CHANGE, LOAD_STATE, FILE_STATE, ("Unit", "ActiveState"), ("Unit", "SubState")];
-        let [changed, load_state, file_state, state, sub_state] = self.get(&path, states).await?;
-        let details = [
+        let properties = [
+            LAST_CHANGE,
+            LOAD_STATE,
+            FILE_STATE,
+            ("Unit", "ActiveState"),
+            ("Unit", "SubState"),
             ("Unit", "NeedDaemonReload"),
             ("Unit", "Job"),
             (unit_type, "Result"),
@@ -152,7 +155,8 @@ impl Bus {
             ("Service", "MainPID"),
             LAST_CHANGE,
         ];
-        let [needs_reload, job, result, restarts, started, main_pid, changed_since] = self.get(&path, details).await?;
+        let [changed, load_state, file_state, state, sub_state, details @ ..] = self.get(&path, properties).await?;
+        let [needs_reload, job, result, restarts, started, main_pid, changed_since] = details;
         let unit = Unit {
             loaded: is_found(load_state),
             state: text(state),
