@@ -20,15 +20,12 @@ pub struct Listener {
 
 /// All of them in this network namespace. `None` if the kernel does not list them.
 pub fn all(root: &Root) -> Option<Vec<Listener>> {
-    std::thread::scope(|scope| {
-        let v6 = scope.spawn(|| read_table(root, "/proc/net/tcp6"));
-        let mut listeners = read_table(root, "/proc/net/tcp")?;
-        listeners.extend(v6.join().ok().flatten().unwrap_or_default());
-        Some(listeners)
-    })
+    let mut listeners = read_table(root, "/proc/net/tcp")?;
+    listeners.extend(read_table(root, "/proc/net/tcp6").unwrap_or_default());
+    Some(listeners)
 }
 
-/// The kernel lists the listeners first. The rest is not read, because it takes 10 ms even if there is no connection.
+/// The kernel lists the listeners first, so the reading stops at the first connection. The whole table takes 10 ms.
 fn read_table(root: &Root, path: &str) -> Option<Vec<Listener>> {
     let rows = BufReader::with_capacity(ROW_LENGTH, File::open(root.join(path)).ok()?).lines().skip(1);
     Some(rows.map_while(|row| parse(&row.ok()?)).collect())
