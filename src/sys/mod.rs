@@ -21,4 +21,4 @@ pub mod system;
 pub mod systemd;
 pub mod tree;
 
-pub use self::runtime::{abandonable, block_on, block_on_one_thread, blocking, in_own_task};
+pub use self::runtime::{abandonable, block_on, block_on_one_thread, blocking, in_own_task, side_by_side};

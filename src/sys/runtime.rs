@@ -41,6 +41,26 @@ pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
     tokio::task::block_in_place(work)
 }
 
+/// Does blocking `work` for each item in a thread of its own, a few at a time. The results are in the items' order.
+pub fn side_by_side<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
+    const THREADS: usize = 8;
+    let mut results = Vec::new();
+    for batch in items.chunks(THREADS) {
+        std::thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for item in batch {
+                let thread = std::thread::Builder::new().spawn_scoped(scope, || work(item));
+                threads.push(thread.with_context(|| "cannot start a thread")?);
+            }
+            for thread in threads {
+                results.push(thread.join().map_err(|_| Error::new("a thread failed unexpectedly"))??);
+            }
+            Ok::<_, Error>(())
+        })?;
+    }
+    Ok(results)
+}
+
 /// Runs a call that may hang, such as `umount` or `statvfs`, on another thread, so that the wait can be given up.
 ///
 /// The call itself goes on until it returns or the process exits.
@@ -64,6 +84,14 @@ mod tests {
     use std::sync::mpsc;
 
     use super::*;
+
+    #[test]
+    fn work_side_by_side_keeps_its_order_and_fails_if_any_of_it_does() {
+        let items: Vec<u32> = (0..20).collect();
+        assert_eq!(side_by_side(&items, |item| Ok(*item)).unwrap(), items);
+        let failed = side_by_side(&items, |item| if *item == 13 { Err(Error::new("unlucky")) } else { Ok(()) });
+        assert_eq!(failed.unwrap_err().cause, "unlucky");
+    }
 
     #[test]
     fn a_call_that_hangs_holds_up_neither_the_caller_nor_the_end_of_the_runtime() {

@@ -17,8 +17,8 @@ use crate::fetch::digest::{Algorithm, Digest};
 use crate::fetch::download::Downloaded;
 use crate::fetch::registry::Image;
 use crate::fetch::{archive, cache};
-use crate::sys::blocking;
 use crate::sys::root::{Root, Staged};
+use crate::sys::{blocking, side_by_side};
 
 /// An artifact's files, staged beside their places, and the receipt for them.
 pub struct Obtained {
@@ -128,8 +128,8 @@ pub async fn obtain(
         files: Vec::new(),
     };
     let mut files = Vec::new();
-    for Unpacked { staged, digest } in found.files {
-        let metadata = blocking(|| staged.sync())?;
+    let synced = blocking(|| side_by_side(&found.files, |file| file.staged.sync()))?;
+    for (Unpacked { staged, digest }, metadata) in found.files.into_iter().zip(synced) {
         receipt.files.push(Installed { path: staged.path().into(), stamp: (&metadata).into(), digest });
         files.push(staged);
     }
@@ -240,18 +240,6 @@ fn from_baked_download(artifact: &Artifact, path: &Path, root: &Root) -> Result<
     Ok(Found { digest: Some(digest), files: unpack(artifact, root, &mut file)? })
 }
 
-/// The digests of the files, in their order. A first boot waits for these, so each file has a thread.
-fn hash_side_by_side(root: &Root, files: &[BakedFile]) -> Result<Vec<Digest>> {
-    std::thread::scope(|scope| {
-        let hash = |file: &BakedFile| Ok(open_and_hash(root, &file.from, Algorithm::Sha256)?.1);
-        let threads: Vec<_> = files.iter().map(|file| scope.spawn(move || hash(file))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().map_err(|_| Error::new("hashing failed unexpectedly"))?)
-            .collect()
-    })
-}
-
 /// A transient error means that a copy is bad.
 fn from_versioned_files(artifact: &Artifact, earlier: Option<&Receipt>, root: &Root) -> Result<Found> {
     let baked_receipt = artifact.baked_receipt(root);
@@ -267,7 +255,7 @@ fn from_versioned_files(artifact: &Artifact, earlier: Option<&Receipt>, root: &R
     }
 
     let baked = versioned_files(artifact, root);
-    let digests = hash_side_by_side(root, &baked)?;
+    let digests = side_by_side(&baked, |file| Ok(open_and_hash(root, &file.from, Algorithm::Sha256)?.1))?;
     let mut files = Vec::new();
     for (BakedFile { from, to }, digest) in baked.into_iter().zip(digests) {
         if known.iter().any(|file| (file.path == from || file.path == to) && file.digest != digest) {
