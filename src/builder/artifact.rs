@@ -12,7 +12,6 @@ use crate::order::phase::Phase;
 use crate::resource::artifact::{Artifact, Baked, Progress};
 use crate::resource::command::SkipIf;
 use crate::spec::Source;
-use crate::sys::process::Command;
 
 /// An artifact's two steps in a plan.
 pub struct ArtifactSteps {
@@ -53,7 +52,7 @@ impl Builder<'_> {
 
 /// Holds if the program's `--version` names this version. An empty one accepts any.
 pub fn has_version(program: impl AsRef<Path>, version: String) -> SkipIf {
-    SkipIf::Prints(Command::new(program.as_ref()).arg("--version"), version)
+    SkipIf::HasVersion(program.as_ref().into(), version)
 }
 
 /// Holds if each required member of an archive is in its place, and is not empty.

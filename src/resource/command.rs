@@ -24,8 +24,10 @@ pub enum SkipIf {
     Never,
     /// A test of the machine's files passes.
     If(Box<dyn Fn(&Root) -> bool + Send + Sync>),
-    /// The command succeeds and prints this, such as a version.
+    /// The command succeeds and prints this.
     Prints(Command, String),
+    /// The program's `--version` names this version. An empty one accepts any.
+    HasVersion(PathBuf, String),
     /// The program is of this version, or with a warning of a later one.
     AtLeast(&'static str, Version),
     /// The program is of this version or a later one, and any such will do.
@@ -59,6 +61,9 @@ impl SkipIf {
             Self::Never => false,
             Self::If(test) => test(&cx.root),
             Self::Prints(command, wanted) => cx.system.run(command).await.is_ok_and(|output| mentions(&output, wanted)),
+            Self::HasVersion(program, wanted) => {
+                cx.system.processes.version_text(program).await.is_ok_and(|output| mentions(&output, wanted))
+            }
             Self::AtLeast(program, wanted) => is_at_least(cx, program, wanted).await,
             Self::NotOlder(program, oldest) => {
                 program_version(&cx.system, program).await.is_some_and(|found| found.numbers() >= oldest.numbers())
@@ -106,7 +111,7 @@ impl SkipIf {
 
 /// The version that `program --version` prints. `None` if it is missing, fails or names none.
 pub async fn program_version(system: &System, program: impl AsRef<OsStr>) -> Option<Version> {
-    let output = system.run(&Command::new(program).arg("--version")).await.ok()?;
+    let output = system.processes.version_text(Path::new(&program)).await.ok()?;
     Version::first_in(&output)
 }
 

@@ -98,6 +98,7 @@ pub async fn apply(inputs: Inputs, options: Options, observer: Arc<dyn Observer>
     session.lock(!options.is_within_boot).await?;
     etcd::resume::finish(&mut session).await?;
     let system = session.system.clone();
+    runtime_source::ask_ahead(&system);
     let mut inputs =
         session.run_with_deadline("kube-env", async |reporter| gather(inputs, &system, reporter).await).await?;
     if let Some(pending) = Pending::load(&session.root)?.filter(Pending::is_being_undone) {

@@ -28,6 +28,12 @@ pub enum Choice {
     UpstreamUnlessOffered,
 }
 
+/// Has containerd tell its version while the config is loaded. Nearly every plan asks for it.
+pub fn ask_ahead(system: &System) {
+    let system = system.clone();
+    tokio::spawn(async move { program_version(&system, CONTAINERD).await });
+}
+
 /// Decides by the machine as it is. It is an error if the containerd that it would be left with cannot work.
 ///
 /// An image that `is_baked` keeps a containerd that works, for it is to boot with no network.

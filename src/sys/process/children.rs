@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 
 use super::command::{Command, Output, Processes};
+use super::versions;
 use crate::error::{Error, ErrorKind, Result, ResultExt};
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin";
@@ -27,6 +28,12 @@ pub struct Children;
 impl Processes for Children {
     fn find(&self, program: &Path) -> Option<PathBuf> {
         PATH.split(':').map(|directory| Path::new(directory).join(program)).find(|path| is_runnable(path))
+    }
+
+    async fn version_text(&self, program: &Path) -> Result<String> {
+        let command = Command::new(program).arg("--version");
+        let answer = self.find(program).map(|path| versions::answer_of(&path)).unwrap_or_default();
+        answer.get_or_try_init(|| self.run(&command)).await.cloned()
     }
 
     async fn execute(&self, command: &Command, log: Option<File>) -> Result<Output> {

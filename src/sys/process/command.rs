@@ -34,6 +34,11 @@ pub trait Processes: Send + Sync {
         if output.success() { Ok(output.stdout) } else { Err(command.failure(&output)) }
     }
 
+    /// What `program --version` prints.
+    async fn version_text(&self, program: &Path) -> Result<String> {
+        self.run(&Command::new(program).arg("--version")).await
+    }
+
     /// Like [`Self::run`], for a command that may work another time: its failure is transient.
     async fn attempt(&self, command: &Command) -> Result<String> {
         let output = self.output(command).await?;

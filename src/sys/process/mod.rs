@@ -3,6 +3,7 @@
 mod children;
 mod command;
 pub mod program_file;
+mod versions;
 
 pub use self::children::Children;
 pub use self::command::{Command, Complaint, Output, Processes};
