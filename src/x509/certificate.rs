@@ -4,13 +4,12 @@ use std::fmt;
 use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
-use rcgen::PublicKeyData;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate, X509Name, X509Version};
 
-use super::key::{KeyError, check_key, pem_blocks};
+use super::key::{KeyError, pem_blocks, public_key_of};
 use crate::secret::Secret;
 
 /// PEM text that holds at least one certificate. The first one is the subject.
@@ -199,7 +198,7 @@ impl Certificate {
 
     /// Succeeds if `key` is this certificate's private key.
     pub fn check_key(&self, key: &Secret) -> Result<(), KeyError> {
-        if check_key(key)?.subject_public_key_info() != self.public_key {
+        if public_key_of(key)? != self.public_key {
             return Err(KeyError::Mismatch);
         }
         Ok(())

@@ -1,8 +1,11 @@
 //! Private keys, and the PEM text that they and certificates come in.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
-use rcgen::SigningKey;
+use rcgen::{PublicKeyData, SigningKey};
+use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 use crate::secret::Secret;
@@ -50,6 +53,21 @@ pub fn key_der(key: &Secret) -> Result<Vec<u8>, KeyError> {
 /// Reads a private key, which shows that it is whole and can sign.
 pub fn check_key(key: &Secret) -> Result<rcgen::KeyPair, KeyError> {
     rcgen::KeyPair::try_from(key_der(key)?.as_slice()).map_err(|_| KeyError::Unsupported)
+}
+
+/// The public half of a private key that is whole.
+///
+/// Checking an RSA key takes milliseconds, and a master's keys are each checked several times, so the result is kept.
+pub(super) fn public_key_of(key: &Secret) -> Result<Vec<u8>, KeyError> {
+    static CHECKED: Mutex<BTreeMap<[u8; 32], Vec<u8>>> = Mutex::new(BTreeMap::new());
+    let checked = || CHECKED.lock().unwrap_or_else(PoisonError::into_inner);
+    let name: [u8; 32] = Sha256::digest(key_der(key)?).into();
+    if let Some(public_key) = checked().get(&name) {
+        return Ok(public_key.clone());
+    }
+    let public_key = check_key(key)?.subject_public_key_info();
+    checked().insert(name, public_key.clone());
+    Ok(public_key)
 }
 
 /// The RSA SHA-256 signature of `message`, as a JSON web token needs it.
