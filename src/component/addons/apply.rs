@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use reqwest::Method;
+use serde_json::{Value, json};
 
 use crate::component::control_plane::client::{Api, Server};
 use crate::engine::context::Context;
 use crate::engine::resource::{ChangeKind, Resource, Status};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fetch::digest::Algorithm;
 use crate::retry::backoff::Backoff;
 use crate::spec::Version;
@@ -15,6 +17,9 @@ use crate::sys::process::Command;
 
 /// Enough for a custom resource's definition, or a webhook, to come into force.
 const RETRIES: Backoff = Backoff::GENTLE.timeout(Duration::from_secs(60));
+
+/// The path of the namespace whose annotations note what has been applied.
+pub const KUBE_SYSTEM: &str = "/api/v1/namespaces/kube-system";
 
 /// The annotation of `kube-system` in which a master notes what it has applied of an add-on.
 pub fn annotation(node: &str, addon: &str) -> String {
@@ -28,6 +33,16 @@ pub fn from_stdin(kubectl: &Command, version: &Version) -> Command {
     if version.is_at_least(1, 22) { apply.args(["--server-side", "--force-conflicts"]) } else { apply }
 }
 
+/// Merges `metadata` into that of the object at `path`.
+async fn patch_metadata(cx: &Context, api: &Api, path: &str, metadata: Value) -> Result<()> {
+    let (server, patch) = (Server::new(&api.url, &api.tls)?, json!({"metadata": metadata}));
+    // A new API server may refuse a request until it has loaded its roles.
+    let attempt =
+        || async { server.request(Method::PATCH, path, Some(&patch)).await?.object().map_err(Error::transient) };
+    cx.reporter.retry(RETRIES, attempt).await?;
+    Ok(())
+}
+
 /// A manifest that is applied to the cluster whenever it has changed.
 ///
 /// The digest that this master last applied is noted on `kube-system`, so an emptied etcd gets it again.
@@ -36,9 +51,6 @@ pub struct Addon {
     annotation: String,
     digest: String,
     apply: Command,
-    annotate: Command,
-    /// Takes the note of the last digest away.
-    forget: Command,
 }
 
 impl Addon {
@@ -47,18 +59,20 @@ impl Addon {
         let annotation = annotation(node, name);
         let digest = Algorithm::Sha256.of(manifest.as_bytes()).hex;
         let apply = from_stdin(kubectl, version).stdin(manifest);
-        let note = format!("{annotation}={digest}");
-        let annotate = kubectl.clone().args(["annotate", "--overwrite", "namespace", "kube-system", &note]);
-        let forget = kubectl.clone().args(["annotate", "namespace", "kube-system", &format!("{annotation}-")]);
-        Self { api, annotation, digest, apply, annotate, forget }
+        Self { api, annotation, digest, apply }
     }
 
     /// The digest that this master last applied, as far as the API server tells.
     async fn noted_digest(&self) -> Result<Option<String>> {
-        let namespace = Server::new(&self.api.url, &self.api.tls)?.object("/api/v1/namespaces/kube-system").await;
+        let namespace = Server::new(&self.api.url, &self.api.tls)?.object(KUBE_SYSTEM).await;
         Ok(namespace
             .ok()
             .and_then(|found| found["metadata"]["annotations"][&self.annotation].as_str().map(str::to_owned)))
+    }
+
+    /// Notes a digest, or takes the note away.
+    async fn note(&self, cx: &Context, digest: Option<&str>) -> Result<()> {
+        patch_metadata(cx, &self.api, KUBE_SYSTEM, json!({"annotations": {&self.annotation: digest}})).await
     }
 }
 
@@ -72,27 +86,28 @@ impl Resource for Addon {
     async fn apply(&self, cx: &Context) -> Result<()> {
         // If this run ends halfway, the manifest that was noted must not pass for applied.
         if self.noted_digest().await?.is_some() {
-            cx.reporter.retry(RETRIES, || cx.system.attempt(&self.forget)).await?;
+            self.note(cx, None).await?;
         }
         cx.reporter.retry(RETRIES, || cx.system.attempt(&self.apply)).await?;
-        cx.reporter.retry(RETRIES, || cx.system.attempt(&self.annotate)).await?;
-        Ok(())
+        self.note(cx, Some(&self.digest)).await
     }
 }
 
 /// The label that marks a node as a master. The admin sets it, for a kubelet may not give itself a role.
 pub struct RoleLabel {
     pub api: Api,
-    /// It is ready to take a verb.
-    pub kubectl: Command,
     pub node: String,
 }
 
 impl RoleLabel {
     const LABEL: &str = "node-role.kubernetes.io/control-plane";
 
+    fn api_path(&self) -> String {
+        format!("/api/v1/nodes/{}", self.node)
+    }
+
     async fn is_set(&self) -> Result<bool> {
-        let node = Server::new(&self.api.url, &self.api.tls)?.object(&format!("/api/v1/nodes/{}", self.node)).await?;
+        let node = Server::new(&self.api.url, &self.api.tls)?.object(&self.api_path()).await?;
         Ok(node["metadata"]["labels"][Self::LABEL].is_string())
     }
 }
@@ -107,9 +122,6 @@ impl Resource for RoleLabel {
     async fn apply(&self, cx: &Context) -> Result<()> {
         // The node must have registered first.
         cx.reporter.retry(Backoff::POLL, || self.is_set()).await?;
-        let label =
-            self.kubectl.clone().args(["label", "--overwrite", "node", &self.node, &format!("{}=", Self::LABEL)]);
-        cx.reporter.retry(RETRIES, || cx.system.attempt(&label)).await?;
-        Ok(())
+        patch_metadata(cx, &self.api, &self.api_path(), json!({"labels": {Self::LABEL: ""}})).await
     }
 }

@@ -84,7 +84,7 @@ impl Check for AddonObjects {
         let facts = Facts::gather(&cx.root);
         let manifests = built_in::manifests(node, &cloud::node::integration(&node.spec, &facts), &facts)?;
         let server = access::api(node).connect(&cx.root)?;
-        let namespace = ask(server.object("/api/v1/namespaces/kube-system")).await?;
+        let namespace = ask(server.object(apply::KUBE_SYSTEM)).await?;
         let kubectl = steps::kubectl(&facts, node);
         let mut findings = Vec::new();
         for name in NEEDED {

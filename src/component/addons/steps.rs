@@ -70,7 +70,7 @@ pub fn add_with_api(plan: &mut Builder<'_>, node: &Node, cloud: &Integration, la
         }
     }
     if node.has(Capability::BuiltInAddons) {
-        let label = RoleLabel { api: api(node), kubectl, node: node.name.clone() };
+        let label = RoleLabel { api: api(node), node: node.name.clone() };
         plan.add(Phase::ControlPlane, StepName::task("role-label", "role label"), later.allow(label))
             .between(Barrier::ApiReady, Barrier::Proven)
             .asks_services()
