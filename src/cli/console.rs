@@ -66,10 +66,15 @@ impl Console {
 
     /// Prints a line on standard error, above the live display if there is one.
     pub fn line(&self, text: &str) {
+        self.without_display(|| print_error(text));
+    }
+
+    /// Hides the live display, if there is one, while `work` uses the terminal.
+    pub fn without_display<T>(&self, work: impl FnOnce() -> T) -> T {
         let bar = lock(&self.bar).as_ref().and_then(WeakProgressBar::upgrade);
         match bar {
-            Some(bar) => bar.suspend(|| print_error(text)),
-            None => print_error(text),
+            Some(bar) => bar.suspend(work),
+            None => work(),
         }
     }
 

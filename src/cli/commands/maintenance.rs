@@ -38,7 +38,7 @@ const SUCCESS: u8 = ExitCode::Success as u8;
 pub const QUESTION_DEADLINE: Duration = Duration::from_secs(120);
 
 /// Has the operator agree to `consequence`, by `--yes` or on the terminal.
-pub fn ask(consent: &Consent, consequence: &str) -> Result<()> {
+pub fn ask(consent: &Consent, printer: &Printer, consequence: &str) -> Result<()> {
     if consent.yes {
         return Ok(());
     }
@@ -48,6 +48,10 @@ pub fn ask(consent: &Consent, consequence: &str) -> Result<()> {
         ))
         .remedy("Nothing was changed. Add --yes to continue."));
     }
+    printer.console.without_display(|| ask_on_terminal(consequence))
+}
+
+fn ask_on_terminal(consequence: &str) -> Result<()> {
     print_error(&format!("{consequence}\nType yes to continue:"));
     let read = || std::io::stdin().lines().next().is_some_and(|line| line.is_ok_and(|line| line.trim() == "yes"));
     // The run has taken the signals over, so they would not end the read.
@@ -134,7 +138,7 @@ pub async fn run(command: Maintenance, printer: &Printer) -> Result<u8, CommandE
             Ok(SUCCESS)
         }
         Maintenance::Repair { undo: Some(backup), consent, .. } => {
-            let confirm = |text: &str| ask(&consent, text);
+            let confirm = |text: &str| ask(&consent, printer, text);
             let undone =
                 repair::undo::undo(&mut begin(&consent.limit, printer).await?, backup.as_deref(), &confirm).await?;
             printer.result(&undone, report::undone);
@@ -145,7 +149,7 @@ pub async fn run(command: Maintenance, printer: &Printer) -> Result<u8, CommandE
             Ok(show_preview(&record, printer))
         }
         Maintenance::Repair { consent, .. } => {
-            let confirm = |text: &str| ask(&consent, text);
+            let confirm = |text: &str| ask(&consent, printer, text);
             let repair = repair::repair(&mut begin(&consent.limit, printer).await?, &confirm).await?;
             printer.result(&repair, report::repair);
             Ok(printer.verdict(&repair.run))
@@ -161,7 +165,7 @@ pub async fn run(command: Maintenance, printer: &Printer) -> Result<u8, CommandE
             Ok(printer.verdict(&preview.run))
         }
         Maintenance::Rollback { number, change, consent, .. } => {
-            let confirm = |text: &str| ask(&consent, text);
+            let confirm = |text: &str| ask(&consent, printer, text);
             let done =
                 rollback::rollback(&mut begin(&consent.limit, printer).await?, number, change.into(), &confirm).await?;
             if printer.is_json() || done.run.failure.is_none() {
@@ -184,7 +188,7 @@ pub async fn run(command: Maintenance, printer: &Printer) -> Result<u8, CommandE
             Ok(SUCCESS)
         }
         Maintenance::Reset { delete_etcd_data, force, consent } => {
-            let confirm = |text: &str| ask(&consent, text);
+            let confirm = |text: &str| ask(&consent, printer, text);
             let request = reset::Request { deletes_etcd_data: delete_etcd_data, is_forced: force };
             let reset = reset::reset(&mut begin(&consent.limit, printer).await?, request, &confirm).await?;
             printer.result(&reset, report::reset);
@@ -247,7 +251,7 @@ async fn etcd(command: Etcd, printer: &Printer) -> Result<u8, CommandError> {
             return Ok(SUCCESS);
         }
         Etcd::RemoveMember { name, peers, consent } => {
-            let confirm = |text: &str| ask(&consent, text);
+            let confirm = |text: &str| ask(&consent, printer, text);
             let left = members::remove(&mut begin(&consent.limit, printer).await?, &name, &peers, &confirm).await?;
             printer.result(&left, report::members);
             return Ok(SUCCESS);
@@ -259,11 +263,11 @@ async fn etcd(command: Etcd, printer: &Printer) -> Result<u8, CommandError> {
                 restore::save_config(&mut session, config).await?;
             }
             let request = restore::Request { snapshot: &snapshot, is_copy: skip_hash_check, peers: &peers };
-            restore::restore(&mut session, request, &|text| ask(&consent, text)).await?
+            restore::restore(&mut session, request, &|text| ask(&consent, printer, text)).await?
         }
         Etcd::ReplaceMember { peers, consent } => {
             let mut session = begin_between_changes(&consent.limit, printer).await?;
-            replace::replace(&mut session, &peers, &|text| ask(&consent, text)).await?
+            replace::replace(&mut session, &peers, &|text| ask(&consent, printer, text)).await?
         }
     };
     printer.result(&rejoined, report::rejoined);

@@ -81,7 +81,7 @@ async fn put_back(
         printer.result(&undone, report::undo_preview);
     } else {
         let mut session = rescue.session(consent.limit.deadline.0, printer.plain_progress())?;
-        printer.result(&undo::undo(&mut session, backup, &|text| ask(consent, text)).await?, report::undone);
+        printer.result(&undo::undo(&mut session, backup, &|text| ask(consent, printer, text)).await?, report::undone);
     }
     Ok(SUCCESS)
 }
