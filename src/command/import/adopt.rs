@@ -79,11 +79,23 @@ async fn version(system: &System, program: &str) -> Option<String> {
 pub async fn discover(root: &Root, system: &System) -> Result<Loaded, CommandError> {
     let (command, kubernetes, etcd) =
         tokio::join!(extension_command(root, system), version(system, "kubelet"), version(system, "etcd"));
-    let has_command = command.is_some();
     let inputs =
         Inputs { variables: Some(Variables::Installed(Found { command, kubernetes, etcd })), ..Inputs::default() };
-    let loaded = load::load(&inputs, Purpose::Maintenance { wait: Some(WaitFor::None) });
-    if has_command { loaded } else { loaded.map_err(with_missing_settings) }
+    load::load(&inputs, Purpose::Maintenance { wait: Some(WaitFor::None) })
+}
+
+/// As [`discover`], if that config can be adopted.
+async fn discover_adoptable(root: &Root, system: &System) -> Result<Loaded, CommandError> {
+    let error = match discover(root, system).await.and_then(adoptable) {
+        Ok(loaded) => return Ok(loaded),
+        Err(error) => error,
+    };
+    Err(if extension_command(root, system).await.is_none() { with_missing_settings(error) } else { error })
+}
+
+fn adoptable(loaded: Loaded) -> Result<Loaded, CommandError> {
+    require_adoptable(&loaded.overlooked)?;
+    Ok(loaded)
 }
 
 /// Says where the values that are missing were looked for, because the operator has given no input.
@@ -107,21 +119,21 @@ pub async fn adopt(session: &mut Session, is_preview: bool) -> Result<Record, Co
     let root = session.root.clone();
     kubeadm::refuse_takeover(&root)?;
     let mut loaded = if !saved::exists(&root) {
-        discover(&root, &session.system).await?
+        discover_adoptable(&root, &session.system).await?
     } else if Record::load(&root)?.is_some_and(|run| run.outcome == Outcome::Succeeded) {
         return Err(Error::input("this node already has a saved config")
             .remedy("Use `nodeboot repair` instead.")
             .into());
     } else {
         // One that was cut short is finished from its config, for a saved one may hold more than the machine tells.
-        load::saved_node(Some(WaitFor::None))?
+        adoptable(load::saved_node(Some(WaitFor::None))?)?
     };
-    require_adoptable(&loaded.overlooked)?;
     if front_proxy::installed(&root).is_none() {
         loaded.plan.leave_out(is_front_proxy);
     }
     let options = if is_preview { RunOptions::preview() } else { RunOptions::default() };
     let record = session.run_node(loaded, RunOptions { is_adopting: true, backs_up_all: true, ..options }).await;
+    // A run that has failed may have rewritten files too.
     if !is_preview {
         let now = systemd::monotonic().as_micros().to_string();
         root.write(ADOPTED.as_ref(), Attributes::mode(0o600), now.as_bytes())?;
