@@ -71,7 +71,13 @@ pub fn login(login: &Login) -> String {
 /// What `config update` has issued, and what to do on the nodes.
 pub fn update(update: &Update) -> String {
     if update.steps.is_empty() {
-        return "Nothing needed to change.".into();
+        return match &update.previous {
+            Some(previous) => format!(
+                "No node needs to change. The previous versions of the updated files are in {}.",
+                previous.display()
+            ),
+            None => "Nothing needed to change.".into(),
+        };
     }
     let mut text: String = update.issued.iter().map(|path| format!("issued {}\n", path.display())).collect();
     if let Some(previous) = &update.previous {
