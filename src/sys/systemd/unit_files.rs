@@ -38,16 +38,6 @@ pub fn values<'a>(text: &'a str, setting: &'a str) -> impl Iterator<Item = &'a s
     assignments.filter(move |(name, _)| name.trim() == setting).map(|(_, value)| value.trim())
 }
 
-/// The drop-ins of `unit`, in the order in which they apply.
-pub fn drop_ins(root: &Root, unit: &str) -> Vec<PathBuf> {
-    let mut files: Vec<_> =
-        DIRECTORIES.iter().flat_map(|directory| root.list(format!("{directory}/{unit}.d"))).collect();
-    files.retain(|file| file.extension().is_some_and(|kind| kind == "conf"));
-    files.sort_by(|one, other| one.file_name().cmp(&other.file_name()));
-    files.dedup_by(|later, earlier| later.file_name() == earlier.file_name());
-    files
-}
-
 /// Every link by which one unit wants or requires another, which is named as the link is.
 pub fn dependency_links(root: &Root) -> Vec<PathBuf> {
     let mut directories: Vec<_> = DIRECTORIES.iter().flat_map(|directory| root.list(directory)).collect();

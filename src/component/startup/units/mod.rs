@@ -10,6 +10,7 @@ use crate::engine::context::Context;
 use crate::error::Result;
 use crate::spec::paths;
 use crate::sys::root::Root;
+use crate::sys::systemd::files;
 use crate::sys::systemd::unit_files;
 
 /// Default targets with which no service of a node starts.
@@ -139,7 +140,8 @@ fn is_program(root: &Root, path: &Path) -> bool {
 
 /// The program that a unit runs, if it names one by its path.
 fn program(root: &Root, unit: &str, text: &str) -> Option<PathBuf> {
-    let drop_ins = unit_files::drop_ins(root, unit);
+    let mut drop_ins = files::UnitFiles::find(root, unit, &[]).drop_ins;
+    drop_ins.retain(|file| !file.starts_with("/run"));
     let whole = drop_ins
         .iter()
         .filter_map(|file| unit_files::text(root, file))
