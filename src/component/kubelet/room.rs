@@ -1,4 +1,6 @@
-//! The limit on a node's pods. A kubelet that starts with more pods than it allows ends those that do not fit.
+//! Whether a node can take more pods. A kubelet that starts with more pods than it allows ends those that do not fit.
+
+use std::path::Path;
 
 use async_trait::async_trait;
 
@@ -7,6 +9,7 @@ use crate::engine::context::Context;
 use crate::engine::resource::{Resource, Status};
 use crate::error::{Error, Result};
 use crate::spec::node::Node;
+use crate::spec::paths;
 
 const DEFAULT_MAX_PODS: usize = 110;
 
@@ -15,6 +18,17 @@ pub fn max_pods(node: &Node) -> usize {
     let given = node.spec.kubelet.setting("max-pods", "maxPods").and_then(|most| most.parse().ok());
     // The kubelet takes 0 in its config file for "not set".
     given.filter(|most| *most > 0).unwrap_or(DEFAULT_MAX_PODS)
+}
+
+/// Whether one more static pod fits. The kubelet would evict a workload to make room, and some may be about to start.
+pub fn has_room(running: usize, max_pods: usize) -> bool {
+    running + 3 <= max_pods
+}
+
+/// Whether the kubelet runs the static pods that are put in the usual directory.
+pub fn reads_static_pods(node: &Node) -> bool {
+    let directory = node.spec.kubelet.setting("pod-manifest-path", "staticPodPath");
+    directory.is_some_and(|directory| Path::new(&directory) == Path::new(paths::MANIFESTS))
 }
 
 /// The refusal of a limit below the number of pods that run, unless the node is drained first.

@@ -1,13 +1,13 @@
 //! A pod that is run once after a restart of the kubelet or the runtime, for both can be healthy and start no pod.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::room::max_pods;
+use super::room::{has_room, max_pods, reads_static_pods};
 use super::unit::KUBELET;
 use crate::component::pod::watch::PodWatch;
 use crate::component::proof::baseline::Baseline;
@@ -49,8 +49,7 @@ pub struct TestPod {
 impl TestPod {
     /// The test for this node, unless its kubelet reads no static pods or its pause image is not known.
     pub fn of(node: &Node, baseline: &Baseline) -> Option<Self> {
-        let directory = node.spec.kubelet.setting("pod-manifest-path", "staticPodPath")?;
-        if Path::new(&directory) != Path::new(paths::MANIFESTS) {
+        if !reads_static_pods(node) {
             return None;
         }
         let network = &node.spec.network;
@@ -86,8 +85,7 @@ impl TestPod {
     /// Why the pod cannot be tried here, if it cannot.
     async fn obstacle(&self, cx: &Context) -> Result<Option<&'static str>> {
         let runtime = self.access.client(&cx.root, &cx.system);
-        // The kubelet would evict a workload to make room for a static pod, and some may be about to start.
-        if runtime.running_pods().await?.len() + 3 > self.max_pods {
+        if !has_room(runtime.running_pods().await?.len(), self.max_pods) {
             return Ok(Some("the node has no room for another pod"));
         }
         Ok(runtime.image_id(&self.image).await?.is_none().then_some("the node does not have the pause image"))

@@ -1,6 +1,6 @@
 //! The probe's pod. It is a static one, for the kubelet ends any sandbox that it has not made itself.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::component::check::{CheckContext, NotRun};
 use crate::component::control_plane::access;
-use crate::component::kubelet::room::max_pods;
+use crate::component::kubelet::room::{has_room, max_pods, reads_static_pods};
 use crate::component::network::cni::setup;
 use crate::component::pod::complaints;
 use crate::component::runtime::client::{Runtime, RuntimeAccess};
@@ -80,8 +80,7 @@ fn image_for(root: &Root, node: &Node) -> Result<String, NotRun> {
     if !access::registers(node) {
         return Err(NotRun::DoesNotApply);
     }
-    let directory = node.spec.kubelet.setting("pod-manifest-path", "staticPodPath");
-    if directory.as_deref().map(Path::new) != Some(Path::new(paths::MANIFESTS)) {
+    if !reads_static_pods(node) {
         return unable(format!("the kubelet does not read static pods from {}", paths::MANIFESTS));
     }
     let Some(network) = setup::config_in_use(root, node) else { return unable("the node has no CNI config".into()) };
@@ -98,8 +97,7 @@ impl<'a> ProbePod<'a> {
         remove_manifests(&cx.root);
         let image = image_for(&cx.root, node)?;
         let runtime = RuntimeAccess::of(node).client(&cx.root, &cx.system);
-        // The kubelet would evict a workload to make room for a static pod, and some may be about to start.
-        if runtime.running_pods().await?.len() + 3 > max_pods(node) {
+        if !has_room(runtime.running_pods().await?.len(), max_pods(node)) {
             return Err(NotRun::Unable("the node has no room for another pod".into()));
         }
         // A name of its own, so that no earlier pod can pass for it.
