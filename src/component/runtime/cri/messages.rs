@@ -16,6 +16,16 @@ pub const SANDBOX_READY: i32 = 0;
 pub struct StatusReply {
     #[prost(message, optional, tag = "1")]
     pub status: Option<Conditions>,
+    /// Its settings as JSON texts, if they were asked for.
+    #[prost(btree_map = "string, string", tag = "2")]
+    pub info: BTreeMap<String, String>,
+}
+
+/// A request for the runtime's status.
+#[derive(Clone, Message)]
+pub struct StatusRequest {
+    #[prost(bool, tag = "1")]
+    pub is_verbose: bool,
 }
 
 /// The runtime's conditions.

@@ -81,6 +81,14 @@ impl Cri {
         }
     }
 
+    /// Where the runtime looks for CNI plugins. It is empty if the runtime does not say.
+    pub async fn plugin_directories(&self) -> Result<Vec<PathBuf>> {
+        let request = messages::StatusRequest { is_verbose: true };
+        let reply: messages::StatusReply = self.ask("RuntimeService/Status", &request).await?;
+        let cni = reply.info.get("cniconfig").and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+        Ok(cni.and_then(|mut cni| serde_json::from_value(cni.get_mut("PluginDirs")?.take()).ok()).unwrap_or_default())
+    }
+
     /// The names of the pods whose sandboxes run.
     pub async fn running_pods(&self) -> Result<Vec<String>> {
         let reply: messages::Sandboxes = self.ask("RuntimeService/ListPodSandbox", &()).await?;

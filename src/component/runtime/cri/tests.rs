@@ -31,7 +31,7 @@ fn runtime(method: &'static str, reply: StatusReply) -> (Cri, TempDir) {
 fn status(runtime: bool, network: bool) -> StatusReply {
     let condition = |name: &str, holds| Condition { name: name.into(), holds, message: "it is broken".into() };
     let conditions = vec![condition("RuntimeReady", runtime), condition("NetworkReady", network)];
-    StatusReply { status: Some(Conditions { conditions }) }
+    StatusReply { status: Some(Conditions { conditions }), ..StatusReply::default() }
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! Whether the runtime has a CNI config that it can use.
 
+use std::path::PathBuf;
+
 use async_trait::async_trait;
 
 use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, Needs, NotRun, Outcome, SetAside, ask};
@@ -7,8 +9,9 @@ use crate::component::control_plane::access;
 use crate::component::kubelet::unit::KUBELET;
 use crate::component::network::cni::config::Config;
 use crate::component::network::cni::setup::Setup;
-use crate::component::runtime::client::RuntimeAccess;
+use crate::component::runtime::client::{Runtime, RuntimeAccess};
 use crate::sys::process::program_file;
+use crate::sys::root::Root;
 
 /// Check `network.config`: An active CNI config that is unreadable, or whose plugin binary is missing or truncated.
 pub struct UsableConfig;
@@ -58,7 +61,19 @@ fn torn_plugin(cx: &CheckContext, setup: &Setup, program: &str) -> Option<Findin
     Some(fault.symptom("copy it from another node, or from the CNI plugin tarball"))
 }
 
-/// Check `network.ready`: A runtime that reports that the pod network is not ready.
+/// The fault of a runtime that looks for plugins only in `searched`, although they are installed elsewhere.
+///
+/// Debian's build of containerd does, unless its config names the directory.
+pub(super) fn misplaced_plugins(root: &Root, setup: Setup, searched: Vec<PathBuf>) -> Option<Finding> {
+    let file = setup.winner(root).filter(|file| setup.trouble(root, file).is_none())?;
+    let installed = setup.plugin_directories.first()?.display().to_string();
+    let trouble = Setup { plugin_directories: searched, ..setup }.trouble(root, &file)?;
+    let fault = Finding::fault(Layer::Runtime, "pod network", format!("{trouble}, where containerd looks for it"));
+    Some(fault.fix(format!("link that directory to {installed}, or set bin_dir in containerd's config")))
+}
+
+/// Check `network.ready`: A runtime that reports that the pod network is not ready, or that looks for the CNI plugins
+/// where they are not.
 pub struct NetworkReady;
 
 #[async_trait]
@@ -73,7 +88,12 @@ impl Check for NetworkReady {
         let setup = Setup::of(node).filter(|_| runtime != RuntimeAccess::Docker && access::registers(node));
         let setup = setup.ok_or(NotRun::DoesNotApply)?;
         let has_config = setup.winner(&cx.root).is_some_and(|file| setup.trouble(&cx.root, &file).is_none());
-        let Some(reason) = ask(runtime.client(&cx.root, &cx.system).status()).await? else { return Ok(Vec::new()) };
+        let client = runtime.client(&cx.root, &cx.system);
+        let Some(reason) = ask(client.status()).await? else {
+            let Runtime::Cri(cri) = client else { return Ok(Vec::new()) };
+            let searched = ask(cri.plugin_directories()).await.unwrap_or_default();
+            return Ok(misplaced_plugins(&cx.root, setup, searched).into_iter().collect());
+        };
         let fault = Finding::fault(Layer::Cluster, "pod network", format!("is not ready: {reason}"));
         Ok(vec![if has_config {
             // containerd does not notice a config that is moved into its directory.

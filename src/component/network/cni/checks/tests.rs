@@ -308,3 +308,20 @@ async fn a_lost_lease_is_written_again_unless_another_pod_has_it() {
     let machine = Machine::with_pods(&["10.244.1.2", "10.244.1.2"]);
     assert_eq!(treatment(&machine.node.findings(PodWiring).await), ("restart default/pod-0".into(), true));
 }
+
+#[test]
+fn plugins_that_are_installed_where_the_runtime_does_not_look_are_named() {
+    let machine = TestNode::agent(json!({}));
+    machine.write("/etc/cni/net.d/10-a.conf", json!({"name": "a", "type": "bridge"}).to_string());
+    machine.write("/opt/cni/bin/bridge", "");
+    let found = |searched: &[&str]| {
+        let setup = crate::component::network::cni::setup::Setup::of(machine.cx.node().unwrap()).unwrap();
+        let finding =
+            super::ready::misplaced_plugins(&machine.cx.root, setup, searched.iter().map(Into::into).collect());
+        finding.map(|finding| finding.problem)
+    };
+    let problem = "needs the plugin bridge, which is not in /usr/lib/cni, where containerd looks for it";
+    assert_eq!(found(&["/usr/lib/cni"]).as_deref(), Some(problem));
+    assert_eq!(found(&["/usr/lib/cni", "/opt/cni/bin"]), None);
+    assert_eq!(found(&[]), None, "the runtime does not say");
+}
