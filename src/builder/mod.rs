@@ -18,7 +18,8 @@ use crate::facts::Facts;
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
 use crate::resource::artifact::Downloads;
-use crate::resource::service::{Enabled, Service};
+use crate::resource::service::Service;
+use crate::resource::service::enabling::Enabled;
 use crate::secret::Redactor;
 
 /// The id of the step that enables the units.
@@ -109,6 +110,16 @@ impl<'a> Builder<'a> {
     /// Enables a unit for later boots.
     pub fn enable(&mut self, phase: Phase, service: &Service) {
         self.units.add(phase, service);
+    }
+
+    /// Lets systemd's reload wait until the node has proved itself, if no unit needs it in order to start.
+    /// It follows the last [`Builder::start`].
+    pub fn reload_later(&mut self) {
+        let (phases, late_reload) = (self.units.phases(), self.units.reload_later());
+        self.add(Phase::System, StepName::task("late-reload", "systemd"), late_reload)
+            .between(Barrier::Proven, Barrier::Tidied)
+            .serves(phases)
+            .code(ExitCode::UnitStart);
     }
 
     /// Adds the step that enables all the units. It follows the last [`Builder::start`].

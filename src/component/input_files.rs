@@ -32,7 +32,11 @@ pub fn add(plan: &mut Builder<'_>, node: &Node) -> Result<()> {
         }
     }
     plan.default_file(Phase::Files, Directory::new(paths::MANIFESTS));
-    plan.file(Phase::Files, OwnBinary(own_file("nodeboot"))).housekeeping();
+    // On a blank machine nothing runs from the copy, so it is made beside the downloads.
+    let copy = own_file("nodeboot");
+    let is_early = plan.facts.is_first_run() && !spec.mount_points().any(|mount_point| copy.starts_with(mount_point));
+    let earlier = if is_early { Barrier::Checked } else { Barrier::Packaged };
+    plan.add_path(Phase::Files, OwnBinary(copy)).between(earlier, Barrier::Written).housekeeping();
     if !spec.runcmd.is_empty() && !plan.facts.installed.has_cloud_init {
         plan.add(Phase::Files, StepName::task("runcmd", "custom commands"), UserScript::new(&spec.runcmd))
             .between(Barrier::Written, Barrier::Configured)

@@ -80,7 +80,11 @@ pub fn plan(given: &Spec, original: &Node, facts: &Facts, secrets: &Redactor, ea
     upgrade::add(plan, node, &kubernetes, kubelet_hold.as_ref());
     drain::add(plan, node);
 
-    // These four need every other step to be in the plan.
+    // These need every other step to be in the plan.
+    // Until a reload, systemd forgets a unit as soon as it ends, and an input's one-shot unit would be run again.
+    if facts.is_first_run() && node.spec.units.is_empty() {
+        plan.reload_later();
+    }
     plan.add_enabling();
     os::hooks::add(plan, node);
     leftovers::steps::add(plan, node, earlier);

@@ -28,6 +28,10 @@ fn new_key() -> Result<rcgen::KeyPair> {
     rcgen::KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, rcgen::RsaKeySize::_2048).with_context(failure)
 }
 
+fn new_ecdsa_key() -> Result<rcgen::KeyPair> {
+    rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).with_context(failure)
+}
+
 fn template(common_name: &str, names: Vec<String>) -> Result<CertificateParams> {
     let mut params = CertificateParams::new(names).with_context(failure)?;
     params.distinguished_name = DistinguishedName::new();
@@ -43,12 +47,37 @@ fn read(certificate: Result<rcgen::Certificate, rcgen::Error>) -> Result<Certifi
     Certificate::try_from(certificate.with_context(failure)?.pem()).map_err(Error::new)
 }
 
+/// The algorithm of a new key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeyType {
+    Rsa,
+    /// P-256. It is made at once, whereas an RSA key takes up to half a second.
+    Ecdsa,
+}
+
 /// A new self-signed server certificate for these names and addresses.
-pub fn self_signed_server(hostname: &str, names: Vec<String>) -> Result<KeyPair> {
-    let key = new_key()?;
+pub fn self_signed_server(hostname: &str, names: Vec<String>, key_type: KeyType) -> Result<KeyPair> {
     let mut params = template(hostname, names)?;
+    let key = match key_type {
+        KeyType::Rsa => new_key()?,
+        KeyType::Ecdsa => {
+            params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+            new_ecdsa_key()?
+        }
+    };
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     Ok(KeyPair { cert: read(params.self_signed(&key))?, key: Secret::new(key.serialize_pem()) })
+}
+
+/// A new key, and the PEM request for its certificate as this user in this group.
+pub fn client_request(user: &str, group: &str) -> Result<(Secret, String)> {
+    let key = new_ecdsa_key()?;
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::OrganizationName, group);
+    params.distinguished_name.push(DnType::CommonName, user);
+    let request = params.serialize_request(&key).and_then(|request| request.pem()).with_context(failure)?;
+    Ok((Secret::new(key.serialize_pem()), request))
 }
 
 /// A CA whose key is at hand.
@@ -173,6 +202,16 @@ mod tests {
         let successor = ca.with_names(&server, vec!["b.example".into()]).unwrap();
         assert!(successor.has_key_of(&server.cert) && successor.not_before > server.cert.not_before);
         assert_eq!(successor.names(), ["b.example"]);
+    }
+
+    #[test]
+    fn a_self_signed_pair_of_either_type_is_usable_and_can_be_renewed() {
+        for key_type in [KeyType::Rsa, KeyType::Ecdsa] {
+            let KeyPair { cert, key } = self_signed_server("node", vec!["node".into()], key_type).unwrap();
+            let renewed = crate::x509::with_new_dates(&cert, &key).unwrap();
+            assert!(KeyPair::usable(renewed.pem().as_bytes(), key.expose().as_bytes()).is_some(), "{key_type:?}");
+            assert!(renewed.is_signed_by(&cert), "{key_type:?}");
+        }
     }
 
     #[test]

@@ -13,7 +13,7 @@ mod ssh;
 pub mod testing;
 
 pub use self::certificate::Certificate;
-pub use self::issue::{Authority, front_proxy, self_signed_server, signing_key};
+pub use self::issue::{Authority, KeyType, client_request, front_proxy, self_signed_server, signing_key};
 pub use self::key::{KeyError, check_key, key_der, sign_rs256};
 pub use self::pair::{FrontProxy, KeyPair};
 pub use self::random::{random_bytes, seed_randomness};

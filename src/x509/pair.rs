@@ -24,6 +24,11 @@ impl KeyPair {
         Self::usable(cert.pem().as_bytes(), bundle.as_bytes())
     }
 
+    /// The text that holds both.
+    pub fn bundle(&self) -> Secret {
+        Secret::new(format!("{}{}", self.cert.pem(), self.key.expose()))
+    }
+
     /// The pair that these texts make, unless it has expired.
     pub fn usable(cert: &[u8], key: &[u8]) -> Option<Self> {
         Self::matching(cert, key).filter(|pair| !pair.cert.has_expired())

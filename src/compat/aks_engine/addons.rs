@@ -22,6 +22,7 @@ use crate::resource::postponed::Postponement;
 use crate::retry::backoff::Backoff;
 use crate::spec::node::Node;
 use crate::spec::{FileSpec, paths};
+use crate::x509::KeyType;
 
 const MANAGER: &str = "/etc/kubernetes/manifests/kube-addon-manager.yaml";
 const INIT: &str = "/etc/kubernetes/addons/init";
@@ -52,7 +53,8 @@ pub fn add_aci_connector(plan: &mut Builder<'_>, node: &Node) -> Result<()> {
     let text = manifest.text().into_owned();
     let files = ["cert", "key"].map(|part| Path::new(paths::CERTS).join(format!("aci-connector-{part}.pem")));
     let name = StepName::task("aci-connector-certificate", "ACI connector certificate");
-    let (pair, made) = pki::steps::add_self_signed(plan, name, "virtualkubelet".into(), Vec::new(), files);
+    let (pair, made) =
+        pki::steps::add_self_signed(plan, name, "virtualkubelet".into(), Vec::new(), KeyType::Rsa, files);
     let file = File::composed(&manifest.path, move |_, _| {
         let Some(pair) = pair.get() else { return Ok(Wanted::Unknown) };
         let [cert, key] = [pair.cert.pem(), pair.key.expose()].map(|pem| BASE64_STANDARD.encode(pem));

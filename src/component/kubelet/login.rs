@@ -23,6 +23,25 @@ use crate::x509::{Certificate, KeyError};
 /// The directory in which the kubelet keeps each certificate that it has been given, beside a link to the last.
 pub const OWN_PAIRS: &str = "/var/lib/kubelet/pki";
 
+/// The group of every kubelet.
+pub const NODES_GROUP: &str = "system:nodes";
+
+/// The user that the kubelet of `node` logs in as.
+pub fn user_name(node: &str) -> String {
+    format!("system:node:{node}")
+}
+
+/// The name under which the kubelet would keep a certificate that it got now.
+pub fn new_pair_path() -> PathBuf {
+    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['T', ':'], "-");
+    Path::new(OWN_PAIRS).join(format!("kubelet-client-{}.pem", now.trim_end_matches('Z')))
+}
+
+/// Has the kubelet's link lead to a file beside it.
+pub fn link_pair(root: &Root, dated: &Path) -> Result<()> {
+    root.symlink(KUBELET_OWN_PAIR.as_ref(), dated.file_name().unwrap_or_default().as_ref())
+}
+
 /// Whether the kubelet makes its certificate and kubeconfig in the places that nodeboot knows.
 pub fn makes_own_login(spec: &Spec) -> bool {
     let is_ours = |flag, path| spec.kubelet.flags.value(flag) == Some(path) && spec.file(path).is_none();

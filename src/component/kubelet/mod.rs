@@ -5,6 +5,7 @@ pub mod binaries;
 mod checkpoint;
 pub mod checks;
 pub mod effective;
+mod first_certificate;
 pub mod health;
 pub mod login;
 pub mod registration;

@@ -2,14 +2,17 @@
 
 use serde_json::json;
 
+use super::first_certificate::FirstCertificate;
 use super::login::{KubeletLogin, makes_own_login};
 use super::room::{RoomForPods, max_pods};
 use super::unit::KUBELET;
 use super::{settings, start_script};
 use crate::builder::locations::{kubernetes_binary, url};
 use crate::builder::{Builder, template};
+use crate::component::control_plane::access;
 use crate::component::runtime::client::RuntimeAccess;
 use crate::component::runtime::{config, registries};
+use crate::engine::plan::Point;
 use crate::engine::resource::Host;
 use crate::engine::step::StepName;
 use crate::error::Result;
@@ -21,7 +24,7 @@ use crate::resource::file::File;
 use crate::resource::held::Hold;
 use crate::resource::service::Service;
 use crate::spec::node::Node;
-use crate::spec::{Spec, paths};
+use crate::spec::{Spec, WaitFor, paths};
 
 /// Flags that name a file which the kubelet reads only when it starts.
 const FILE_FLAGS: [&str; 8] = [
@@ -67,13 +70,33 @@ pub fn add(plan: &mut Builder<'_>, node: &Node, hold: Option<&Hold>) -> Result<(
             .guard();
     }
     if makes_own_login(&node.spec) {
+        let requested = add_first_certificate(plan, node);
         let login = KubeletLogin { node: node.name.clone(), server: node.server.clone(), ca: node.ca.clone() };
         let name = StepName::task_for("kubelet-login", paths::KUBELET_OWN_PAIR, "the kubelet's own login");
         plan.add(Phase::Kubelet, name, login)
             .between(Barrier::Enabled, Barrier::KubeletMayStart)
+            .after(requested)
             .code(ExitCode::KubeletStart);
     }
     Ok(())
+}
+
+/// Has a new agent that waits for its cluster request its certificate early. Returns the point at which that is over.
+fn add_first_certificate(plan: &mut Builder<'_>, node: &Node) -> Point {
+    let is_joining = plan.facts.is_first_run() && !node.is_master() && node.wait >= WaitFor::Registered;
+    let token = node.spec.cluster.bootstrap_token.clone();
+    // A hook may prepare the network or the kubelet's directory.
+    if !is_joining || token.is_none() || !node.spec.hooks.is_empty() || !node.version.is_at_least(1, 19) {
+        return Barrier::Mounted.into();
+    }
+    let mut api = access::api(node);
+    api.tls.token = token;
+    let name = StepName::task("first-certificate", "kubelet client certificate");
+    plan.add(Phase::Kubelet, name, FirstCertificate { api, node: node.name.clone() })
+        .after(Barrier::Mounted)
+        .code(ExitCode::KubeletStart)
+        .housekeeping()
+        .point()
 }
 
 /// Whether the kubelet is held back while a reboot is pending, so that an agent takes on no work.

@@ -11,13 +11,14 @@ use crate::error::Result;
 use crate::sys::blocking;
 use crate::sys::root::Root;
 use crate::x509;
-use crate::x509::{Certificate, KeyPair};
+use crate::x509::{Certificate, KeyPair, KeyType};
 
 /// The installed pair if it is usable, or else a new one. Two file steps then write it.
 pub struct SelfSigned {
     pub common_name: String,
     /// The names and addresses that a new certificate covers.
     pub names: Vec<String>,
+    pub key_type: KeyType,
     /// One that was made here for another address of the node is made anew.
     pub follows_address: bool,
     pub cert_path: PathBuf,
@@ -49,7 +50,7 @@ impl Resource for SelfSigned {
     }
 
     async fn apply(&self, _: &Context) -> Result<()> {
-        self.pair.set(blocking(|| x509::self_signed_server(&self.common_name, self.names.clone()))?);
+        self.pair.set(blocking(|| x509::self_signed_server(&self.common_name, self.names.clone(), self.key_type))?);
         Ok(())
     }
 

@@ -15,8 +15,8 @@ use crate::order::phase::Phase;
 use crate::resource::file::File;
 use crate::secret::Secret;
 use crate::spec::node::{Master, Node};
-use crate::spec::{Owner, paths};
-use crate::x509::{Certificate, FrontProxy, KeyPair};
+use crate::spec::{Kubelet, Owner, paths};
+use crate::x509::{Certificate, FrontProxy, KeyPair, KeyType};
 
 /// The id that the steps which agree on the front-proxy certificates share.
 const FRONT_PROXY: &str = "front-proxy";
@@ -47,6 +47,7 @@ pub fn add(plan: &mut Builder<'_>, node: &Node) {
             step,
             node.name.clone(),
             names,
+            kubelet_key_type(&node.spec.kubelet),
             [paths::cert("kubeletserver"), paths::key("kubeletserver")],
         );
     }
@@ -54,6 +55,15 @@ pub fn add(plan: &mut Builder<'_>, node: &Node) {
         && pki.front_proxy
     {
         add_front_proxy(plan, node, master, AgreementMode::Settle);
+    }
+}
+
+/// ECDSA, which a first boot does not have to wait for, unless the kubelet is limited to cipher suites for RSA.
+fn kubelet_key_type(kubelet: &Kubelet) -> KeyType {
+    let in_file = kubelet.config.get("tlsCipherSuites").map(ToString::to_string);
+    match kubelet.flags.value("tls-cipher-suites").or(in_file.as_deref()) {
+        Some(suites) if !suites.contains("ECDSA") => KeyType::Rsa,
+        _ => KeyType::Ecdsa,
     }
 }
 
@@ -82,13 +92,14 @@ pub fn add_self_signed(
     step: StepName,
     common_name: String,
     names: Vec<String>,
+    key_type: KeyType,
     [cert_path, key_path]: [PathBuf; 2],
 ) -> (Late<KeyPair>, Point) {
     let pair = Late::new();
     let cert = File::late(&cert_path, &pair, |pair: &KeyPair| pair.cert.pem());
     let key = File::late(&key_path, &pair, |pair| pair.key.expose()).private();
     let follows_address = !plan.facts.is_maintenance;
-    let maker = SelfSigned { common_name, names, follows_address, cert_path, key_path, pair: pair.clone() };
+    let maker = SelfSigned { common_name, names, key_type, follows_address, cert_path, key_path, pair: pair.clone() };
     let made = plan.add(Phase::Pki, step, maker).after(Barrier::Checked).point();
     plan.file(Phase::Pki, cert).after(made);
     plan.file(Phase::Pki, key).after(made);
@@ -152,3 +163,21 @@ pub fn is_front_proxy(step: &Step) -> bool {
 
 /// The script with which aks-engine's `rotate-certs` replaces the front-proxy certificates.
 pub const FRONT_PROXY_SCRIPT: &str = "/etc/kubernetes/generate-proxy-certs.sh";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::testing::agent;
+
+    #[test]
+    fn the_kubelets_key_is_one_that_its_cipher_suites_can_use() {
+        for (setting, expected) in [
+            ("kubelet.flags.v=2", KeyType::Ecdsa),
+            ("kubelet.flags.tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256", KeyType::Ecdsa),
+            ("kubelet.flags.tls-cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", KeyType::Rsa),
+            ("kubelet.config.tlsCipherSuites=[TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256]", KeyType::Rsa),
+        ] {
+            assert_eq!(kubelet_key_type(&agent(&[setting]).kubelet), expected, "{setting}");
+        }
+    }
+}

@@ -1,11 +1,11 @@
-//! systemd units: enabled, running, and restarted only when a file that they read is newer than they are.
+//! systemd units: running, and restarted only when a file that they read is newer than they are.
 
+pub mod enabling;
 #[cfg(test)]
 mod tests;
 pub mod untested;
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,7 +16,6 @@ use crate::engine::context::Context;
 use crate::engine::resource::{ChangeKind, Resource, Status};
 use crate::error::{Error, Result};
 use crate::facts::is_about_to_reboot;
-use crate::order::phase::Phase;
 use crate::retry::backoff::Backoff;
 use crate::spec::paths;
 use crate::sys::systemd::{Action, Pace, Unit, Watch};
@@ -24,103 +23,6 @@ use crate::sys::systemd::{Action, Pace, Unit, Watch};
 /// The journal's unit.
 pub const JOURNAL: &str = "systemd-journald.service";
 const FEW_TIMES: Backoff = Backoff::GENTLE.attempts(3);
-
-/// Has systemd read the unit files and enable the units, in one reload for all of them.
-#[derive(Default)]
-pub struct Enabled {
-    wanted: Vec<Wanted>,
-    /// Those that the check has found disabled.
-    disabled: OnceLock<Vec<String>>,
-}
-
-struct Wanted {
-    unit: String,
-    phase: Phase,
-    is_optional: bool,
-}
-
-impl Enabled {
-    /// Has `service` enabled whenever `phase` runs.
-    pub fn add(&mut self, phase: Phase, service: &Service) {
-        self.wanted.push(Wanted { unit: service.unit.clone(), phase, is_optional: service.is_optional });
-    }
-
-    /// The phases that have a unit to enable.
-    pub fn phases(&self) -> Vec<Phase> {
-        self.wanted.iter().map(|wanted| wanted.phase).collect()
-    }
-
-    /// The resource that asks about these units and the journal's.
-    pub fn look_ahead(&self) -> LookAhead {
-        LookAhead(self.wanted.iter().map(|wanted| wanted.unit.clone()).chain([JOURNAL.into()]).collect())
-    }
-
-    async fn survey(&self, cx: &Context) -> Result<Survey<'_>> {
-        let selected: Vec<_> =
-            self.wanted.iter().filter(|wanted| cx.shared.options.selection.includes(wanted.phase)).collect();
-        let names: Vec<_> = selected.iter().map(|wanted| wanted.unit.as_str()).collect();
-        let units = cx.units(&names).await?;
-        let mut to_enable = Vec::new();
-        for (wanted, unit) in selected.into_iter().zip(&units) {
-            if unit.can_be_enabled() && (unit.loaded || !wanted.is_optional) {
-                to_enable.push(wanted.unit.as_str());
-            }
-        }
-        Ok(Survey { to_enable, needs_reload: units.iter().any(|unit| unit.needs_reload) })
-    }
-}
-
-/// What systemd says of the units of the selected phases.
-struct Survey<'a> {
-    to_enable: Vec<&'a str>,
-    needs_reload: bool,
-}
-
-#[async_trait]
-impl Resource for Enabled {
-    async fn check(&self, cx: &Context) -> Result<Status> {
-        let Survey { to_enable, needs_reload } = self.survey(cx).await?;
-        if !to_enable.is_empty() {
-            let names: Vec<_> = to_enable.iter().map(ToString::to_string).collect();
-            self.disabled.get_or_init(|| names.clone());
-            let kind = ChangeKind::Enable(names);
-            return Ok(Status::differs(kind, format!("enable {}", to_enable.join(", "))));
-        }
-        if needs_reload {
-            return Ok(Status::differs(ChangeKind::Other, "reload"));
-        }
-        // This says nothing that the step of the file has not said.
-        let has_new_file = cx.rewritten_since(paths::UNITS.as_ref(), Duration::ZERO).is_some();
-        Ok(Status::current_if(!has_new_file, ChangeKind::Prepare, "reload"))
-    }
-
-    async fn apply(&self, cx: &Context) -> Result<()> {
-        let to_enable: Vec<_> = self.disabled.get().into_iter().flatten().map(String::as_str).collect();
-        let attempt = || async {
-            if !to_enable.is_empty() {
-                cx.system.systemd.perform(Action::EnableWithoutReload, &to_enable, Pace::Usual).await?;
-            }
-            cx.system.systemd.reload().await
-        };
-        cx.reporter.retry(FEW_TIMES, attempt).await
-    }
-}
-
-/// Asks about units early, for the checks that come later.
-pub struct LookAhead(Vec<String>);
-
-#[async_trait]
-impl Resource for LookAhead {
-    async fn check(&self, cx: &Context) -> Result<Status> {
-        // Those checks report a failure.
-        let _ = cx.units(&self.0.iter().map(String::as_str).collect::<Vec<_>>()).await;
-        Ok(Status::Current)
-    }
-
-    async fn apply(&self, _: &Context) -> Result<()> {
-        Ok(())
-    }
-}
 
 /// A unit that runs, and has read its files as they are now.
 pub struct Service {

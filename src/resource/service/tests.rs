@@ -1,8 +1,10 @@
 use std::time::SystemTime;
 
+use super::enabling::Enabled;
 use super::*;
 use crate::engine::fixture::Fixture;
 use crate::engine::options::RunOptions;
+use crate::order::phase::Phase;
 use crate::sys::systemd::monotonic;
 
 const UNIT: &str = "a.service";
@@ -125,6 +127,25 @@ async fn a_unit_file_changed_by_this_run_or_by_hand_calls_for_a_reload() {
     for machine in [rewritten, edited] {
         machine.converge(&units).await.unwrap();
         assert_eq!(machine.systemd.calls(), ["daemon-reload"]);
+    }
+}
+
+#[tokio::test]
+async fn the_reload_waits_only_if_systemd_holds_no_outdated_copy_of_what_a_start_needs() {
+    for (new_file, waits) in [
+        ("/etc/systemd/system/new.service", true),
+        ("/etc/systemd/system/a.service", false),
+        ("/etc/systemd/system/a.service.d/1.conf", false),
+        ("/etc/systemd/system.conf.d/proxy.conf", false),
+    ] {
+        let machine = running();
+        machine.systemd.add_stopped("new.service");
+        machine.write(new_file, "");
+        let mut units = enabled(&[(Phase::Kubelet, Service::new(UNIT)), (Phase::Kubelet, Service::new("new.service"))]);
+        let late_reload = units.reload_later();
+        machine.converge(&units).await.unwrap();
+        assert_eq!(machine.converge(&late_reload).await.unwrap().is_some(), waits, "{new_file}");
+        assert_eq!(machine.systemd.calls(), ["enable --no-reload new.service", "daemon-reload"], "{new_file}");
     }
 }
 

@@ -33,6 +33,7 @@ impl State {
 }
 
 fn start(unit: &mut Unit) {
+    unit.is_in_memory = true;
     unit.state = "active".into();
     unit.started = Some(monotonic());
 }

@@ -159,6 +159,7 @@ impl Bus {
         let [needs_reload, job, result, restarts, started, main_pid, changed_since] = details;
         let unit = Unit {
             loaded: is_found(load_state),
+            is_in_memory: true,
             state: text(state),
             sub_state: text(sub_state),
             file_state: text(file_state),

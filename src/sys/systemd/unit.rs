@@ -12,6 +12,8 @@ const SETTLED: Duration = Duration::from_secs(10);
 pub struct Unit {
     /// systemd knows of such a unit.
     pub loaded: bool,
+    /// systemd holds what it has read of its files, and reads them again only in a reload.
+    pub is_in_memory: bool,
     /// `ActiveState`, such as `active` or `failed`.
     pub state: String,
     /// `SubState`, such as `running` or `auto-restart`.

@@ -2,7 +2,7 @@
 //! lost them, or was off until they expired, cannot ask for new ones.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::json;
@@ -14,7 +14,9 @@ use crate::compat::kubeadm::node::{kubelet_kubeconfig, pair};
 use crate::compat::kubeadm::paths::BOOTSTRAP_KUBECONFIG;
 use crate::component::check::{Cure, Finding, Layer, SetAside, Treatment};
 use crate::component::control_plane::client::Server;
-use crate::component::kubelet::login::{OWN_PAIRS, PairTrouble, earlier_pair};
+use crate::component::kubelet::login::{
+    NODES_GROUP, OWN_PAIRS, PairTrouble, earlier_pair, link_pair, new_pair_path, user_name,
+};
 use crate::component::kubelet::unit::KUBELET;
 use crate::engine::context::Context;
 use crate::error::{Error, Result};
@@ -124,21 +126,16 @@ struct LogIn {
 }
 
 impl LogIn {
-    fn user(&self) -> String {
-        format!("system:node:{}", self.node)
-    }
-
-    /// Has the kubelet's link lead to a file beside it.
+    /// Sets the kubelet's certificate aside, and has it use the one at `dated`.
     async fn link(&self, cx: &Context, dated: &Path) -> Result<()> {
         SetAside { files: vec![KUBELET_OWN_PAIR.into()], stops: None }.apply(cx).await?;
-        cx.root.symlink(KUBELET_OWN_PAIR.as_ref(), dated.file_name().unwrap_or_default().as_ref())
+        link_pair(&cx.root, dated)
     }
 
     async fn issue(&self, cx: &Context, signer: &KeyPair) -> Result<()> {
-        let pair = blocking(|| authority(signer)?.client(&self.user(), Some("system:nodes")))?;
-        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['T', ':'], "-");
-        let dated = Path::new(OWN_PAIRS).join(format!("kubelet-client-{}.pem", now.trim_end_matches('Z')));
-        replace(cx, &dated, PRIVATE, &format!("{}{}", pair.cert.pem(), pair.key.expose())).await?;
+        let pair = blocking(|| authority(signer)?.client(&user_name(&self.node), Some(NODES_GROUP)))?;
+        let dated = new_pair_path();
+        replace(cx, &dated, PRIVATE, pair.bundle().expose()).await?;
         self.link(cx, &dated).await
     }
 
@@ -201,8 +198,13 @@ impl Treatment for LogIn {
         }
         if !is_usable(&cx.root, &self.kubeconfig) {
             let login = json!({"client-certificate": KUBELET_OWN_PAIR, "client-key": KUBELET_OWN_PAIR});
-            replace(cx, &self.kubeconfig, PRIVATE, &kubeconfig_text(&self.server, &self.ca, &self.user(), login)?)
-                .await?;
+            replace(
+                cx,
+                &self.kubeconfig,
+                PRIVATE,
+                &kubeconfig_text(&self.server, &self.ca, &user_name(&self.node), login)?,
+            )
+            .await?;
         }
         cx.system.systemd.stop(KUBELET).await
     }

@@ -3,6 +3,7 @@
 //! Each compares the config with what is installed, or with etcd's data. `docs/guards.md` has the rules.
 
 mod addresses;
+mod cluster_skew;
 mod data_place;
 pub mod encryption;
 mod installed;
@@ -12,13 +13,14 @@ pub mod partial;
 mod ranges;
 mod skew;
 
+use self::cluster_skew::{AgentSkew, NewMasterSkew};
 use self::data_place::DataStays;
 use self::encryption::DataDecrypts;
 use self::installed::PodChange;
 use self::node_network::NodeNetwork;
 use self::partial::VersionsAreFetched;
 use self::ranges::RangesFit;
-use self::skew::{AgentSkew, MasterSkew};
+use self::skew::MasterSkew;
 use crate::builder::Builder;
 use crate::builder::locations::kubernetes_binary;
 use crate::component::control_plane::access;
@@ -26,9 +28,9 @@ use crate::engine::step::StepName;
 use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
 use crate::resource::guard::Guard;
-use crate::resource::wait::Probe;
+use crate::resource::wait::{Probe, Wait};
 use crate::spec::node::Node;
-use crate::spec::{Addon, Capability, paths};
+use crate::spec::{Addon, Capability, WaitFor, paths};
 
 /// When a guard runs: its phase, and the barriers around it.
 type Time = (Phase, Barrier, Barrier);
@@ -78,6 +80,15 @@ fn add_version_guard(plan: &mut Builder<'_>, node: &Node) {
             is_maintenance: plan.facts.is_maintenance,
         };
         add_guard(plan, AT_FIRST, name, probe);
+        if plan.facts.is_first_run()
+            && node.wait >= WaitFor::Registered
+            && let Some(probe) = NewMasterSkew::of(node)
+        {
+            // It only warns, so no service waits for masters that do not answer.
+            let name = StepName::task("other-masters", "other masters");
+            plan.add(Phase::Ready, name, Wait::until("their version has been checked", probe))
+                .between(Barrier::KubeletStarted, Barrier::Proven);
+        }
     } else if !plan.facts.is_first_run() && !plan.facts.is_maintenance {
         add_guard(plan, AT_FIRST, name, AgentSkew { kubelet, wanted: node.version.clone(), api: access::api(node) });
     }

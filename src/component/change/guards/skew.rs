@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 
 use super::installed::{self, Container, PodChange};
-use crate::component::control_plane::client::Api;
 use crate::engine::context::Context;
 use crate::engine::options::Direction;
 use crate::error::{Error, Result};
@@ -40,7 +39,8 @@ fn release_of(container: Option<Container>) -> Option<Version> {
     (version.major == 1 && catalogue::MINORS.contains(&version.minor)).then_some(version)
 }
 
-fn is_older(one: &Version, other: &Version) -> bool {
+/// Whether `one` is of an earlier minor version than `other`.
+pub(super) fn is_older(one: &Version, other: &Version) -> bool {
     !one.is_at_least(other.major, other.minor)
 }
 
@@ -129,39 +129,6 @@ impl Probe for MasterSkew {
             );
         }
         self.require_api_server_first(&kubelet, &api_server, &cx.shared.options.selection)
-    }
-}
-
-/// A probe that warns if an agent's kubelet is to move past the API server.
-///
-/// It refuses nothing, for the server that answers may be the last one of an upgrade that is under way.
-pub struct AgentSkew {
-    pub kubelet: PathBuf,
-    pub wanted: Version,
-    pub api: Api,
-}
-
-impl AgentSkew {
-    async fn server_version(&self, root: &Root) -> Option<Version> {
-        let answer = self.api.connect(root).ok()?.object("/version").await.ok()?;
-        Version::first_in(answer["gitVersion"].as_str()?)
-    }
-}
-
-#[async_trait]
-impl Probe for AgentSkew {
-    async fn look(&self, cx: &Context) -> Result<()> {
-        let wanted = &self.wanted;
-        let installed = installed::version(cx, "kubernetes", &self.kubelet, wanted).await;
-        if installed.is_some_and(|installed| is_older(&installed, wanted))
-            && let Some(server) = self.server_version(&cx.root).await
-            && is_older(&server, wanted)
-        {
-            cx.reporter.warn(format!(
-                "the API server runs {server}, which does not support a {wanted} kubelet; upgrade the masters first"
-            ));
-        }
-        Ok(())
     }
 }
 

@@ -9,6 +9,7 @@ use super::approval::SERVING_REQUESTS;
 use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, NotRun, Outcome, SetAside, ask};
 use crate::component::control_plane::access;
 use crate::component::discovery::published::Published;
+use crate::component::kubelet::login::user_name;
 use crate::component::kubelet::unit::KUBELET;
 use crate::engine::context::Context;
 use crate::engine::options::Direction;
@@ -44,7 +45,7 @@ fn is_held(root: &Root, node: &Node) -> bool {
 enum Fate {
     /// Nobody has judged the request of this name.
     Pending(String),
-    /// It was denied for this reason.
+    /// It was denied, or refused by the signer, for this reason.
     Denied(String),
     Unknown,
 }
@@ -55,16 +56,18 @@ impl Fate {
     }
 
     fn of(list: &Value, node: &str) -> Self {
-        let user = format!("system:node:{node}");
+        let user = user_name(node);
         let own = list["items"].as_array().into_iter().flatten().filter(|request| request["spec"]["username"] == *user);
         let Some(newest) = own.max_by_key(|request| request["metadata"]["creationTimestamp"].as_str()) else {
             return Self::Unknown;
         };
         let text = |field: &Value| field.as_str().unwrap_or_default().to_owned();
-        let verdict = &newest["status"]["conditions"][0];
+        // The signer's failure follows the approval.
+        let conditions = newest["status"]["conditions"].as_array();
+        let verdict = conditions.and_then(|conditions| conditions.last()).unwrap_or(&Value::Null);
         match verdict["type"].as_str() {
             None => Self::Pending(text(&newest["metadata"]["name"])),
-            Some("Denied") => Self::Denied(text(&verdict["message"])),
+            Some("Denied" | "Failed") => Self::Denied(text(&verdict["message"])),
             Some(_) => Self::Unknown,
         }
     }
@@ -168,5 +171,8 @@ mod tests {
         let list = json!({"items": [request("a", "2", json!([])), request("a", "1", denied.clone()), request("b", "3", denied)]});
         let fates = ["a", "b", "c"].map(|node| Fate::of(&list, node));
         assert_eq!(fates, [Fate::Pending("csr-2".into()), Fate::Denied("no".into()), Fate::Unknown]);
+
+        let failed = json!([{"type": "Approved"}, {"type": "Failed", "message": "bad usage"}]);
+        assert_eq!(Fate::of(&json!({"items": [request("a", "1", failed)]}), "a"), Fate::Denied("bad usage".into()));
     }
 }

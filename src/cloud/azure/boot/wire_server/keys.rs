@@ -127,11 +127,12 @@ async fn open(document: &Reply, transport: &Transport<'_>) -> Result<Vec<Certifi
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::x509::self_signed_server;
+    use crate::x509::{KeyType, self_signed_server};
 
     #[test]
     fn only_the_keys_that_the_disc_names_are_taken_and_the_others_stay_missing() {
-        let [admins, extensions] = ["a", "b"].map(|name| self_signed_server(name, Vec::new()).unwrap().cert);
+        let [admins, extensions] =
+            ["a", "b"].map(|name| self_signed_server(name, Vec::new(), KeyType::Rsa).unwrap().cert);
         let mut instance = Instance { missing_keys: vec![admins.thumbprint(), "0A1B".into()], ..Instance::default() };
         let mut saved = SavedKeys { instance_id: String::new(), keys: BTreeMap::new() };
 
