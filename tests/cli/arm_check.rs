@@ -168,7 +168,7 @@ fn a_secret_is_not_printed_wherever_the_template_puts_it() {
     let mut template = Template::new();
     template.agent.set("CNI_PLUGINS_URL", format!("https://{}.test/cni.tgz", CLUSTER.client_secret));
     let scratch = template.save();
-    assert!(check(&scratch, "").exits(0).stdout.contains("<redacted>.test"));
+    check(&scratch, "").exits(0).prints("<redacted>.test");
     check(&scratch, &format!("servicePrincipalClientSecrte={}", CLUSTER.client_secret))
         .exits(2)
         .reports("did you mean");
@@ -206,7 +206,7 @@ fn a_location_that_is_given_is_no_longer_unknown() {
     let mut template = Template::new();
     template.agent.set("LOCATION", "@@resourceGroup().location@@");
     let scratch = template.save();
-    assert!(check(&scratch, "").exits(0).stdout.contains("resourceGroup().location: on lab-agent-0"));
+    check(&scratch, "").exits(0).prints("resourceGroup().location: on lab-agent-0");
     assert!(!check(&scratch, "--location westeurope").exits(0).stdout.contains("resourceGroup().location"));
 }
 
@@ -236,9 +236,9 @@ fn a_command_that_cannot_be_rewritten_is_warned_of_and_a_node_with_none_is_refus
     let template = scratch.read("template.json");
     assert!(!check(&scratch, "").exits(0).stdout.contains("will refuse"));
     scratch.write("template.json", template.replace("$(hostname);", "$(hostname); touch /a;"));
-    assert!(check(&scratch, "").exits(0).stdout.contains("will refuse it, because it runs something before"));
+    check(&scratch, "").exits(0).prints("will refuse it, because it runs something before");
     scratch.write("template.json", template.replace("CustomScript", "Monitor"));
-    assert!(check(&scratch, "").exits(2).stdout.contains("no extension runs provision.sh"));
+    check(&scratch, "").exits(2).prints("no extension runs provision.sh");
 }
 
 #[test]
@@ -247,5 +247,5 @@ fn a_template_with_nothing_to_check_is_refused() {
     scratch.run("arm check template.json").exits(2).reports("parameters.caPrivateKey: is not given");
     scratch.run("arm check parameters.json template.json").exits(2).reports("name the template first");
     scratch.write("empty.json", r#"{"resources": []}"#);
-    assert!(scratch.run("arm check empty.json").exits(2).stdout.contains("makes no Linux machine"));
+    scratch.run("arm check empty.json").exits(2).prints("makes no Linux machine");
 }

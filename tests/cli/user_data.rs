@@ -14,7 +14,7 @@ fn it_is_rendered_with_its_modes_and_owners() {
     assert_eq!([scratch.mode("out/srv/compared/b64"), scratch.mode("out/srv/compared/gz+b64")], [0o600, 0o755]);
     assert_eq!(scratch.read("out/etc/hostname"), "compared\n");
     assert!(listing.contains("0644 late:late  /srv/compared/deferred"), "{listing}");
-    assert!(scratch.run("plan --custom-data files.yaml").exits(0).stdout.contains("runcmd: run"));
+    scratch.run("plan --custom-data files.yaml").exits(0).prints("runcmd: run");
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_template_is_rendered_offline_and_what_only_the_vm_knows_is_named() {
     output.reports("known only on the node: v1.region");
     assert_eq!(scratch.read("out/a"), "vm-7 unknown-until-boot 10.0.0.7");
     scratch.run("validate --custom-data data").exits(0).reports("see --hostname");
-    assert!(scratch.run("plan --custom-data data").exits(0).stdout.contains("/a"));
+    scratch.run("plan --custom-data data").exits(0).prints("/a");
 }
 
 #[test]

@@ -216,7 +216,7 @@ fn scenario_get_logs_fetches_a_redacted_zip_from_a_node_whose_provisioning_faile
             busybox unzip -p /run/node.zip"#
         ))
     };
-    assert!(get_logs().contains("never"), "no status of a node that has had no run");
+    assert!(get_logs().contains(r#""outcome": "never""#), "no status of a node that has had no run");
     assert_eq!(node.sh("cat /etc/hostname"), node.name);
 
     node.sh("rm -r /opt/cni/downloads");

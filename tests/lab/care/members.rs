@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use crate::harness::{Disk, LUN_0, Lab, Node, apply_at_once, assert_one_cluster};
+use crate::harness::{Disk, LUN_0, Lab, Node, UP_TO_ETCD, apply_at_once, assert_one_cluster};
 use crate::support::deadline::until_stuck_on;
 
 fn lose_disk(master: &mut Node) {
@@ -14,7 +14,6 @@ fn lose_disk(master: &mut Node) {
 #[test]
 fn a_master_that_knows_no_peers_restores_only_once_they_are_named() {
     const RESTORE: &str = "nodeboot etcd restore /root/copy.db --yes";
-    const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready,finish";
     let lab = Lab::with_masters(3);
     let mut masters = lab.boot_masters(|_| {});
     apply_at_once(&masters, UP_TO_ETCD);
@@ -53,7 +52,7 @@ fn scenario_a_member_is_replaced_under_writes_and_a_lost_quorum_is_restored() {
     // The new member is started only once eleven writes have gone in, so the two overlap at any speed.
     masters[2].shadow(
         "systemctl",
-        r#"[[ $1 == restart ]] && until [[ -e /run/written ]]; do sleep 0.1; done; exec $REAL "$@""#,
+        r#"[[ $* == *"start etcd.service" ]] && until [[ -e /run/written ]]; do sleep 0.1; done; exec $REAL "$@""#,
     );
     let write_until_done = || {
         let mut count = 0;
@@ -90,7 +89,10 @@ fn scenario_a_member_is_replaced_under_writes_and_a_lost_quorum_is_restored() {
     masters[0].run("nodeboot etcd restore /root/flawed.db --yes").exits(15).reports("old data is as it was");
 
     masters[0].sh("nodeboot etcd restore /root/good.db --yes");
-    masters[1].shadow("systemctl", r#"[[ $1 == restart ]] && rm $0 && exec pkill -KILL -x nodeboot; exec $REAL "$@""#);
+    masters[1].shadow(
+        "systemctl",
+        r#"[[ $* == *"start etcd.service" ]] && rm $0 && exec pkill -KILL -x nodeboot; exec $REAL "$@""#,
+    );
     assert!(!masters[1].succeeds("nodeboot etcd replace-member --yes"));
     for master in &masters[1..] {
         master.sh("nodeboot etcd replace-member --yes");

@@ -7,6 +7,7 @@ mod kubeadm;
 mod kubeadm_etcd;
 mod members;
 mod pool;
+mod probe;
 mod rescue;
 mod session;
 
@@ -15,7 +16,7 @@ use serde_json::Value;
 use crate::harness::{Node, eventually};
 
 impl Node {
-    /// The first fault, once `doctor` finds one that `is_it`.
+    /// The first finding, once `doctor` exits 1 and that has these parts of a subject and a problem.
     #[track_caller]
     fn doctor_finds(&self, subject: &str, problem: &str) -> Value {
         eventually(|| {

@@ -55,6 +55,8 @@ fn scenario_a_copy_of_a_masters_disk_is_mended_and_the_rescuer_is_left_as_it_was
     let healthy = rescuer.run(DOCTOR).exits(0).json();
     assert_eq!((&healthy["node"], &healthy["complete"]), (&cluster.master.name.as_str().into(), &false.into()));
     assert!(healthy["needsLiveNode"].as_array().unwrap().contains(&"kubelet.service".into()), "{healthy}");
+    let verbose = rescuer.run(&format!("{DOCTOR} --verbose")).exits(0);
+    assert!(!verbose.stderr.contains("asked systemd about"), "it has asked the rescuer's own systemd: {verbose}");
     assert_eq!(healthy["notAttached"][0], "/var/lib/etcddisk");
     assert_eq!(rescuer.sh("nodeboot certs list --root /rescue"), certificates);
     // As the release left it, with no note of the machine's facts.

@@ -45,7 +45,7 @@ fn scenario_an_operator_sees_each_config_and_returns_to_one() {
 
     node.apply(&format!("{BAD_FLAG} --no-rollback")).exits(34).reports("`nodeboot rollback` returns to config 3");
     node.sh(HAS_BAD_FLAG);
-    assert!(node.run("nodeboot doctor").exits(1).stdout.contains("config 4 has not ended"));
+    node.run("nodeboot doctor").exits(1).prints("config 4 has not ended");
     node.run("nodeboot certs renew").exits(2).reports("has not ended");
     node.run("nodeboot rollback 4 --yes").exits(2).reports("never worked");
     node.run("nodeboot rollback --yes").exits(0);

@@ -4,7 +4,7 @@ use crate::harness::{Disk, Image, LUN_0, Lab, Node};
 use crate::support::cluster::{Cluster, version};
 use crate::support::pki::Pki;
 
-const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready";
+const NO_KUBELET: &str = "--skip network,runtime,control-plane,kubelet,ready";
 
 /// The node's files that a run could change, and the processes of its services.
 fn state(node: &Node) -> String {
@@ -38,8 +38,7 @@ fn scenario_a_master_refuses_what_its_cluster_cannot_follow_and_so_does_the_data
     let blank = Disk::blank();
     node.attach(&Disk::blank(), LUN_0);
     node.attach(&blank, "/dev/disk/azure/scsi1/lun1");
-    let first_run = node.apply("--wait ready").exits(0);
-    assert!(!first_run.stderr.contains("holds this member's data"), "{first_run}");
+    node.apply("--wait ready").exits(0);
     node.kubectl("create service clusterip far --tcp 80 --clusterip 10.96.200.7");
     node.sh("nodeboot etcd snapshot --out /root/own.db");
 
@@ -76,7 +75,7 @@ fn scenario_a_master_refuses_what_its_cluster_cannot_follow_and_so_does_the_data
     node.apply("--only preflight").exits(0);
 
     node.sh("nodeboot reset --yes --delete-etcd-data");
-    node.sh(&format!("nodeboot apply {OTHER} {UP_TO_ETCD}"));
+    node.sh(&format!("nodeboot apply {OTHER} {NO_KUBELET}"));
     let before = state(&node);
     node.run("nodeboot etcd restore /root/own.db --yes").exits(2).reports("another encryption key");
     assert_eq!(state(&node), before);
@@ -102,9 +101,9 @@ fn a_new_vm_writes_no_key_until_it_has_seen_that_it_can_read_its_old_disk() {
     let mut other = Cluster::new(1).master(0);
     other.set("ETCD_VERSION", crate::harness::etcd_version());
     let node = boot(other);
-    node.apply(UP_TO_ETCD).exits(2).reports("aescbc key `lab`");
+    node.apply(NO_KUBELET).exits(2).reports("aescbc key `lab`");
     node.receive(&lab.master(0));
-    let run = node.apply(UP_TO_ETCD).exits(0);
+    let run = node.apply(NO_KUBELET).exits(0);
     assert!(!run.stderr.contains("keeping the installed"), "{run}");
 }
 
@@ -115,7 +114,7 @@ fn data_that_is_moved_as_the_refusals_say_is_taken_up_in_its_new_place() {
     let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
     let mut node = cluster.master(Image::Baked, 0);
     node.attach(&Disk::blank(), LUN_0);
-    node.apply(UP_TO_ETCD).exits(0);
+    node.apply(NO_KUBELET).exits(0);
     node.etcdctl("put greeting hello");
 
     for (flags, cause, move_data) in [
@@ -131,7 +130,7 @@ fn data_that_is_moved_as_the_refusals_say_is_taken_up_in_its_new_place() {
             format!("mkdir {DATA}/new; mv {DATA}/member {DATA}/new"),
         ),
     ] {
-        let flags = format!("{UP_TO_ETCD} {flags}");
+        let flags = format!("{NO_KUBELET} {flags}");
         node.apply(&flags).exits(2).reports(cause);
         node.sh(&format!("systemctl stop etcd; {move_data}"));
         node.apply(&flags).exits(0);

@@ -5,6 +5,7 @@ mod failed_upgrade;
 mod going_back;
 mod guards;
 mod input;
+mod mounts;
 mod node_object;
 mod node_state;
 mod proofs;

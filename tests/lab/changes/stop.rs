@@ -1,13 +1,12 @@
 //! Kills, signals, a held lock, damaged state and damaged snapshots, and what a reset takes away.
 
-use crate::harness::{Image, Lab, Node};
+use crate::harness::{Image, Lab, Node, UP_TO_ETCD};
 use crate::support::cluster::version;
 
 const STATE: &str = "/var/lib/nodeboot";
 const RESTORE: &str = "nodeboot etcd restore --yes /root/good.db";
 /// A line for a shadowed tool: it kills the run that has called it, once.
 const KILL_RUN: &str = "rm $0 && exec kill -KILL $PPID";
-const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready,finish";
 
 /// One master goes through all of these, for booting it costs more than they do.
 #[test]
@@ -154,7 +153,7 @@ fn a_damaged_snapshot_or_a_full_disk_stops_nothing_and_a_killed_restore_is_finis
     let kill_restore = |snapshot: &str| {
         node.shadow("sync", KILL_RUN);
         assert!(!node.succeeds(&format!("nodeboot etcd restore --yes /root/{snapshot}")));
-        assert!(node.run("nodeboot doctor").exits(1).stdout.contains("`nodeboot etcd restore` has not finished"));
+        node.run("nodeboot doctor").exits(1).prints("`nodeboot etcd restore` has not finished");
     };
     kill_restore("good.db");
     node.sh("systemctl start etcd");

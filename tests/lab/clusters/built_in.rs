@@ -1,7 +1,8 @@
 //! Clusters from `config init`, with nodeboot's own manifests and add-ons.
 
 use crate::harness::{
-    Disk, Image, KUBERNETES_TARBALL, LUN_0, Lab, Node, SUITE, apply_at_once, assert_one_cluster, etcd_version,
+    Disk, Image, KUBERNETES_TARBALL, LUN_0, Lab, Node, SUITE, UP_TO_ETCD, apply_at_once, assert_one_cluster,
+    etcd_version,
 };
 use crate::support::cluster::version;
 use crate::support::pki::{Identity, Pki};
@@ -60,6 +61,7 @@ fn scenario_stock_nodes_become_a_cluster_through_a_proxy_with_a_private_ca() {
         node.run(
             "journalctl; nodeboot config show; find /etc /opt/nodeboot /var/log -type f -perm -o=r -exec cat {} +",
         )
+        .exits(0)
         .reveals_none_of(&secrets);
     }
 
@@ -155,6 +157,6 @@ fn three_masters_form_one_etcd_under_its_own_ca() {
     let lab = Lab::with_masters(3);
     let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
     let masters = [0, 1, 2].map(|index| cluster.master(Image::Baked, index));
-    apply_at_once(&masters, "--skip network,runtime,control-plane,kubelet,ready,finish");
+    apply_at_once(&masters, UP_TO_ETCD);
     assert_one_cluster(&masters);
 }

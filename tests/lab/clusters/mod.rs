@@ -8,4 +8,4 @@ mod current;
 pub mod gce;
 pub mod generated;
 mod kubeadm;
-mod networks;
+pub mod networks;

@@ -45,6 +45,11 @@ fn carries_a_service_of_each_family(mode: &str, rules: &str) {
     assert_eq!(agent.sh("cat /sys/class/net/ens3/mtu"), "1400");
 }
 
+/// The default route comes to leave by a card that no other node reaches, and the host's name leads nowhere.
+pub const NAT_CARD: &str = "ip link add nat0 type veth peer name nat0-far; ip address add 192.168.121.15/24 dev nat0
+    ip link set nat0 up; ip link set nat0-far up; ip route replace default via 192.168.121.2 dev nat0
+    grep -vi lab-agent-0 /etc/hosts >/run/hosts; cat /run/hosts >/etc/hosts";
+
 #[test]
 #[ignore = "slow"]
 fn scenario_dual_stack_with_iptables() {
@@ -56,4 +61,24 @@ fn scenario_dual_stack_with_iptables() {
 fn scenario_dual_stack_with_nftables() {
     let rules = "nsenter --target $(pgrep -x kube-proxy) --mount --root /usr/local/bin/nft list table ip6 kube-proxy";
     carries_a_service_of_each_family("nftables", &format!("{rules} | grep default/six"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn scenario_a_first_run_refuses_a_foreign_config_and_takes_the_address_that_reaches_the_api_server() {
+    const FOREIGN: &str = "/etc/cni/net.d/87-podman.conflist";
+    let lab = Lab::new();
+    let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
+    let (master, agent) = (cluster.master(Image::Baked, 0), cluster.agent(Image::Baked));
+    master.apply("").exits(0);
+    agent.sh(&format!("{NAT_CARD}; mkdir -p /etc/cni/net.d"));
+    agent.write(FOREIGN, 0o644, r#"{"name": "podman", "cniVersion": "0.4.0", "plugins": [{"type": "bridge"}]}"#);
+
+    agent.apply("").exits(2).reports(FOREIGN);
+    agent.sh(&format!("test ! -e /etc/default/kubelet; rm {FOREIGN}"));
+    agent.apply("--wait ready").exits(0);
+
+    master.serves_a_pod_on_the_agent();
+    agent.is_settled("");
+    agent.is_healthy();
 }

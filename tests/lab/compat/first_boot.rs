@@ -79,7 +79,7 @@ fn nocloud_vm(lab: &Lab, release: &Release) -> Node {
     let node = lab.boot_blank(Image::Baked, "image", "10.240.0.22");
     node.write("/var/lib/cloud/seed/nocloud/meta-data", 0o644, "instance-id: one\nlocal-hostname: seeded\n");
     node.write("/var/lib/cloud/seed/nocloud/user-data", 0o600, KEYS.fill(&release.read("user-data/nocloud.txt")));
-    node.sh("tar -xf /opt/cni/downloads/*.tgz --one-top-level=/opt/cni/bin");
+    node.unpack_cni_plugins();
     ledger::give_instance_id(&node);
     offer_time_client(&node, "systemd-timesyncd", "");
     node

@@ -102,7 +102,7 @@ impl Master {
         node.sh("test ! -e /root/ran -a ! -e /var/log/runcmd-runs");
         assert_eq!(node.kubectl("get configmap first --ignore-not-found"), "");
         assert_eq!(node.kubectl("get namespace -l control-plane -o name"), "");
-        node.eventually("nodeboot doctor");
+        node.is_healthy();
     }
 
     fn the_backup_is_put_back_and_repaired(&mut self) {

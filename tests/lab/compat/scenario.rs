@@ -63,13 +63,13 @@ fn install_release(nodes: [&Node; 2], release_binary: &Path) {
 /// Gives the release's nodes the binary under test, and runs what an operator would. Returns how they were before.
 fn carry_on(nodes: [&Node; 2]) -> Survey {
     for node in nodes {
-        node.eventually("nodeboot doctor");
+        node.is_healthy();
     }
     let before = Survey::of(nodes);
     for node in nodes {
         let processes = node.sh(PROCESSES);
         node.write(NODEBOOT, 0o755, binary());
-        node.eventually("nodeboot doctor");
+        node.is_healthy();
         // From the saved config, and then from the node's own input.
         node.sh("nodeboot apply");
         node.apply(HOOK).exits(0);
@@ -85,7 +85,7 @@ fn carry_on(nodes: [&Node; 2]) -> Survey {
 fn assert_the_same_after_a_restart(nodes: [&Node; 2], before: &Survey) {
     for node in nodes {
         node.sh("nodeboot apply --wait ready");
-        node.eventually("nodeboot doctor");
+        node.is_healthy();
     }
     before.assert_holds(nodes);
 }
@@ -114,7 +114,7 @@ fn a_cluster_from_config_init_with_a_first_booted_vm_is_carried_on() {
         for (node, directory) in [(&master, "cluster/lab-master-0"), (&vm.node, "cluster/agent")] {
             files::lay(node, "/root/node", &Tree::read(&scratch.path().join(directory)));
             node.use_config("/root/node/node.yaml");
-            node.sh("tar -xf /opt/cni/downloads/*.tgz --one-top-level=/opt/cni/bin");
+            node.unpack_cni_plugins();
         }
         install_release([&master, &vm.node], &release_binary);
         vm.boot();

@@ -29,7 +29,7 @@ fn a_stack_with_no_imds_is_provisioned_whole_and_is_ready_once_the_goal_state_ha
     platform.hold(&certificates, &["DES_EDE3_CBC"]);
     node.run(&boot_without_imds).exits(0);
     assert!(platform.reports().pop().unwrap().contains("<State>Ready<"));
-    assert!(node.run("nodeboot status --wait").exits(2).stdout.contains("going on with the disc alone"));
+    node.run("nodeboot status --wait").exits(2).prints("going on with the disc alone");
     let modulus = certificates.sh("openssl rsa -in admin.key -noout -modulus | cut -d= -f2");
     let blob = node.sh(&format!("cut -d' ' -f2 {KEYS} | base64 -d | basenc --base16 -w0"));
     assert_eq!(blob, format!("000000077373682D727361000000030100010000010100{modulus}"));
@@ -49,7 +49,7 @@ fn scenario_an_imds_that_dhcp_promises_is_waited_for_and_one_that_drops_requests
     let late = || vec![Reply::silence(); 6].into_iter().chain([Reply::json(&instance(&[KEY]))]);
     let node = on_azure(&lab, &ovf("late", None, ""));
     platform.imds.script(INSTANCE, late());
-    assert!(boot(&node, &platform).exits(6).stdout.contains("going on with the disc alone"));
+    boot(&node, &platform).exits(6).prints("going on with the disc alone");
 
     node.write("/run/systemd/netif/leases/2", 0o644, "CLASSLESS_ROUTES=169.254.169.254/32,10.240.0.1\n");
     platform.imds.script(INSTANCE, late());

@@ -88,7 +88,7 @@ fn steps_run_once_for_each_instance_and_a_failed_one_runs_again() {
 
     assert_eq!(boot(&mut node, 6), "first:boot one script run");
     assert!(node.sh("jq .v1.errors /run/cloud-init/result.json").contains("runcmd: it exited 1"));
-    assert!(node.run("nodeboot status --wait").exits(1).stdout.contains("does not act on `snap`"));
+    node.run("nodeboot status --wait").exits(1).prints("does not act on `snap`");
 
     node.sh("touch /root/mended; printf edited >/root/once");
     assert_eq!(boot(&mut node, 0), "edited:boot one run");

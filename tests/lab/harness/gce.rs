@@ -33,8 +33,9 @@ impl Lab {
             0o600,
             fixture("lab.yaml").replace("  imageRepository: registry.lab.test:5000\n", ""),
         );
+        node.unpack_cni_plugins();
         node.sh(&format!(
-            "tar -xf /opt/cni/downloads/*.tgz --one-top-level=/opt/cni/bin; rm /usr/local/bin/kube*-{}
+            "rm /usr/local/bin/kube*-{}
             echo 10.240.255.5 lab-master-0 >>/etc/hosts",
             version("KUBERNETES_VERSION")
         ));

@@ -87,7 +87,7 @@ impl NewCluster<'_> {
         let node = self.lab.boot_blank(image, hostname, ip);
         self.give(&node, directory);
         if matches!(image, Image::Baked) {
-            node.sh("tar -xf /opt/cni/downloads/*.tgz --one-top-level=/opt/cni/bin");
+            node.unpack_cni_plugins();
             node.bake(&self.version);
         }
         node

@@ -8,6 +8,11 @@ const KUBECTL: &str = "kubectl --request-timeout 60s \
     --kubeconfig $(ls /etc/kubernetes/admin.conf 2>/dev/null || echo /var/lib/kubelet/kubeconfig)";
 
 impl Node {
+    /// Installs the baked image's plugins, whose tarball only aks-engine's input names.
+    pub fn unpack_cni_plugins(&self) {
+        self.sh("tar -xf /opt/cni/downloads/*.tgz --one-top-level=/opt/cni/bin");
+    }
+
     #[track_caller]
     pub fn kubectl(&self, arguments: &str) -> String {
         self.sh(&format!("{KUBECTL} {arguments}"))

@@ -5,6 +5,9 @@ use std::thread;
 use super::{Image, Lab, Node};
 use crate::support::input::Input;
 
+/// The flags of a run that sets up a master as far as its etcd.
+pub const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready,finish";
+
 impl Lab {
     /// Boots every master, each with a blank disk and its input as `adjust` leaves it.
     pub fn boot_masters(&self, adjust: impl Fn(&mut Input)) -> Vec<Node> {

@@ -1,10 +1,8 @@
 //! A real etcd with its disk and keys, and no kubelet.
 
-use crate::harness::{Disk, Image, LUN_0, Lab, Node};
+use crate::harness::{Disk, Image, LUN_0, Lab, Node, UP_TO_ETCD};
 use crate::support::archive::tarball;
 use crate::support::http::Reply;
-
-const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready,finish";
 
 fn running_etcd(lab: &Lab, disk: &Disk) -> Node {
     let mut node = lab.boot(Image::Baked, &lab.master(0));

@@ -5,6 +5,7 @@ mod downloads;
 mod etcd;
 mod extras;
 mod files;
+mod front_proxy;
 mod hardware;
 mod hooks;
 mod members;

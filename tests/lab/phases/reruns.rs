@@ -3,7 +3,7 @@
 use crate::harness::{Disk, Image, LUN_0, Lab};
 use crate::support::cluster::Cluster;
 
-const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready";
+const NO_KUBELET: &str = "--skip network,runtime,control-plane,kubelet,ready";
 const ENCRYPTION: &str = "/etc/kubernetes/encryption-config.yaml";
 
 #[test]
@@ -52,7 +52,7 @@ fn a_renewed_secret_and_a_patched_runtime_are_kept() {
 fn a_master_in_service_refuses_what_would_lose_its_data() {
     let lab = Lab::with_masters(1);
     let mut node = lab.boot_with_disk(Image::Baked, &lab.master(0));
-    node.apply(UP_TO_ETCD).exits(0);
+    node.apply(NO_KUBELET).exits(0);
     let saved = node.read("/var/lib/nodeboot/config.json");
 
     node.apply("--set etcd.version=3.5.16").exits(15).reports("cannot take over the data of 3.3");
@@ -64,7 +64,7 @@ fn a_master_in_service_refuses_what_would_lose_its_data() {
 
     node.restart_without(LUN_0);
     node.attach(&Disk::blank(), LUN_0);
-    node.apply(UP_TO_ETCD).exits(15).reports("has been in service");
+    node.apply(NO_KUBELET).exits(15).reports("has been in service");
     node.restart();
     node.eventually("(($(systemctl show -P NRestarts etcd) > 0))");
     assert!(!node.succeeds("test -e /var/lib/etcddisk/member"));
@@ -74,7 +74,7 @@ fn a_master_in_service_refuses_what_would_lose_its_data() {
 fn a_master_in_service_goes_up_one_minor_version_at_a_time_and_never_down() {
     let lab = Lab::new();
     let node = lab.boot_with_disk(Image::Baked, &lab.master(0));
-    node.apply(UP_TO_ETCD).exits(0);
+    node.apply(NO_KUBELET).exits(0);
     let saved = node.read("/var/lib/nodeboot/config.json");
 
     node.apply("--set kubernetes.version=1.33.4").exits(2).reports("this master runs 1.34");

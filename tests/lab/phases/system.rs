@@ -1,6 +1,7 @@
-//! What the host itself gets: hardening, helpers, the input's units, and room on a read-only `/usr`.
+//! What the host itself gets: hardening, helpers, swap, the input's units, and room on a read-only `/usr`.
 
 use crate::harness::{Image, KUBERNETES_TARBALL, Lab};
+use crate::support::cluster::version;
 use crate::support::input::Encoding;
 
 pub const IDLE_UNIT: &str = "[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n";
@@ -64,4 +65,36 @@ fn a_read_only_usr_is_left_alone() {
         node.sh("readlink /proc/$(pgrep -x etcd)/exe /proc/$(pgrep -x kubelet)/exe"),
         "/opt/bin/etcd\n/opt/bin/kubelet"
     );
+}
+
+#[test]
+fn swap_goes_for_good_and_the_resolver_and_the_clock_are_looked_at() {
+    const PHASES: &str = "--only preflight,system";
+    let lab = Lab::new();
+    let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
+    let node = cluster.agent(Image::Baked);
+    node.write("/etc/fstab", 0o644, "tmpfs /scratch tmpfs noauto 0 0\n/swap.img none swap sw 0 0\n");
+    node.write("/etc/waagent.conf", 0o644, "ResourceDisk.Format=y\nResourceDisk.EnableSwap=y\n");
+    // The lab's /proc/swaps is a plain file.
+    node.sh("echo '/swap.img file 1024 0 -2' >>/proc/swaps; echo nameserver 127.0.0.53 >/etc/resolv.conf");
+    node.stand_in("swapoff", "echo Filename >/proc/swaps");
+
+    node.apply(&format!("{PHASES} --set kubelet.config.failSwapOn=false")).exits(0);
+    assert_eq!(node.calls(), [""; 0]);
+    node.apply(PHASES).exits(0).reports("/etc/resolv.conf names no DNS server");
+    node.is_settled(PHASES);
+    assert_eq!(node.calls(), ["swapoff --all"]);
+    assert_eq!(
+        node.sh("grep -v ^# /etc/fstab; grep Swap /etc/waagent.conf"),
+        "tmpfs /scratch tmpfs noauto 0 0\nResourceDisk.EnableSwap=n"
+    );
+
+    node.write("/run/systemd/resolve/resolv.conf", 0o644, "nameserver 10.240.0.1\n");
+    let output = node.apply("--only preflight").exits(0);
+    assert!(!output.stderr.contains("DNS server"), "{output}");
+    assert!(node.sh("nodeboot plan").contains("+resolvConf: /run/systemd/resolve/resolv.conf"));
+
+    node.sh("openssl req -x509 -newkey rsa:2048 -noenc -keyout /dev/null -subj /CN=early \
+        -not_before $(date -ud tomorrow +%Y%m%d%H%M%SZ) -out /root/node/ca.crt");
+    node.apply_until_stuck("", "but this machine's time is").exits(30);
 }

@@ -3,7 +3,7 @@
 use crate::harness::{Image, Lab};
 use crate::support::http::Reply;
 
-const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,finish --wait none";
+const NO_KUBELET: &str = "--skip network,runtime,control-plane,kubelet,finish --wait none";
 
 fn assert_shown(stderr: &str, text: &str) {
     let is_shown = stderr.lines().any(|line| line.starts_with("debug: ") && line.contains(text));
@@ -20,7 +20,7 @@ fn commands_and_requests_are_shown_and_no_secret_is() {
     secrets.extend([in_path, "mirror-password", "sas-signature"].map(String::from));
     let node = lab.boot_with_disk(Image::Baked, &lab.master(0));
 
-    let output = node.apply(&format!("--verbose {UP_TO_ETCD}")).exits(0).reveals_none_of(&secrets);
+    let output = node.apply(&format!("--verbose {NO_KUBELET}")).exits(0).reveals_none_of(&secrets);
     for text in ["mkfs.ext4", "systemctl", "POST https://127.0.0.1:2379/v3/"] {
         assert_shown(&output.stderr, text);
     }

@@ -1,8 +1,6 @@
 //! Commands that are cut short on one of three masters.
 
-use crate::harness::{Lab, apply_at_once, assert_one_cluster};
-
-const UP_TO_ETCD: &str = "--skip network,runtime,control-plane,kubelet,ready,finish";
+use crate::harness::{Lab, UP_TO_ETCD, apply_at_once, assert_one_cluster};
 
 #[test]
 #[ignore = "slow"]
@@ -21,7 +19,7 @@ fn scenario_a_killed_replacement_is_finished_and_a_signal_ends_a_renewal() {
     ] {
         node.shadow("systemctl", &format!(r#"{moment} && rm $0 && exec kill -KILL $PPID; exec $REAL "$@""#));
         assert!(!node.succeeds("nodeboot etcd replace-member --yes"));
-        assert!(node.run("nodeboot doctor").exits(1).stdout.contains("replace-member` has not finished"));
+        node.run("nodeboot doctor").exits(1).prints("replace-member` has not finished");
         node.apply(UP_TO_ETCD).exits(0);
         assert_eq!(node.etcdctl("get word --print-value-only"), "kept");
         assert_eq!(node.sh("jq .work /var/lib/nodeboot/etcd-outage.json"), "null");

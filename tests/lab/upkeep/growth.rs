@@ -2,8 +2,8 @@
 
 use std::thread;
 
-use super::masters::{ETCD_ALONE, Etcd, adding, assert_nothing_lost, boot, members, start_writing, takes_writes};
-use crate::harness::{Image, Lab, apply_at_once, assert_one_cluster};
+use super::masters::{Etcd, adding, assert_nothing_lost, boot, members, start_writing, takes_writes};
+use crate::harness::{Image, Lab, UP_TO_ETCD, apply_at_once, assert_one_cluster};
 use crate::support::cluster::version;
 
 const THREE_VOTERS: &str = "lab-master-0 voter, lab-master-1 voter, lab-master-2 voter";
@@ -12,21 +12,21 @@ fn one_master_becomes_three_and_one_again(etcd: Etcd) {
     let lab = Lab::new();
     let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
     let first = boot(&cluster, 0, etcd);
-    first.apply(ETCD_ALONE).exits(0);
+    first.apply(UP_TO_ETCD).exits(0);
     start_writing(&first);
 
     cluster.update(&adding(&[1, 2]));
     let masters = [first, boot(&cluster, 1, etcd), boot(&cluster, 2, etcd)];
-    masters[1].apply(&format!("{ETCD_ALONE} --set etcd.flags.no-such-flag=1")).exits(14).reports("no-such-flag");
+    masters[1].apply(&format!("{UP_TO_ETCD} --set etcd.flags.no-such-flag=1")).exits(14).reports("no-such-flag");
     takes_writes(&masters[0]);
-    apply_at_once(&masters[1..], ETCD_ALONE);
+    apply_at_once(&masters[1..], UP_TO_ETCD);
     cluster.give(&masters[0], "lab-master-0");
-    masters[0].apply(ETCD_ALONE).exits(0);
+    masters[0].apply(UP_TO_ETCD).exits(0);
     assert_eq!(members(&masters[0]), THREE_VOTERS);
     assert_one_cluster(&masters);
     assert_nothing_lost(&masters[0], &masters[2]);
     assert_eq!(masters[0].succeeds("journalctl -u etcd | grep -i 'promote member'"), etcd != Etcd::V33);
-    masters[1].is_settled(ETCD_ALONE);
+    masters[1].is_settled(UP_TO_ETCD);
 
     let [first, second, third] = masters;
     first.run("nodeboot etcd remove-member lab-master-2 --yes").exits(2).reports("is not gone");
@@ -40,7 +40,7 @@ fn one_master_becomes_three_and_one_again(etcd: Etcd) {
 
     cluster.update("--remove-master lab-master-1 --remove-master lab-master-2");
     cluster.give(&first, "lab-master-0");
-    first.apply(ETCD_ALONE).exits(0);
+    first.apply(UP_TO_ETCD).exits(0);
     assert_eq!(members(&first), "lab-master-0 voter");
     assert_nothing_lost(&first, &first);
 }
@@ -68,13 +68,13 @@ fn two_new_masters_found_nothing_while_the_old_one_is_down_and_a_split_loses_no_
     let lab = Lab::with_masters(3);
     let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
     let mut masters = [0, 1, 2].map(|index| boot(&cluster, index, Etcd::V33));
-    masters[0].apply(&format!("{ETCD_ALONE} {ALONE}")).exits(0);
+    masters[0].apply(&format!("{UP_TO_ETCD} {ALONE}")).exits(0);
     masters[0].etcdctl("put kept yes");
     masters[0].sh("systemctl stop etcd");
 
     thread::scope(|scope| {
         for master in &masters[1..] {
-            scope.spawn(|| master.apply(&format!("{ETCD_ALONE} 2>/run/progress")).exits(143));
+            scope.spawn(|| master.apply(&format!("{UP_TO_ETCD} 2>/run/progress")).exits(143));
         }
         for master in &masters[1..] {
             master.eventually("grep 'is new: lab-master-0 does not answer [^;]*$' /run/progress");
@@ -90,7 +90,7 @@ fn two_new_masters_found_nothing_while_the_old_one_is_down_and_a_split_loses_no_
     }
 
     // An operator who vouches wrongly gets a second cluster, and can still give that one up.
-    apply_at_once(&masters[1..], &format!("{ETCD_ALONE} --set etcd.bootstrap=new"));
+    apply_at_once(&masters[1..], &format!("{UP_TO_ETCD} --set etcd.bootstrap=new"));
     const REPLACE: &str = "nodeboot etcd replace-member --yes --peer https://10.240.255.6:2379";
     masters[0].run(REPLACE).exits(2).reports("has a quorum of its own");
     masters[0].sh("systemctl start etcd");
@@ -99,7 +99,7 @@ fn two_new_masters_found_nothing_while_the_old_one_is_down_and_a_split_loses_no_
     for master in &masters[1..] {
         master.sh("nodeboot reset --yes --force --delete-etcd-data");
     }
-    apply_at_once(&masters[1..], ETCD_ALONE);
+    apply_at_once(&masters[1..], UP_TO_ETCD);
     assert_eq!(members(&masters[0]), THREE_VOTERS);
     assert_eq!(masters[2].etcdctl("get kept --print-value-only"), "yes");
 }

@@ -14,7 +14,7 @@ const ASK_FOR_THE_MASTERS_NAME: &str = r#"cd /run; export KUBECONFIG=/var/lib/ku
 /// A baked machine that has none of the cluster's files, but the settings which the lab's kernel asks for.
 fn stranger(lab: &Lab, name: &str, ip: &str) -> Node {
     let node = lab.boot_blank(Image::Baked, name, ip);
-    node.sh("tar -xf /opt/cni/downloads/*.tgz --one-top-level=/opt/cni/bin");
+    node.unpack_cni_plugins();
     node.write("/root/lab.yaml", 0o644, "apiVersion: nodeboot/v1\n".to_owned() + kubelet_section(&fixture("lab.yaml")));
     node
 }

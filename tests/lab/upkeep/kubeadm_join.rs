@@ -64,7 +64,7 @@ artifacts: {{kubernetes: {{urls: ['{}']}}, cniPlugins: {{urls: ['{cni}']}}}}",
     run.exits(0).reports("no network add-on has put a config in /etc/cni/net.d").reveals_none_of(&[token[7..].into()]);
     agent.name = "lab-agent-0".into();
     agent.sh("test ! -e /var/lib/kubelet/kubeadm-flags.env; test -z \"$(ls /etc/kubernetes/manifests /etc/cni/net.d | grep -v :$)\"");
-    assert!(agent.run("nodeboot doctor").exits(1).stdout.contains("install the network's add-on"));
+    agent.run("nodeboot doctor").exits(1).prints("install the network's add-on");
     master.connect_pods(&[master, &agent]);
     master.serves_a_pod_on_the_agent();
     assert_eq!(kubelet_config(master, &agent), kubelet_config(master, master));
@@ -94,7 +94,7 @@ fn scenario_a_baked_machine_joins_a_kubeadm_cluster_and_says_why_it_is_not_ready
     let master = lab.boot_with_kubeadm("lab-master-0", "10.240.255.5");
     master.kubeadm_init(&KubeadmConfig::for_init());
     let agent = lab.boot_blank(Image::Baked, "lab-agent-0", "10.240.0.20");
-    agent.sh("tar -xf /opt/cni/downloads/*.tgz --one-top-level=/opt/cni/bin");
+    agent.unpack_cni_plugins();
     give_settings(&agent, "kubernetes: {images: {pause: 'registry.lab.test:5000/pause:v1'}}");
     let command = format!("{} --config /root/lab.yaml", join_command(&master, ""));
     master.kubectl_eventually("get node lab-master-0");

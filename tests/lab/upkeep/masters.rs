@@ -5,9 +5,6 @@ use std::sync::LazyLock;
 
 use crate::harness::{Image, NewCluster, Node, etcd_3_5, etcd_3_6};
 
-/// The flags of a run that sets up no more than etcd.
-pub const ETCD_ALONE: &str = "--skip network,runtime,control-plane,kubelet,ready,finish";
-
 const WRITER: &str = r#"cd /etc/kubernetes/certs; export ETCDCTL_API=3
     for ((key = 0; ; key++)); do
         reply=$(etcdctl --endpoints https://127.0.0.1:2379 --cacert etcd-ca.crt --cert etcdclient.crt --key etcdclient.key \

@@ -1,7 +1,7 @@
 //! A join and a leave, each with a kill, a power cut or a partition at every one of its steps.
 
-use super::masters::{ETCD_ALONE, Etcd, adding, assert_nothing_lost, boot, members, start_writing, takes_writes};
-use crate::harness::{Lab, Node};
+use super::masters::{Etcd, adding, assert_nothing_lost, boot, members, start_writing, takes_writes};
+use crate::harness::{Lab, Node, UP_TO_ETCD};
 use crate::support::cluster::version;
 
 /// What `--verbose` shows as each step of a join ends. Not every version of etcd has each.
@@ -56,11 +56,11 @@ fn every_step_is_survived(etcd: Etcd) {
     let lab = Lab::new();
     let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
     let first = boot(&cluster, 0, etcd);
-    first.apply(ETCD_ALONE).exits(0);
+    first.apply(UP_TO_ETCD).exits(0);
     start_writing(&first);
     cluster.update(&adding(&[1]));
     let mut second = boot(&cluster, 1, etcd);
-    let join = format!("nodeboot apply --config /root/node/node.yaml --deadline 6m {ETCD_ALONE}");
+    let join = format!("nodeboot apply --config /root/node/node.yaml --deadline 6m {UP_TO_ETCD}");
 
     for (round, step) in JOIN.into_iter().enumerate() {
         let (at_join, at_leave, leaving_step) = (fault(), fault(), LEAVE[round % LEAVE.len()]);

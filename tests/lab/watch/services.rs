@@ -1,7 +1,7 @@
 //! What is restarted, and what is not.
 
 use super::{hurry, logged, start_by_hand, under_lock, wait_for_questions};
-use crate::harness::{Image, Lab, Node};
+use crate::harness::{Image, Lab, Node, UP_TO_ETCD};
 use crate::support::cluster::version;
 
 /// Twice as many rounds as a service may miss.
@@ -52,7 +52,7 @@ fn each_frozen_service_is_restarted_wherever_it_listens_but_not_during_a_run() {
 /// The first of three masters, whose etcd is all that runs.
 fn lone_member(lab: &Lab) -> Node {
     let master = lab.boot_with_disk(Image::Baked, &lab.master(0));
-    let phases = "--skip network,runtime,control-plane,kubelet,ready,finish";
+    let phases = UP_TO_ETCD;
     master.apply(&format!("{phases} --wait none --set pki.frontProxy=false --set etcd.bootstrap=new")).exits(0);
     start_by_hand(&master, "--interval 10ms --verbose");
     master

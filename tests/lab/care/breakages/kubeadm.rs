@@ -1,12 +1,13 @@
 //! The rows that differ on a node of kubeadm's, where no config tells what a file should hold.
 
-use super::drift::{API_IS_DOWN, KUBELET_EXITS, KUBELET_IS_DOWN, RUNTIME_IS_DOWN};
 use super::firewall::{POD_IS_CUT_OFF, with_a_pod};
 use super::kubelet::drop_in;
 use super::masters::{RESTORE, SNAPSHOT};
-use super::network::{ASK_KUBELET, NAT_CARD};
+use super::network::ASK_KUBELET;
+use super::proofs::{API_IS_DOWN, KUBELET_EXITS, KUBELET_IS_DOWN, RUNTIME_IS_DOWN};
 use super::row::On::{Agent, Master};
 use super::row::{self, Row};
+use crate::clusters::networks::NAT_CARD;
 
 const ETCDCTL: &str = "cd /etc/kubernetes/pki/etcd; /srv/lab/*-kubeadm/bin/etcdctl --endpoints https://127.0.0.1:2379 \
     --cacert ca.crt --cert healthcheck-client.crt --key healthcheck-client.key";
@@ -105,13 +106,6 @@ rows! {
             "--node-ip",
             "echo KUBELET_EXTRA_ARGS=--node-ip=10.240.0.20 >/etc/default/kubelet; systemctl restart kubelet",
         );
-    #[ignore = "slow"]
-    changed_host_name: worker()
-        .by("hostname renamed; systemctl restart kubelet")
-        .shown_on(Master, "kubectl get node lab-agent-0 | grep NotReady")
-        .found_as("host name", "is renamed")
-        .spoiling_the_cluster()
-        .is_fixed_by_hand("set-hostname lab-agent-0", "hostnamectl set-hostname lab-agent-0; systemctl restart kubelet");
     #[ignore = "slow"]
     proxy_for_every_service: worker()
         .by("mkdir -p /etc/systemd/system.conf.d; cd /etc/systemd/system.conf.d

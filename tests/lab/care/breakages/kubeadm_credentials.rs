@@ -1,8 +1,8 @@
 //! Certificates, keys and kubeconfigs that a node of kubeadm's has lost. `repair` issues them from the CA where it can.
 
-use super::drift::{API_IS_DOWN, KUBELET_EXITS};
 use super::kubeadm::{master, worker};
 use super::kubelet::CANNOT_LOG_IN;
+use super::proofs::{API_IS_DOWN, KUBELET_EXITS};
 use super::row::On::Master;
 use super::row::Row;
 

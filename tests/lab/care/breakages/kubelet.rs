@@ -1,6 +1,6 @@
 //! The kubelet's state and login, others' drop-ins and manifests, and ports that are taken.
 
-use super::drift::{API_IS_DOWN, ETCD_IS_DOWN, KUBELET_EXITS, KUBELET_IS_DOWN};
+use super::proofs::{API_IS_DOWN, ETCD_IS_DOWN, KUBELET_EXITS, KUBELET_IS_DOWN};
 use super::row::On::{Agent, Master};
 use super::row::{agent, master};
 

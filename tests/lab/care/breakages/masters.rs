@@ -1,6 +1,6 @@
 //! Faults of etcd and the control plane, with every file as the config has it.
 
-use super::drift::{API_IS_DOWN, ETCD_IS_DOWN};
+use super::proofs::{API_IS_DOWN, ETCD_IS_DOWN};
 use super::row::{On, master};
 
 pub const SNAPSHOT: &str = "nodeboot etcd snapshot --out /root/snapshot.db";

@@ -36,6 +36,7 @@ mod kubelet;
 mod machine;
 mod masters;
 mod network;
+mod proofs;
 mod reports;
 mod row;
 mod runtime;

@@ -1,6 +1,7 @@
 //! The pod network, the node's address and the built-in add-ons.
 
 use super::row::{On, Row, agent, master};
+use crate::clusters::networks::NAT_CARD;
 
 const OWN_CONFIG: &str = "/etc/cni/net.d/10-containerd-net.conflist";
 const OTHER_NETWORK: &str = r#"echo '{"name": "other", "cniVersion": "0.3.1", "type": "bridge", "bridge": "cni0",
@@ -12,10 +13,6 @@ const START_POD: &str = r#"kubectl run old --image registry.lab.test:5000/busybo
     kubectl wait --for condition=Ready --timeout 300s pod/old"#;
 const GET_PAGE: &str = r#"curl -fsS -m 5 "$(kubectl get pod old -o jsonpath={.status.podIP}):8080""#;
 pub const ASK_KUBELET: &str = "kubectl get --request-timeout 10s --raw /api/v1/nodes/lab-agent-0/proxy/healthz";
-/// The default route comes to leave by a card that no other node reaches, and the host's name leads nowhere.
-pub const NAT_CARD: &str = "ip link add nat0 type veth peer name nat0-far; ip address add 192.168.121.15/24 dev nat0
-    ip link set nat0 up; ip link set nat0-far up; ip route replace default via 192.168.121.2 dev nat0
-    grep -vi lab-agent-0 /etc/hosts >/run/hosts; cat /run/hosts >/etc/hosts";
 
 /// A row about a pod that ran before the damage, and must serve after the cure, restarted so many times.
 fn with_a_pod(row: Row, restarts: u32) -> Row {
@@ -180,80 +177,4 @@ rows! {
         .shown_by("! pgrep -x coredns")
         .found_as("cluster DNS", "has no ready pod")
         .is_fixed_by_hand("scale deployment coredns --replicas 2", "kubectl -n kube-system scale deployment coredns --replicas 2");
-}
-
-mod beside_the_table {
-    use super::NAT_CARD;
-    use crate::care::pool::{Kind, LiveCluster};
-    use crate::harness::{Image, Lab, Node, eventually};
-    use crate::support::cluster::version;
-
-    /// Succeeds if the node has no manifest or network of a probe, and no lease without a pod.
-    const NO_PROBE: &str = "[[ -z $(grep -rl nodeboot-probe /etc/kubernetes/manifests /var/lib/cni/results) ]]
-        [[ $(ls /var/lib/cni/networks/kubenet/10.* | wc -l) == $(ls /sys/class/net/cbr0/brif | wc -l) ]]";
-
-    /// Waits until the probe with this id fails, and returns its problem.
-    fn probe_fails(node: &Node, id: &str) -> String {
-        eventually(|| {
-            let output = node.run("nodeboot doctor --probe --output json");
-            let report = output.json();
-            let mut faults =
-                report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] == "fault");
-            let fault = faults.find(|fault| fault["check"] == id);
-            fault.map(|fault| fault["problem"].as_str().unwrap().to_owned()).ok_or(output.to_string())
-        })
-    }
-
-    #[test]
-    fn the_probe_leaves_nothing_behind_even_at_a_signal() {
-        let cluster = LiveCluster::take_one_of(Kind::ConfigInit);
-        let agent = &cluster.agent;
-        agent.eventually("nodeboot doctor --probe --output json | jq -e '[.checks[] | select(.id | startswith(\"probe\")).outcome] == [\"passed\", \"passed\", \"passed\"]'");
-        agent.eventually(NO_PROBE);
-        agent.eventually(
-            "nodeboot doctor --probe & probe=$!
-            until [[ -e /etc/kubernetes/manifests/nodeboot-probe-$probe.yaml ]]; do kill -0 $probe; sleep 0.02; done
-            kill $probe; wait $probe || [[ $? == 143 ]]; test ! -e /etc/kubernetes/manifests/nodeboot-probe-$probe.yaml",
-        );
-        agent.eventually(NO_PROBE);
-        cluster.give_back();
-    }
-
-    #[test]
-    #[ignore = "slow"]
-    fn the_probe_tells_whose_fault_it_is() {
-        let LiveCluster { master, agent, lab: _lab, .. } = LiveCluster::take_one_of(Kind::ConfigInit);
-        for (node, rule, id, problem) in [
-            (&agent, "PREROUTING -i cbr0 -p tcp --dport 443", "probe.api-service", "this node's pod network"),
-            (&agent, "PREROUTING -i cbr0 -p udp --dport 53", "probe.dns", "this node's rules for Services"),
-            (&master, "PREROUTING -p udp --dport 53", "probe.dns", "between the nodes, or on theirs"),
-        ] {
-            node.sh(&format!("iptables -t mangle -A {rule} -j DROP"));
-            let found = probe_fails(&agent, id);
-            assert!(found.contains(problem), "{found}");
-            node.sh(&format!("iptables -t mangle -D {rule} -j DROP"));
-        }
-        agent.sh("sed -i 's/\"mtu\": 1500/\"mtu\": 1/' /etc/cni/net.d/*");
-        assert_eq!(probe_fails(&agent, "probe.sandbox"), "does not start");
-    }
-
-    #[test]
-    #[ignore = "slow"]
-    fn a_first_run_refuses_a_foreign_config_and_takes_the_address_that_reaches_the_api_server() {
-        const FOREIGN: &str = "/etc/cni/net.d/87-podman.conflist";
-        let lab = Lab::new();
-        let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
-        let (master, agent) = (cluster.master(Image::Baked, 0), cluster.agent(Image::Baked));
-        master.apply("").exits(0);
-        agent.sh(&format!("{NAT_CARD}; mkdir -p /etc/cni/net.d"));
-        agent.write(FOREIGN, 0o644, r#"{"name": "podman", "cniVersion": "0.4.0", "plugins": [{"type": "bridge"}]}"#);
-
-        agent.apply("").exits(2).reports(FOREIGN);
-        agent.sh(&format!("test ! -e /etc/default/kubelet; rm {FOREIGN}"));
-        agent.apply("--wait ready").exits(0);
-
-        master.serves_a_pod_on_the_agent();
-        agent.is_settled("");
-        agent.is_healthy();
-    }
 }

@@ -1,6 +1,6 @@
 //! Faults that operators have reported in public, each with its issue on GitHub.
 
-use super::drift::API_IS_DOWN;
+use super::proofs::{API_IS_DOWN, KUBELET_IS_DOWN};
 use super::row::{On, agent, master};
 
 const SERVER_POD: &str = r#"kubectl run server --image registry.lab.test:5000/busybox:v1 --overrides \
@@ -54,7 +54,7 @@ rows! {
     #[ignore = "slow"]
     loopback_down + on_kubeadm: agent()
         .by("ip link set lo down")
-        .shown_by("! curl -fsS -m 5 http://127.0.0.1:10248/healthz")
+        .shown_by(KUBELET_IS_DOWN)
         .found_as("loopback interface", "is down")
         .is_repaired();
     // kubernetes/kubernetes#67183
@@ -104,7 +104,7 @@ rows! {
         );
     // ionos-cloud/cluster-api-provider-proxmox#289
     #[ignore = "slow"]
-    changed_host_name: agent().of_aks_engine()
+    changed_host_name + on_kubeadm: agent().of_aks_engine()
         .by("hostname renamed; systemctl restart kubelet")
         .shown_on(On::Master, "kubectl get node lab-agent-0 | grep NotReady")
         .found_as("host name", "is renamed")

@@ -195,7 +195,7 @@ impl Row {
             }
             Cure::RepairThatEndsPods => {
                 assert_eq!(fix, "nodeboot repair");
-                assert!(node.run("nodeboot repair --dry-run").stdout.contains("ends running pods"));
+                node.run("nodeboot repair --dry-run").prints("ends running pods");
                 node.run("nodeboot repair").exits(2).reports("--yes");
                 node.run("nodeboot repair --yes").exits(0);
             }

@@ -1,6 +1,6 @@
 //! containerd's store, its programs and its images. No registry answers, so whatever is restored comes from the node.
 
-use super::drift::{API_IS_DOWN, RUNTIME_IS_DOWN};
+use super::proofs::{API_IS_DOWN, RUNTIME_IS_DOWN};
 use super::row::On::{Agent, Master};
 use super::row::{agent, master};
 
