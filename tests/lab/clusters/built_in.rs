@@ -30,6 +30,7 @@ fn scenario_stock_nodes_become_a_cluster_through_a_proxy_with_a_private_ca() {
             &format!("artifacts.kubernetes.urls=['https://{DOWNLOADS}{KUBERNETES_TARBALL}']"),
             &format!("artifacts.cniPlugins.urls=['https://{DOWNLOADS}{cni}']"),
             "artifacts.requireDigest=true",
+            "runtime.source=packages",
             &format!("etcd={{version: {}, downloadBase: 'https://{DOWNLOADS}', disk: 0}}", etcd_version()),
             &format!("runtime.registryMirrors={{'registry.lab.test:5000': ['https://{MIRROR}:5443']}}"),
             "addons.mine='{apiVersion: v1, kind: ConfigMap, metadata: {name: mine, namespace: default}}'",
