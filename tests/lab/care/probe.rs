@@ -39,7 +39,7 @@ fn scenario_the_probe_tells_whose_fault_it_is() {
     let LiveCluster { master, agent, lab: _lab, .. } = LiveCluster::take_one_of(Kind::ConfigInit);
     for (node, rule, id, problem) in [
         (&agent, "PREROUTING -i cbr0 -p tcp --dport 443", "probe.api-service", "this node's pod network"),
-        (&agent, "PREROUTING -i cbr0 -p udp --dport 53", "probe.dns", "this node's rules for Services"),
+        (&agent, "PREROUTING -i cbr0 -d 10.96.0.10", "probe.dns", "this node's rules for Services"),
         (&master, "PREROUTING -p udp --dport 53", "probe.dns", "between the nodes, or on theirs"),
     ] {
         node.sh(&format!("iptables -t mangle -A {rule} -j DROP"));
