@@ -19,10 +19,12 @@ fn memory(node: &Node, field: &str) -> u64 {
     node.sh(&format!("awk '/^{field}:/ {{print $2}}' {PROCESS}/status")).parse().unwrap()
 }
 
-/// The processor time of the process and of all that it has run.
+/// The processor time of the service and of all that it has run.
+///
+/// It is the cgroup's figure. `/proc` has it in four parts, each cut to 10 ms, which together can be 40 ms off.
 fn processor_time(node: &Node) -> Duration {
-    let ticks: u64 = node.sh(&format!("awk '{{print $14 + $15 + $16 + $17}}' {PROCESS}/stat")).parse().unwrap();
-    Duration::from_millis(ticks * 10)
+    let cgroup = "$(findmnt -n -f -t cgroup2 -o TARGET)$(systemctl show -P ControlGroup nodeboot-watch)";
+    Duration::from_micros(node.sh(&format!("awk '/^usage_usec/ {{print $2}}' {cgroup}/cpu.stat")).parse().unwrap())
 }
 
 #[test]
