@@ -1,6 +1,6 @@
 //! `bake` on a running builder, and nodes made of the result.
 
-use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node, SUITE, etcd_version};
+use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node, etcd_version};
 use crate::support::archive::tarball;
 use crate::support::cluster::{fixture, version};
 use crate::support::http::{Reply, Server};
@@ -30,11 +30,7 @@ pub fn settings(host: &Server) -> String {
 fn builder(lab: &Lab, host: &Server) -> Node {
     let node = lab.boot_blank(Image::Stock, "builder", "10.240.0.20");
     node.write("/run/bake.yaml", 0o600, settings(host));
-    node.write(
-        "/etc/apt/sources.list.d/lab.list",
-        0o644,
-        format!("deb [trusted=yes] {}/apt {SUITE} main\n", host.url("")),
-    );
+    node.add_apt_source(&host.url(""));
     node
 }
 
@@ -49,7 +45,7 @@ fn scenario_a_node_baked_with_two_versions_joins_with_either_offline() {
         "nodeboot bake --config /run/bake.yaml --kubernetes-version {release},{OTHER} --seal --keep-cloud-init"
     ));
     drop((host, registry));
-    node.sh("rm /etc/apt/sources.list.d/lab.list");
+    node.remove_apt_source();
 
     for release in [OTHER, &release] {
         let cluster = lab.init(release, &[&format!("etcd.version={}", etcd_version())]);

@@ -4,7 +4,7 @@ use super::{Table, rounds};
 use crate::harness::vm::Vm;
 use crate::harness::{Lab, optional_part};
 use crate::support::cluster::fixture;
-use crate::vm::first_boot::{DISC, hardware, make_disks_from};
+use crate::vm::machine::{DISC, hardware, make_disks_from};
 
 /// One side of the comparison.
 struct Tool {

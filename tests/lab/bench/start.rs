@@ -4,8 +4,8 @@ use std::process::Command;
 
 use super::{Table, profile, rounds, seconds, settle, time_to_ready};
 use crate::bake;
-use crate::clusters::generated::{Case, KUBELET_FLAGS};
-use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node, Output, SUITE};
+use crate::harness::case::{Case, KUBELET_FLAGS};
+use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node, Output};
 use crate::support::cluster::version;
 use crate::support::http::Server;
 use crate::support::input::Input;
@@ -81,13 +81,12 @@ fn generated_cluster() {
 fn baked_by_nodeboot(lab: &Lab, host: &Server, input: &Input) -> Node {
     let mut node = lab.boot(Image::Stock, input);
     node.write("/run/bake.yaml", 0o600, bake::settings(host));
+    node.add_apt_source(&host.url(""));
     node.sh(&format!(
-        "echo 'deb [trusted=yes] {}/apt {SUITE} main' >/etc/apt/sources.list.d/lab.list
-        nodeboot bake --config /run/bake.yaml --kubernetes-version {} --keep-cloud-init
-        rm /etc/apt/sources.list.d/lab.list",
-        host.url(""),
+        "nodeboot bake --config /run/bake.yaml --kubernetes-version {} --keep-cloud-init",
         version("KUBERNETES_VERSION")
     ));
+    node.remove_apt_source();
     node.restart();
     node
 }

@@ -39,8 +39,7 @@ fn scenario_stock_nodes_become_a_cluster_through_a_proxy_with_a_private_ca() {
     let (mut master, agent) = (cluster.master(Image::Stock, 0), cluster.agent(Image::Stock));
     master.attach(&Disk::blank(), LUN_0);
     for node in [&master, &agent] {
-        let source = format!("deb [trusted=yes] https://{DOWNLOADS}/apt {SUITE} main\n");
-        node.write("/etc/apt/sources.list.d/company.list", 0o644, source);
+        node.add_apt_source(&format!("https://{DOWNLOADS}"));
     }
     let plan = master.sh("nodeboot plan --config /root/node/node.yaml");
     for needed in [format!("{DOWNLOADS}: cni-plugins, etcd, kubernetes, packages"), format!("{MIRROR}:5443: images")] {

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Memory, Node, SUITE, etcd_version};
+use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Memory, Node, etcd_version};
 use crate::support::cluster::version;
 
 /// The dev build's own code is not counted, and its stacks are several times the release's. The limit is below
@@ -65,8 +65,7 @@ fn etcd_comes_from_a_tarball_and_the_runtime_from_named_packages() {
     let mut input = lab.master(0);
     input.set("KUBE_BINARY_URL", host.url(KUBERNETES_TARBALL)).set("ETCD_DOWNLOAD_URL", host.url(""));
     let node = lab.boot_with_disk(Image::Stock, &input);
-    let source = format!("deb [trusted=yes] http://artifacts.lab.test/apt {SUITE} main\n");
-    node.write("/etc/apt/sources.list.d/lab.list", 0o644, source);
+    node.add_apt_source("http://artifacts.lab.test");
 
     node.apply("--skip control-plane,kubelet,ready,finish --set 'runtime.packages=[containerd,runc]'").exits(0);
 

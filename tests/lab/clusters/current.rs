@@ -6,8 +6,6 @@ use crate::support::cluster::version;
 
 const STATUS: &str = "curl -sk -o /dev/null -w '%{http_code} ' https://10.240.255.5";
 const REGISTRY: &str = r#"runtime.registryMirrors={"registry.lab.test:5000": ["http://registry.lab.test:5000"]}"#;
-/// The lab's apt repository, which has containerd 1.7.
-const APT: &str = "echo 'deb [trusted=yes] http://artifacts.lab.test/apt trixie main' >/etc/apt/sources.list";
 const SOFTWARE: &str = "--only packages,artifacts";
 
 fn runtime_source(node: &Node) -> String {
@@ -54,7 +52,8 @@ fn containerd_comes_from_apt_if_that_is_recent_enough_and_never_unverified_from_
     let (upstream, _apt) = (lab.upstream(), lab.artifact_host());
     let cluster = lab.init(&version("KUBERNETES_VERSION"), &[]);
     let node = cluster.agent(Image::Stock);
-    node.sh(&format!("{}; {APT}; cd /usr/sbin; rm iptables", upstream.introduction));
+    node.add_apt_source("http://artifacts.lab.test");
+    node.sh(&format!("{}; cd /usr/sbin; rm iptables", upstream.introduction));
 
     node.sh("mv /usr/bin/apt-get /root/");
     node.apply(SOFTWARE).reports("this system has no apt to install iptables with");

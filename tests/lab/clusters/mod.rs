@@ -6,6 +6,6 @@ mod cis;
 mod cold;
 mod current;
 pub mod gce;
-pub mod generated;
+mod generated;
 mod kubeadm;
 pub mod networks;

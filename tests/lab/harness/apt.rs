@@ -1,8 +1,9 @@
-//! Repositories on the node itself: one of made-up packages, and the lab's archive of Debian's.
+//! A node's apt repositories: one of made-up packages, the lab's archive of Debian's, and the artifact host's.
 
 use super::{Node, SUITE, set_up};
 
 const REPOSITORY: &str = "/srv/repository";
+const HOST_SOURCE: &str = "/etc/apt/sources.list.d/lab.list";
 
 impl Node {
     /// Has apt offer a package that holds these programs in `/usr/bin`, and runs `postinst`. Returns its file.
@@ -22,6 +23,15 @@ impl Node {
             echo 'deb [trusted=yes] file:{REPOSITORY} ./' >/etc/apt/sources.list.d/made-up.list"
         ));
         format!("{REPOSITORY}/{file}")
+    }
+
+    /// Has apt offer the packages of the artifact host at `url`, among which is containerd 1.7.
+    pub fn add_apt_source(&self, url: &str) {
+        self.write(HOST_SOURCE, 0o644, format!("deb [trusted=yes] {url}/apt {SUITE} main\n"));
+    }
+
+    pub fn remove_apt_source(&self) {
+        self.sh(&format!("rm {HOST_SOURCE}"));
     }
 
     /// Has apt offer the real packages of `tests/lab/build/archive`.

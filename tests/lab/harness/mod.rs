@@ -2,6 +2,7 @@
 
 mod apt;
 pub mod azure;
+pub mod case;
 mod etcd;
 pub mod gce;
 mod init;

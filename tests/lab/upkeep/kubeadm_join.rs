@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Image, KUBERNETES_TARBALL, KubeadmCluster, KubeadmConfig, Lab, Node, SUITE};
+use crate::harness::{Image, KUBERNETES_TARBALL, KubeadmCluster, KubeadmConfig, Lab, Node};
 use crate::support::cluster::{fixture, version};
 
 /// The command that kubeadm prints for a new token, as nodeboot's.
@@ -42,8 +42,7 @@ fn scenario_a_stock_machine_joins_by_kubeadms_command_and_is_an_ordinary_node() 
     registry.tag_pause_as_kubeadm_does();
 
     let mut agent = lab.boot_blank(Image::Stock, "blank", "10.240.0.20");
-    let source = format!("deb [trusted=yes] {} {SUITE} main\n", host.url("/apt"));
-    agent.write("/etc/apt/sources.list.d/lab.list", 0o644, source);
+    agent.add_apt_source(&host.url(""));
     let cni = host.url(&format!("/cni-plugins-linux-amd64-v{}.tgz", version("CNI_VERSION")));
     give_settings(
         &agent,

@@ -1,6 +1,6 @@
 //! The audit rules of a baked image, in a kernel that is the test's own.
 
-use super::first_boot::{DISC, hardware, make_disks};
+use super::machine::{DISC, hardware, make_disks};
 use crate::harness::azure::ovf;
 use crate::harness::{Lab, optional_part};
 

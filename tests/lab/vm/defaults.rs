@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::first_boot::{DISC, hardware, make_disks_from};
+use super::machine::{DISC, hardware, make_disks_from};
 use crate::harness::azure::ovf;
 use crate::harness::{Image, Lab, Node, eventually_within, optional_part, vm};
 use crate::support::cluster::{fixture, version};

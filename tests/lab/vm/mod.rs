@@ -2,7 +2,8 @@
 
 mod audit;
 mod defaults;
-pub mod first_boot;
+mod first_boot;
+pub mod machine;
 mod modules;
 mod power;
 mod rescue;

@@ -1,6 +1,6 @@
 //! Kernel modules and the host's clock. An Intel NIC's clock, under another name, stands for Hyper-V's.
 
-use super::first_boot::{DISC, hardware, make_disks};
+use super::machine::{DISC, hardware, make_disks};
 use crate::harness::azure::ovf;
 use crate::harness::{Lab, optional_part};
 

@@ -1,6 +1,6 @@
 //! Faults that need a kernel of their own: a power cut, which loses the page cache, and a clock step.
 
-use super::first_boot::{boot_master, hardware};
+use super::machine::{boot_master, hardware};
 use crate::faults::kills::{CHECKSUMS, Seen};
 use crate::harness::Lab;
 

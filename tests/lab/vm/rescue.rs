@@ -1,6 +1,6 @@
 //! A VM that its fstab stops from booting, whose disk a lab node mends.
 
-use super::first_boot::{DISC, UNITS};
+use super::machine::{DISC, UNITS};
 use crate::harness::azure::ovf;
 use crate::harness::{Disk, Image, LUN_0, Lab, binary, optional_part};
 

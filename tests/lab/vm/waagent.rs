@@ -2,10 +2,10 @@
 
 use std::env;
 
-use super::first_boot::{DISC, hardware, make_disks_from};
-use crate::clusters::generated::{Case, KUBELET_FLAGS, name_images, variable};
+use super::machine::{DISC, hardware, make_disks_from};
 use crate::harness::azure::extension::Fabric;
 use crate::harness::azure::{Certificates, INSTANCE, instance, ovf_naming};
+use crate::harness::case::{Case, KUBELET_FLAGS, name_images, variable};
 use crate::harness::vm::{TIMEOUT, Vm};
 use crate::harness::{Lab, Node, etcd_version, eventually_within, optional_part};
 use crate::support::cluster::{fixture, version};
