@@ -1,13 +1,11 @@
 //! Dual stack, on an interface that is not called eth0 and has a small MTU, in each mode of kube-proxy that a lab node allows.
 
-use crate::harness::{Image, Lab, SUITE, apply_at_once, set_up};
+use crate::harness::{Image, Lab, RESTORE_ROUTES, SUITE, apply_at_once, set_up};
 use crate::support::cluster::version;
 
 const RANGES: [&str; 2] =
     ["network.podCidr=10.244.0.0/16,fd00:244::/56", "network.serviceCidr=10.96.0.0/16,fd00:96::/112"];
-const RENAME: &str = "ip link set eth0 down; ip link set eth0 name ens3 mtu 1450 up
-    ip route replace default via 10.240.0.1
-    ip route replace unreachable 169.254.0.0/16; ip route replace unreachable 168.63.129.16";
+const RENAME: &str = "ip link set eth0 down; ip link set eth0 name ens3 mtu 1450 up";
 const IPV6_SERVICE: &str = r#"get service greeter -o json |
     jq '.metadata = {name: "six"} | .spec |= {selector, ports, ipFamilies: ["IPv6"]}' >/run/six.json"#;
 
@@ -19,7 +17,7 @@ fn carries_a_service_of_each_family(mode: &str, rules: &str) {
     let (master, agent) = (cluster.master(Image::Baked, 0), cluster.agent(Image::Baked));
     for (node, address) in [(&master, "fd00:240::5"), (&agent, "fd00:240::20")] {
         node.sh(&format!(
-            "{RENAME}; ip address add {address}/64 dev ens3 nodad
+            "{RENAME}; {RESTORE_ROUTES}; ip address add {address}/64 dev ens3 nodad
             systemctl start containerd; ctr -n k8s.io images import /srv/lab/{SUITE}-proxy/kube-proxy.tar"
         ));
     }

@@ -1,5 +1,6 @@
 //! Disposable machines, disks and servers on a private network.
 
+mod addresses;
 mod apt;
 pub mod azure;
 pub mod case;
@@ -23,6 +24,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+pub use self::addresses::{RESTORE_ROUTES, move_to};
 pub use self::etcd::{etcd_3_5, etcd_3_6, etcd_version, later_etcds};
 pub use self::init::NewCluster;
 pub use self::kubeadm::{KubeadmCluster, KubeadmConfig};

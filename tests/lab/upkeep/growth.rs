@@ -3,7 +3,7 @@
 use std::thread;
 
 use super::masters::{Etcd, adding, assert_nothing_lost, boot, members, start_writing, takes_writes};
-use crate::harness::{Image, Lab, UP_TO_ETCD, apply_at_once, assert_one_cluster};
+use crate::harness::{Image, Lab, UP_TO_ETCD, apply_at_once, assert_one_cluster, move_to};
 use crate::support::cluster::version;
 
 const THREE_VOTERS: &str = "lab-master-0 voter, lab-master-1 voter, lab-master-2 voter";
@@ -128,8 +128,7 @@ fn scenario_a_whole_cluster_gains_masters_loses_its_first_and_moves_one() {
     second.kubectl("delete node lab-master-0");
 
     cluster.update("--add-master lab-master-2=10.240.255.9");
-    third.sh("ip address flush dev eth0; ip address add 10.240.255.9/8 dev eth0; ip route add default via 10.240.0.1
-        ip route replace unreachable 169.254.0.0/16; ip route replace unreachable 168.63.129.16");
+    third.sh(&move_to("10.240.255.9"));
     cluster.give(&third, "lab-master-2");
     third.apply("").exits(0);
 
@@ -151,8 +150,7 @@ fn scenario_an_only_master_with_a_new_address_is_one_update_and_one_apply_from_h
     let cluster = lab.init(&version("KUBERNETES_VERSION"), &["cluster.kubeletCertificates=selfSigned"]);
     let master = cluster.master(Image::Baked, 0);
     master.apply("--wait ready").exits(0);
-    master.sh("ip address flush dev eth0; ip address add 10.240.255.9/8 dev eth0; ip route add default via 10.240.0.1
-        ip route replace unreachable 169.254.0.0/16; ip route replace unreachable 168.63.129.16");
+    master.sh(&move_to("10.240.255.9"));
 
     cluster.update("--add-master lab-master-0=10.240.255.9");
     cluster.give(&master, "lab-master-0");

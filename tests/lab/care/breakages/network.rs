@@ -2,6 +2,7 @@
 
 use super::row::{On, Row, agent, master};
 use crate::clusters::networks::NAT_CARD;
+use crate::harness::move_to;
 
 const OWN_CONFIG: &str = "/etc/cni/net.d/10-containerd-net.conflist";
 const OTHER_NETWORK: &str = r#"echo '{"name": "other", "cniVersion": "0.3.1", "type": "bridge", "bridge": "cni0",
@@ -129,8 +130,7 @@ rows! {
     #[ignore = "slow"]
     address_that_has_gone: agent()
         .given(On::Agent, "nodeboot apply --node-ip 10.240.0.20")
-        .by("ip address flush dev eth0; ip address add 10.240.0.21/8 dev eth0; ip route add default via 10.240.0.1
-            ip route replace unreachable 169.254.0.0/16; ip route replace unreachable 168.63.129.16")
+        .by(&move_to("10.240.0.21"))
         .shown_on(On::Master, &format!("! {ASK_KUBELET}"))
         .found_as("address 10.240.0.20", "the machine does not have it")
         .spoiling_the_cluster()
