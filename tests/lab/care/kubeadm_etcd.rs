@@ -33,17 +33,10 @@ fn lose_data(master: &Node, directory: &str) {
 /// Runs `command`, and kills it just before its `count`th call of `systemctl` with these arguments.
 fn kill_at(master: &Node, command: &str, arguments: &str, count: usize) {
     master.sh("rm -f /run/seen");
-    master.shadow(
-        "systemctl",
-        &format!(
-            r#"if [[ $* == "{arguments}" ]] && echo >>/run/seen && (($(wc -l </run/seen) == {count})); then
-                exec kill -KILL $PPID
-            fi
-            exec $REAL "$@""#
-        ),
-    );
+    master.kill_at_systemctl(&format!(
+        r#"[[ $* == "{arguments}" ]] && echo >>/run/seen && (($(wc -l </run/seen) == {count}))"#
+    ));
     master.run(&format!("{command}; exit $?")).exits(137);
-    master.unshadow("systemctl");
 }
 
 fn assert_voters(master: &Node, count: usize) {

@@ -89,10 +89,7 @@ fn scenario_a_member_is_replaced_under_writes_and_a_lost_quorum_is_restored() {
     masters[0].run("nodeboot etcd restore /root/flawed.db --yes").exits(15).reports("old data is as it was");
 
     masters[0].sh("nodeboot etcd restore /root/good.db --yes");
-    masters[1].shadow(
-        "systemctl",
-        r#"[[ $* == *"start etcd.service" ]] && rm $0 && exec pkill -KILL -x nodeboot; exec $REAL "$@""#,
-    );
+    masters[1].kill_at_systemctl(r#"[[ $* == *"start etcd.service" ]]"#);
     assert!(!masters[1].succeeds("nodeboot etcd replace-member --yes"));
     for master in &masters[1..] {
         master.sh("nodeboot etcd replace-member --yes");

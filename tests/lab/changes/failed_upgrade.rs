@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::node_state::NodeState;
-use crate::harness::{Image, Lab, Node};
+use crate::harness::{Image, Lab, Node, killed_when};
 use crate::support::cluster::version;
 
 const OLD: &str = "1.33.4";
@@ -57,9 +57,7 @@ fn scenario_of_such_an_upgrade_that_is_killed_at_seeded_moments() {
     const ROUNDS: usize = 6;
     for round in 0..ROUNDS {
         let count = random.usize(round * lines / ROUNDS..(round + 1) * lines / ROUNDS) + 1;
-        let kill = format!(
-            r#"bash -c '"$@" 2> >(grep -m {count} "^\[" | wc -l | grep -qx {count} && pkill -KILL -x nodeboot; cat >/dev/null)' -"#
-        );
+        let kill = killed_when(&format!(r#"grep -m {count} "^\[" | wc -l | grep -qx {count}"#));
         let run = node.apply_under(&kill, &format!("{} --verbose", upgrade()));
         assert!(matches!(run.code, Some(30 | 137)), "{run}");
         stages.push(node.sh("jq -r .stage /var/lib/nodeboot/change/change.json || echo none"));

@@ -66,10 +66,7 @@ fn scenario_an_operator_sees_each_config_and_returns_to_one() {
 
 /// Has nodeboot killed when it is about to run `systemctl` with these arguments, if `condition` holds.
 fn kill_at(node: &Node, arguments: &str, condition: &str) {
-    let script = format!(
-        r#"if [[ $* == '{arguments}' ]] && {condition}; then rm $0; pkill -KILL -x nodeboot; exit; fi; exec $REAL "$@""#
-    );
-    node.shadow("systemctl", &script);
+    node.kill_at_systemctl(&format!("[[ $* == '{arguments}' ]] && {condition}"));
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod mounts;
 mod node_object;
 mod node_state;
 mod proofs;
+mod restore;
 mod round_trip;
 mod stop;
 mod upgrade_order;

@@ -1,6 +1,6 @@
 //! What a change does to the node's entry in the cluster: the drain, and its labels and taints.
 
-use crate::harness::{Image, Lab, Node, apply_at_once};
+use crate::harness::{Image, Lab, Node, apply_at_once, killed_when};
 use crate::support::cluster::version;
 
 /// A pod under a budget that lets none go, and a DaemonSet's pod.
@@ -89,8 +89,7 @@ fn a_budget_holds_the_change_up(master: &Node, agent: &Node) {
     assert!(before == (agent.sh(KUBELET_RUN), agent.read("/var/lib/nodeboot/config.json")), "the node was changed");
     assert!(!is_cordoned(master, agent));
 
-    let kill = r#"bash -c '"$@" 2> >(grep -q "cannot be evicted" && pkill -KILL -x nodeboot; cat >/dev/null)' -"#;
-    agent.apply_under(kill, "--drain").exits(137);
+    agent.apply_under(&killed_when(r#"grep -q "cannot be evicted""#), "--drain").exits(137);
     assert!(is_cordoned(master, agent));
     agent.run("nodeboot doctor").exits(1);
     agent.sh("nodeboot apply");

@@ -1,12 +1,9 @@
-//! Kills, signals, a held lock, damaged state and damaged snapshots, and what a reset takes away.
+//! One master that meets damaged state, a held lock, a kill and a signal, and is then reset.
 
-use crate::harness::{Image, Lab, Node, UP_TO_ETCD};
+use crate::harness::{Image, Lab, Node};
 use crate::support::cluster::version;
 
 const STATE: &str = "/var/lib/nodeboot";
-const RESTORE: &str = "nodeboot etcd restore --yes /root/good.db";
-/// A line for a shadowed tool: it kills the run that has called it, once.
-const KILL_RUN: &str = "rm $0 && exec kill -KILL $PPID";
 
 /// One master goes through all of these, for booting it costs more than they do.
 #[test]
@@ -78,11 +75,8 @@ fn a_restore_that_is_killed_after_the_swap_still_restarts_the_api_server(node: &
     node.sh("nodeboot etcd snapshot --out /root/good.db");
     node.kubectl("create configmap later");
     let server = node.sh("pgrep -x kube-apiserver");
-    node.shadow(
-        "systemctl",
-        &format!(r#"[[ $* == "restart etcd.service" ]] && $REAL "$@" && {KILL_RUN}; exec $REAL "$@""#),
-    );
-    assert!(!node.succeeds(RESTORE));
+    node.kill_at_systemctl(r#"[[ $* == "restart etcd.service" ]] && $REAL "$@""#);
+    assert!(!node.succeeds("nodeboot etcd restore --yes /root/good.db"));
     let doctor = node.run("nodeboot doctor").exits(1);
     assert!(doctor.stdout.contains("has not finished"), "{doctor}");
 
@@ -116,55 +110,4 @@ fn a_reset_stops_for_a_signal_and_then_takes_all_away(node: &Node) {
     node.sh(&format!("cd {STATE}/backups/v1; ls */opt/own/note */{STATE}/history; test -e /var/lib/etcddisk/member"));
     node.sh("nodeboot reset --yes --delete-etcd-data");
     assert_eq!(node.sh("find /var/lib/etcddisk /etc/kubernetes -name 'member*' -o -name etcd-has-had-data"), "");
-}
-
-#[test]
-fn a_damaged_snapshot_or_a_full_disk_stops_nothing_and_a_killed_restore_is_finished() {
-    let lab = Lab::new();
-    let node = lab.boot_with_disk(Image::Baked, &lab.master(0));
-    node.apply(UP_TO_ETCD).exits(0);
-    let value = || {
-        node.eventually("systemctl is-active etcd");
-        node.etcdctl("get word --print-value-only")
-    };
-    node.etcdctl("put word before");
-    node.etcdctl("put bulk $(head -c 90000 /dev/urandom | base64 -w0)");
-    node.sh("nodeboot etcd snapshot --out /root/good.db; cp /var/lib/etcddisk/member/snap/db /root/copy.db");
-    node.etcdctl("put word after");
-
-    let member = node.sh("pgrep -x etcd");
-    for (damage, cause) in [
-        ("head -c -32 good.db", "checksum is missing"),
-        ("head -c -544 good.db", "cut short"),
-        ("head -c -41000 good.db", "cut short"),
-        ("head -c 8192 good.db", "cut short"),
-        ("{ head -c 20000 good.db; printf flaw; tail -c +20005 good.db; }", "does not match"),
-        ("head -c 16384 copy.db", "cut short"),
-        ("{ head -c 8192 copy.db; tail -c +8193 copy.db | tr '\\1-\\377' '\\0'; }", "is damaged: page"),
-    ] {
-        node.run(&format!("cd /root; {damage} >bad.db; nodeboot etcd restore --yes bad.db")).exits(15).reports(cause);
-    }
-    node.sh("cd /var/lib/etcddisk; fallocate -l $(($(df -B1 --output=avail . | tail -1) - 20000000)) filler");
-    node.run(RESTORE).exits(15).reports("too little free space");
-    node.sh("rm /var/lib/etcddisk/filler");
-    assert_eq!(node.sh("pgrep -x etcd"), member);
-
-    // Killed with the snapshot unpacked and the old data in place. If etcd has run since, that data stays.
-    let kill_restore = |snapshot: &str| {
-        node.shadow("sync", KILL_RUN);
-        assert!(!node.succeeds(&format!("nodeboot etcd restore --yes /root/{snapshot}")));
-        node.run("nodeboot doctor").exits(1).prints("`nodeboot etcd restore` has not finished");
-    };
-    kill_restore("good.db");
-    node.sh("systemctl start etcd");
-    node.apply(UP_TO_ETCD).exits(0).reports("is given up");
-    assert_eq!(value(), "after");
-
-    for snapshot in ["good.db", "copy.db"] {
-        node.etcdctl("put word after");
-        kill_restore(snapshot);
-        node.apply(UP_TO_ETCD).exits(0).reports("restore from");
-        assert_eq!(value(), "before");
-    }
-    assert_eq!(node.sh("ls -d /var/lib/etcddisk/member.before-* | wc -l"), "2");
 }

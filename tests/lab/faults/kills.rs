@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node};
+use crate::harness::{Image, KUBERNETES_TARBALL, Lab, Node, killed_when};
 
 /// A checksum and path for each visible file that is written once. Keys that the node makes are not among them: a kill
 /// between two files of a set has the whole set made anew.
@@ -12,9 +12,8 @@ pub const CHECKSUMS: &str = r"find /etc/{kubernetes,default,systemd/system} /opt
     -type f ! -name '.*' ! -name kube-addon-manager.yaml ! -path '*/init/*' \
     ! -path '*/certs/proxy*' ! -name 'kubeletserver.*' -exec cksum {} + 2>/dev/null || true";
 
-/// Ends nodeboot, and only it, when it first reports a change.
-const AT_THE_FIRST_CHANGE: &str = r#"bash -c '"$@" 2> >(grep -qE "\] .*: (create|update|install|start|restart|format|mount)\b" &&
-    pkill -KILL -x nodeboot; cat >/dev/null)' -"#;
+/// Succeeds when nodeboot first reports a change.
+const FIRST_CHANGE: &str = r#"grep -qE "\] .*: (create|update|install|start|restart|format|mount)\b""#;
 
 /// Files seen between runs, to be compared with how they end up.
 #[derive(Default)]
@@ -58,12 +57,12 @@ fn a_master_that_is_killed_after_every_change_and_inside_mkfs_converges() {
         r#"(ulimit -f 64; $REAL "$@"); head -c 2K /dev/urandom >"${!#}"; rm $0; pkill -KILL -x nodeboot"#,
     );
 
-    assert!(converge(&node, flags, std::iter::repeat(AT_THE_FIRST_CHANGE.into())) > 3);
+    assert!(converge(&node, flags, std::iter::repeat(killed_when(FIRST_CHANGE))) > 3);
 
     assert!(!node.succeeds("test -e /usr/local/sbin/mkfs.ext4"));
     node.etcdctl("put kept yes");
     node.sh("systemctl stop etcd; umount /var/lib/etcddisk; rm -r /etc/kubernetes/certs /etc/default/etcd");
-    assert!(converge(&node, flags, std::iter::repeat(AT_THE_FIRST_CHANGE.into())) > 0);
+    assert!(converge(&node, flags, std::iter::repeat(killed_when(FIRST_CHANGE))) > 0);
     assert_eq!(node.etcdctl("get kept --print-value-only"), "yes");
 }
 

@@ -17,7 +17,7 @@ fn scenario_a_killed_replacement_is_finished_and_a_signal_ends_a_renewal() {
         r#"[[ $* == "start etcd.service" ]]"#,
         r#"[[ $* == "start etcd.service" ]] && $REAL "$@""#,
     ] {
-        node.shadow("systemctl", &format!(r#"{moment} && rm $0 && exec kill -KILL $PPID; exec $REAL "$@""#));
+        node.kill_at_systemctl(moment);
         assert!(!node.succeeds("nodeboot etcd replace-member --yes"));
         node.run("nodeboot doctor").exits(1).prints("replace-member` has not finished");
         node.apply(UP_TO_ETCD).exits(0);
