@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::directory::{Directory, Slot};
 use crate::component::discovery::token::Token;
+use crate::component::kubelet::login::{NODES_GROUP, user_name};
 use crate::error::Result;
 use crate::secret::Url;
 use crate::spec::{Cluster, Master, Spec, kubeconfig, validate};
@@ -41,7 +42,7 @@ impl Authorities {
         match own {
             OwnPair::ApiServer => ca.server("kube-apiserver", names),
             OwnPair::ApiServerClient => ca.client("kube-apiserver", Some("system:masters")),
-            OwnPair::Kubelet => ca.client(&format!("system:node:{name}"), Some("system:nodes")),
+            OwnPair::Kubelet => ca.client(&user_name(&name), Some(NODES_GROUP)),
             OwnPair::ControllerManager => ca.client("system:kube-controller-manager", None),
             OwnPair::Scheduler => ca.client("system:kube-scheduler", None),
             OwnPair::EtcdServer | OwnPair::EtcdPeer => ca.server(&name, names),

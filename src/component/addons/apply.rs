@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::component::control_plane::client::{Api, Server};
+use crate::component::control_plane::client::{Api, KUBE_SYSTEM, Server};
 use crate::engine::context::Context;
 use crate::engine::resource::{ChangeKind, Resource, Status};
 use crate::error::{Error, Result};
@@ -17,9 +17,6 @@ use crate::sys::process::Command;
 
 /// Enough for a custom resource's definition, or a webhook, to come into force.
 const RETRIES: Backoff = Backoff::GENTLE.timeout(Duration::from_secs(60));
-
-/// The path of the namespace whose annotations note what has been applied.
-pub const KUBE_SYSTEM: &str = "/api/v1/namespaces/kube-system";
 
 /// The annotation of `kube-system` in which a master notes what it has applied of an add-on.
 pub fn annotation(node: &str, addon: &str) -> String {

@@ -8,13 +8,12 @@ use serde_json::Value;
 
 use crate::component::check::{Check, CheckContext, Finding, Layer, NotRun, Outcome, ask};
 use crate::component::control_plane::access;
-use crate::component::control_plane::client::Server;
+use crate::component::control_plane::client::{KUBE_SYSTEM, Server};
 use crate::component::kubelet::advice;
 use crate::error::Result;
 use crate::spec::node::Node;
 use crate::spec::{Addon, Capability};
 
-const NAMESPACE: &str = "/api/v1/namespaces/kube-system";
 /// DNS pods that are not ready after this long are not merely starting.
 const LONGEST_START: Duration = Duration::from_secs(120);
 /// What shows the state of the cluster's DNS.
@@ -38,7 +37,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 impl DnsService {
     /// The Service, if the cluster has one.
     pub async fn find(server: &Server) -> Result<Option<Self>> {
-        let [service, endpoints] = ["services", "endpoints"].map(|kind| format!("{NAMESPACE}/{kind}/kube-dns"));
+        let [service, endpoints] = ["services", "endpoints"].map(|kind| format!("{KUBE_SYSTEM}/{kind}/kube-dns"));
         // Unlike EndpointSlices, Endpoints may be read by any node.
         let (service, endpoints) = tokio::try_join!(server.find(&service), server.find(&endpoints))?;
         Ok(service.map(|service| Self::of(&service, &endpoints.unwrap_or_default())))
@@ -172,10 +171,11 @@ mod tests {
 
     async fn findings(address: &str, subsets: Value, written: &str) -> Vec<Finding> {
         let server = http::Server::start();
-        server.serve(&format!("{NAMESPACE}/services/kube-dns"), Reply::json(&json!({"spec": {"clusterIP": address}})));
+        server
+            .serve(&format!("{KUBE_SYSTEM}/services/kube-dns"), Reply::json(&json!({"spec": {"clusterIP": address}})));
         let metadata = json!({"creationTimestamp": MADE, "managedFields": [{"time": written}]});
         server.serve(
-            &format!("{NAMESPACE}/endpoints/kube-dns"),
+            &format!("{KUBE_SYSTEM}/endpoints/kube-dns"),
             Reply::json(&json!({"metadata": metadata, "subsets": subsets})),
         );
         let kubelet = json!({"config": {"clusterDNS": ["10.0.0.10"]}});

@@ -11,7 +11,7 @@ use super::{apply, built_in, steps};
 use crate::cloud;
 use crate::component::check::{Check, CheckContext, Cure, Finding, Layer, NotRun, Outcome, Treatment, ask};
 use crate::component::control_plane::access;
-use crate::component::control_plane::client::Server;
+use crate::component::control_plane::client::{KUBE_SYSTEM, Server};
 use crate::engine::context::Context;
 use crate::error::{Error, Result, ResultExt};
 use crate::facts::Facts;
@@ -84,7 +84,7 @@ impl Check for AddonObjects {
         let facts = Facts::gather(&cx.root);
         let manifests = built_in::manifests(node, &cloud::node::integration(&node.spec, &facts), &facts)?;
         let server = access::api(node).connect(&cx.root)?;
-        let namespace = ask(server.object(apply::KUBE_SYSTEM)).await?;
+        let namespace = ask(server.object(KUBE_SYSTEM)).await?;
         let kubectl = steps::kubectl(&facts, node);
         let mut findings = Vec::new();
         for name in NEEDED {

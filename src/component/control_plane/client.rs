@@ -17,6 +17,9 @@ use crate::x509::KeyPair;
 
 /// The one object that a machine may read before it has joined.
 pub const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
+/// The system namespace, whose annotations note the add-ons that have been applied.
+pub const KUBE_SYSTEM: &str = "/api/v1/namespaces/kube-system";
+pub const SIGNING_REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// How many of a server's failing health checks an error names.
 const MAX_NAMED_CHECKS: usize = 4;

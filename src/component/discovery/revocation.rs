@@ -5,7 +5,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::json;
 
 use super::token::{SECRETS, secret_name};
-use crate::component::control_plane::client::Api;
+use crate::component::control_plane::client::{Api, KUBE_SYSTEM};
 use crate::engine::context::Context;
 use crate::engine::resource::{ChangeKind, Resource, Status};
 use crate::error::Result;
@@ -38,7 +38,7 @@ impl Resource for Revocation {
         let revoke = || async {
             if let Some(note) = &self.stale_note {
                 let patch = json!({"metadata": {"annotations": {note: null}}});
-                server.request(Method::PATCH, "/api/v1/namespaces/kube-system", Some(&patch)).await?.object()?;
+                server.request(Method::PATCH, KUBE_SYSTEM, Some(&patch)).await?.object()?;
             }
             let reply = server.request(Method::DELETE, &self.secret(), None).await?;
             if reply.status == StatusCode::NOT_FOUND { Ok(()) } else { reply.object().map(drop) }

@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::login::{NODES_GROUP, link_pair, new_pair_path, user_name};
-use crate::component::control_plane::client::{Api, Server};
+use crate::component::control_plane::client::{Api, SIGNING_REQUESTS, Server};
 use crate::engine::context::Context;
 use crate::engine::resource::{ChangeKind, Resource, Status};
 use crate::error::{Error, Result};
@@ -20,7 +20,6 @@ use crate::spec::paths::KUBELET_OWN_PAIR;
 use crate::sys::root::Attributes;
 use crate::x509::{self, KeyPair};
 
-const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 /// How long the kubelet's start may be held up. A cluster that is up answers in a fraction of this.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -46,8 +45,8 @@ impl FirstCertificate {
                 "usages": ["digital signature", "key encipherment", "client auth"],
             },
         });
-        let made = server.request(Method::POST, REQUESTS, Some(&object)).await?.object()?;
-        let path = format!("{REQUESTS}/{}", made["metadata"]["name"].as_str().unwrap_or_default());
+        let made = server.request(Method::POST, SIGNING_REQUESTS, Some(&object)).await?.object()?;
+        let path = format!("{SIGNING_REQUESTS}/{}", made["metadata"]["name"].as_str().unwrap_or_default());
         let signed = || async {
             let request = server.object(&path).await?;
             let encoded = request["status"]["certificate"].as_str().unwrap_or_default();
@@ -113,11 +112,11 @@ mod tests {
         let (server, ca) = (http::Server::start(), testing::authority("ca"));
         let certificate = Arc::new(OnceLock::new());
         let signed = certificate.clone();
-        server.respond(REQUESTS, move |request| {
+        server.respond(SIGNING_REQUESTS, move |request| {
             signed.set(sign(&serde_json::from_str(&request.body).unwrap(), &ca)).unwrap();
             Reply::json(&json!({"metadata": {"name": "csr-1"}}))
         });
-        server.respond(&format!("{REQUESTS}/csr-1"), move |_| {
+        server.respond(&format!("{SIGNING_REQUESTS}/csr-1"), move |_| {
             Reply::json(&json!({"status": {"certificate": certificate.get()}}))
         });
         let machine = Fixture::new();
@@ -131,8 +130,8 @@ mod tests {
     async fn a_request_that_is_refused_or_not_signed_is_left_to_the_kubelet() {
         for reply in [Reply::status(401), Reply::json(&json!({"metadata": {"name": "csr-1"}}))] {
             let server = http::Server::start();
-            server.serve(REQUESTS, reply);
-            server.serve(&format!("{REQUESTS}/csr-1"), Reply::json(&json!({"status": {}})));
+            server.serve(SIGNING_REQUESTS, reply);
+            server.serve(&format!("{SIGNING_REQUESTS}/csr-1"), Reply::json(&json!({"status": {}})));
             let machine = Fixture::new();
             machine.converge(&step(&server)).await.unwrap();
             assert!(!machine.cx.root.exists(KUBELET_OWN_PAIR));

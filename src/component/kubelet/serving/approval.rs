@@ -10,13 +10,13 @@ use base64::prelude::BASE64_STANDARD;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::component::control_plane::client::Server;
+use crate::component::control_plane::client::{SIGNING_REQUESTS, Server};
+use crate::component::kubelet::login::{NODES_GROUP, user_name};
 use crate::error::Result;
 use crate::spec::node::Node;
 use crate::spec::{Cidrs, Master};
 use crate::x509::{Certificate, SigningRequest};
 
-const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 /// The API's list of the requests for such a certificate.
 pub const SERVING_REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests?fieldSelector=spec.signerName%3Dkubernetes.io/kubelet-serving";
 const USAGES: [&str; 3] = ["digital signature", "key encipherment", "server auth"];
@@ -56,7 +56,7 @@ impl Approver {
         };
         request["status"]["conditions"] =
             json!([{"type": kind, "status": "True", "reason": "Nodeboot", "message": message}]);
-        let reply = server.request(Method::PUT, &format!("{REQUESTS}/{name}/approval"), Some(&request)).await?;
+        let reply = server.request(Method::PUT, &format!("{SIGNING_REQUESTS}/{name}/approval"), Some(&request)).await?;
         // Another master has been quicker, or the request is gone.
         if [409, 404].contains(&reply.status.as_u16()) {
             return Ok(None);
@@ -72,7 +72,7 @@ impl Approver {
         let texts = |list: &Value| {
             Vec::from_iter(list.as_array().into_iter().flatten().filter_map(|item| Some(item.as_str()?.to_owned())))
         };
-        if !texts(&spec["groups"]).iter().any(|group| group == "system:nodes") {
+        if !texts(&spec["groups"]).iter().any(|group| group == NODES_GROUP) {
             return Err("it does not come from a node".into());
         }
         if let Some(usage) = texts(&spec["usages"]).iter().find(|usage| !USAGES.contains(&usage.as_str())) {
@@ -85,7 +85,7 @@ impl Approver {
     }
 
     fn judge_names(&self, request: &SigningRequest, name: &str, node: &Value) -> std::result::Result<(), String> {
-        if request.common_names != [format!("system:node:{name}")] || request.organizations != ["system:nodes"] {
+        if request.common_names != [user_name(name)] || request.organizations != [NODES_GROUP] {
             return Err(format!("it comes from the node {name}, but is for {}", request.common_names.join(", ")));
         }
         if request.has_other_names || (request.dns_names.is_empty() && request.addresses.is_empty()) {
