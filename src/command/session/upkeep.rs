@@ -3,11 +3,14 @@
 use serde_json::Value;
 
 use super::Session;
+use crate::component::control_plane::pods::API_SERVER;
+use crate::component::control_plane::restart::StaticPod;
 use crate::component::etcd::outage::{self, Outage};
 use crate::engine::options::RunOptions;
 use crate::engine::plan::Plan;
 use crate::engine::record::Record;
 use crate::error::Result;
+use crate::order::barrier::Barrier;
 use crate::order::phase::Phase;
 use crate::secret::Redactor;
 use crate::spec::paths;
@@ -27,10 +30,18 @@ fn cloud_secret(backup: &Root) -> Option<String> {
 
 impl Session {
     /// Runs a node's whole plan and fills in `record`, with the restarts that a change of etcd's data still owes.
-    pub async fn run_whole(&mut self, plan: Plan, secrets: &Redactor, mut options: RunOptions, record: &mut Record) {
+    pub async fn run_whole(
+        &mut self,
+        mut plan: Plan,
+        secrets: &Redactor,
+        mut options: RunOptions,
+        record: &mut Record,
+    ) {
         record.warnings.append(&mut self.state_warnings);
         if Outage::load(&self.root).is_ok_and(|outage| outage.is_some_and(|outage| outage.owes_restarts)) {
             options.restarts.extend(outage::restarts());
+            // The old API server still answers from its cache. A client that started beside it would keep that state.
+            plan.put_first_after(Barrier::KubeletMayStart, &StaticPod::step_name(API_SERVER).id);
         }
         self.run(plan, secrets, options.clone(), record).await;
         if options.is_preview || record.failure.is_some() {

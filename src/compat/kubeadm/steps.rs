@@ -83,7 +83,7 @@ fn add_pod(plan: &mut Builder<'_>, root: &Root, name: &'static str) {
     }
     let phase = if name == ETCD { Phase::Etcd } else { Phase::ControlPlane };
     let restart = StaticPod { name, reads: Reads::Only(credentials) };
-    plan.add(phase, StepName::task_for("restart-pod", name, format!("pod {name}")), restart)
+    plan.add(phase, StaticPod::step_name(name), restart)
         .between(Barrier::KubeletMayStart, Barrier::KubeletWritten)
         .code(ExitCode::KubernetesRunning);
     if name != ETCD {

@@ -9,6 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use super::pods::{self, PodProcess};
 use crate::engine::context::Context;
 use crate::engine::resource::{ChangeKind, Resource, Status};
+use crate::engine::step::StepName;
 use crate::error::{Error, Result};
 use crate::retry::backoff::Backoff;
 use crate::spec::{flag_paths, paths};
@@ -31,6 +32,11 @@ pub enum Reads {
 }
 
 impl StaticPod {
+    /// The name of the step that restarts the pod `name`.
+    pub fn step_name(name: &str) -> StepName {
+        StepName::task_for("restart-pod", name, format!("pod {name}"))
+    }
+
     /// Whether a program with this command line, which started at this monotonic time, must restart.
     fn status(&self, cx: &Context, command_line: &[String], started: Duration) -> Status {
         let inputs = match &self.reads {

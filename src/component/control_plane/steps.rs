@@ -12,7 +12,6 @@ use crate::builder::Builder;
 use crate::cloud::integration::Integration;
 use crate::component::os::proxy;
 use crate::component::runtime::saved_images;
-use crate::engine::step::StepName;
 use crate::error::Result;
 use crate::error::exit::ExitCode;
 use crate::order::barrier::Barrier;
@@ -126,11 +125,7 @@ fn add_restart(plan: &mut Builder<'_>, node: &Node, phase: Phase, name: &'static
         inputs.extend(further_certificates(node));
     }
     inputs.push(manifest);
-    plan.add(
-        phase,
-        StepName::task_for("restart-pod", name, format!("pod {name}")),
-        StaticPod { name, reads: Reads::Also(inputs) },
-    )
-    .between(Barrier::KubeletMayStart, Barrier::KubeletStarted)
-    .code(ExitCode::KubernetesRunning);
+    plan.add(phase, StaticPod::step_name(name), StaticPod { name, reads: Reads::Also(inputs) })
+        .between(Barrier::KubeletMayStart, Barrier::KubeletStarted)
+        .code(ExitCode::KubernetesRunning);
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use crate::engine::claim::Claim;
-use crate::engine::step::Step;
+use crate::engine::step::{Step, StepId};
 use crate::error::{Error, Result};
 use crate::order::barrier::Barrier;
 
@@ -109,6 +109,16 @@ impl Plan {
         for (index, step) in self.steps.iter_mut().enumerate() {
             step.is_left_out |= found.contains(&index);
         }
+    }
+
+    /// Has all else that waits for `barrier` wait for the step `id` too, if the plan has both.
+    ///
+    /// That step must itself wait for nothing later than `barrier`.
+    pub fn put_first_after(&mut self, barrier: Barrier, id: &StepId) {
+        let Some(first) = self.steps.iter().position(|step| step.id == *id) else { return };
+        let Some(&barrier) = self.barriers.get(&barrier) else { return };
+        let others: Vec<_> = self.followers[barrier].iter().copied().filter(|other| *other != first).collect();
+        self.followers[first].extend(others);
     }
 
     /// Leaves out these steps. Those that wait for them still run.

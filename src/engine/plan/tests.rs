@@ -67,3 +67,20 @@ fn ending_at_a_barrier_leaves_out_only_what_waits_for_it() {
     let left_out: Vec<_> = plan.steps.iter().map(|step| step.is_left_out).collect();
     assert_eq!(left_out, [false, true, true, false]);
 }
+
+#[test]
+fn a_step_put_first_after_a_barrier_holds_back_the_steps_and_barriers_beside_it() {
+    let mut draft = Draft::default();
+    draft.order(Barrier::KubeletMayStart, Barrier::KubeletWritten);
+    add(&mut draft, Phase::Kubelet, "kubelet").between(Barrier::KubeletWritten, Barrier::KubeletStarted);
+    for name in ["scheduler", "server"] {
+        add(&mut draft, Phase::ControlPlane, name).between(Barrier::KubeletMayStart, Barrier::KubeletStarted);
+    }
+    let mut plan = draft.finish().unwrap();
+    plan.put_first_after(Barrier::KubeletMayStart, &StepName::task("server", "").id);
+
+    let mut frontier = Frontier::new(&plan);
+    assert_eq!(plan.steps[frontier.next_ready().unwrap()].label, "server");
+    assert_eq!(frontier.next_ready(), None);
+    assert_eq!(order(&plan).len(), 3);
+}

@@ -1,6 +1,30 @@
-//! A restore of etcd that meets a damaged snapshot, a full disk or a kill.
+//! Restores of etcd: what the master's own kubelet makes of one, and one that meets damage, a full disk or a kill.
 
 use crate::harness::{Image, KILL_CALLER, Lab, UP_TO_ETCD};
+use crate::support::cluster::version;
+
+/// The lab's etcd cannot advance the revision, so a kubelet that lists from the old API server never catches up.
+#[test]
+#[ignore = "slow"]
+fn scenario_after_a_restore_the_masters_kubelet_runs_the_pods_of_the_snapshot() {
+    let lab = Lab::new();
+    let master = lab.init(&version("KUBERNETES_VERSION"), &[]).master(Image::Baked, 0);
+    master.apply("--wait ready").exits(0);
+    let run_pod = |name: &str, seconds: u32| {
+        master.kubectl_eventually(&format!(
+            r#"run {name} --image registry.lab.test:5000/busybox:v1 \
+            --overrides '{{"spec": {{"nodeName": "lab-master-0"}}}}' -- sleep {seconds}"#
+        ));
+        master.eventually(&format!("pgrep -xf 'sleep {seconds}'"));
+    };
+    master.sh("nodeboot etcd snapshot --out /root/good.db");
+    run_pod("lost", 7001);
+
+    master.sh("nodeboot etcd restore --yes /root/good.db");
+
+    master.eventually("! pgrep -xf 'sleep 7001'");
+    run_pod("later", 7002);
+}
 
 #[test]
 fn a_damaged_snapshot_or_a_full_disk_stops_nothing_and_a_killed_restore_is_finished() {
