@@ -13,6 +13,11 @@ const PLACES: [&str; 3] = [ovf::SAVED, "/var/lib/waagent/CustomData", "/var/lib/
 /// The most custom data that Azure takes.
 pub const MAX_AZURE_BYTES: usize = 65_535;
 
+/// Whether the machine has a file in which custom data is kept.
+pub fn is_present(root: &Root) -> bool {
+    PLACES.iter().any(|place| root.exists(place))
+}
+
 /// The text of the custom data, from the first place that has a readable copy.
 pub fn find(root: &Root) -> Result<String> {
     let mut failures = Vec::new();

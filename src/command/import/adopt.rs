@@ -17,7 +17,7 @@ use crate::engine::context::ADOPTED;
 use crate::engine::options::RunOptions;
 use crate::engine::record::{Outcome, Record};
 use crate::error::Error;
-use crate::input::{Found, Variables};
+use crate::input::{Found, Variables, custom_data};
 use crate::resource::command::program_version;
 use crate::secret::Secret;
 use crate::spec::{Problem, ProblemKind, Problems, WaitFor};
@@ -86,6 +86,11 @@ pub async fn discover(root: &Root, system: &System) -> Result<Loaded, CommandErr
 
 /// As [`discover`], if that config can be adopted.
 async fn discover_adoptable(root: &Root, system: &System) -> Result<Loaded, CommandError> {
+    if !custom_data::is_present(root) {
+        return Err(Error::input("this machine has no custom data from aks-engine, so there is nothing to adopt")
+            .remedy("To make it a node, run `nodeboot apply` with the node's input.")
+            .into());
+    }
     let error = match discover(root, system).await.and_then(adoptable) {
         Ok(loaded) => return Ok(loaded),
         Err(error) => error,
@@ -153,6 +158,15 @@ mod tests {
         let problem = |kind, message: &str| [Problem { kind, place: "pki".into(), message: message.into() }];
         assert!(require_adoptable(&problem(ProblemKind::ExpiredCertificate, "has run out")).is_ok());
         assert!(require_adoptable(&problem(ProblemKind::Invalid, "no such flag: expired")).is_err());
+    }
+
+    #[tokio::test]
+    async fn a_machine_without_custom_data_gets_one_error_and_not_a_list_of_missing_values() {
+        let machine = TestNode::unknown();
+        let Err(CommandError::Error(error)) = discover_adoptable(&machine.cx.root, &machine.cx.system).await else {
+            panic!("it was not refused as a whole");
+        };
+        assert!(error.cause.contains("nothing to adopt"), "{error}");
     }
 
     #[tokio::test]
