@@ -65,7 +65,9 @@ pub async fn preview(deadline: Duration, observer: Arc<dyn Observer>) -> Result<
     if Pending::load(&session.root)?.is_some() {
         record.steps.push(cures::change(Phase::Preflight, "unfinished change", "finish it, or undo it if it fails"));
     }
-    for fault in diagnosis.faults().filter(|fault| fault.needs_operator()) {
+    // A symptom may go with its cause, but not in a run that changes nothing.
+    let changes_nothing = record.count(StepOutcome::Changed) == 0;
+    for fault in diagnosis.faults().filter(|fault| fault.needs_operator() || changes_nothing) {
         let warning = format!("repair cannot fix this: {} {}; fix: {}", fault.subject, fault.problem, fault.fix);
         session.observer.warned(&warning);
         record.warnings.push(warning);

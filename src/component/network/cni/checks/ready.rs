@@ -69,7 +69,7 @@ pub(super) fn misplaced_plugins(root: &Root, setup: Setup, searched: Vec<PathBuf
     let installed = setup.plugin_directories.first()?.display().to_string();
     let trouble = Setup { plugin_directories: searched, ..setup }.trouble(root, &file)?;
     let fault = Finding::fault(Layer::Runtime, "pod network", format!("{trouble}, where containerd looks for it"));
-    Some(fault.fix(format!("link that directory to {installed}, or set bin_dir in containerd's config")))
+    Some(fault.symptom(format!("link that directory to {installed}, or set bin_dir in containerd's config")))
 }
 
 /// Check `network.ready`: A runtime that reports that the pod network is not ready, or that looks for the CNI plugins
