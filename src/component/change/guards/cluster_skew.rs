@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use super::installed;
 use super::skew::is_older;
@@ -55,7 +57,7 @@ pub struct NewMasterSkew {
 }
 
 impl NewMasterSkew {
-    /// How long all the others have to answer. They may not exist yet.
+    /// How long the others have to answer. They may not exist yet.
     const TIMEOUT: Duration = Duration::from_secs(2);
 
     /// The probe for a master, unless it is the only one. The others' API servers are at their members' addresses.
@@ -74,13 +76,12 @@ impl NewMasterSkew {
 #[async_trait]
 impl Probe for NewMasterSkew {
     async fn look(&self, cx: &Context) -> Result<()> {
-        let mut versions = Vec::new();
-        let ask_all = async {
-            for api in &self.others {
-                versions.extend(server_version(api, &cx.root).await);
-            }
-        };
-        let _ = tokio::time::timeout(Self::TIMEOUT, ask_all).await;
+        let mut questions = JoinSet::new();
+        for api in &self.others {
+            let (api, root) = (api.clone(), cx.root.clone());
+            questions.spawn(async move { timeout(Self::TIMEOUT, server_version(&api, &root)).await.ok()? });
+        }
+        let versions: Vec<_> = questions.join_all().await.into_iter().flatten().collect();
         if let Some(oldest) = versions.iter().min_by_key(|version| version.numbers())
             && is_older(&self.wanted, oldest)
         {
@@ -126,5 +127,16 @@ mod tests {
             probe.look(&machine.cx).await.unwrap();
             assert_eq!(machine.warnings().len(), usize::from(is_warned), "{others:?}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_master_that_says_nothing_does_not_hide_one_that_answers() {
+        let (silent, server) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Server::start());
+        server.serve("/version", Reply::json(&json!({"gitVersion": "v1.34.3"})));
+        let api = |url| Api { url, tls: HttpConfig::default(), yields_to_reboot: false };
+        let others = vec![api(format!("http://{}", silent.local_addr().unwrap())), api(server.url(""))];
+        let machine = Fixture::new();
+        NewMasterSkew { wanted: Version::first_in("1.33.4").unwrap(), others }.look(&machine.cx).await.unwrap();
+        assert_eq!(machine.warnings().len(), 1);
     }
 }
