@@ -91,10 +91,11 @@ pub fn make_room(root: &Root, length: u64) -> Result<()> {
     let Some(count) = how_many_go(&lengths, length, free, size) else {
         return Err(Error::new(format!(
             "the disk of {} has too little room: a snapshot takes {} MiB, {} MiB are free, and {RESERVE_PERCENT}% \
-             must stay free",
+             of the disk's {} MiB must stay free",
             directory().display(),
             length.div_ceil(1 << 20),
-            free >> 20
+            free >> 20,
+            size >> 20
         )));
     };
     for old in &held[..count] {
