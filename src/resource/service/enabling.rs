@@ -78,9 +78,9 @@ impl Enabled {
         let names: Vec<_> = selected.iter().map(|wanted| wanted.unit.as_str()).collect();
         let units = cx.units(&names).await?;
         let mut to_enable = Vec::new();
-        let mut can_wait = !is_newer_than_boot(cx, &MANAGER_FILES.map(PathBuf::from));
+        let mut can_wait = self.late_reload.is_some() && !is_newer_than_boot(cx, &MANAGER_FILES.map(PathBuf::from));
         for (wanted, unit) in selected.into_iter().zip(&units) {
-            can_wait &= wanted.starts_without_reload(cx, unit);
+            can_wait = can_wait && wanted.starts_without_reload(cx, unit);
             if unit.can_be_enabled() && (unit.loaded || !wanted.is_optional) {
                 to_enable.push(wanted.unit.as_str());
             }
