@@ -15,17 +15,29 @@ const START_POD: &str = r#"kubectl run old --image registry.lab.test:5000/busybo
 const GET_PAGE: &str = r#"curl -fsS -m 5 "$(kubectl get pod old -o jsonpath={.status.podIP}):8080""#;
 pub const ASK_KUBELET: &str = "kubectl get --request-timeout 10s --raw /api/v1/nodes/lab-agent-0/proxy/healthz";
 
-/// A row about a pod that ran before the damage, and must serve after the cure, restarted so many times.
-fn with_a_pod(row: Row, restarts: u32) -> Row {
+/// What a cure does to a pod.
+#[derive(Clone, Copy)]
+enum Pod {
+    KeepsRunning,
+    /// Once or twice, because the kubelet may start the container again in the sandbox that is being stopped.
+    Restarts,
+}
+
+/// A row about a pod that ran before the damage, and must serve after the cure.
+fn with_a_pod(row: Row, pod: Pod) -> Row {
+    let restarts = match pod {
+        Pod::KeepsRunning => "0",
+        Pod::Restarts => "[12]",
+    };
     let count = "kubectl get pod old -o jsonpath={.status.containerStatuses[0].restartCount}";
     row.afterwards(On::Master, &format!("{GET_PAGE}; [[ $({count}) == {restarts} ]]"))
         .afterwards(On::Master, "kubectl delete pod old --force --ignore-not-found")
 }
 
 /// A row whose damage cuts a running pod off.
-fn cutting_a_pod_off(damage: &str, restarts: u32) -> Row {
+fn cutting_a_pod_off(damage: &str, pod: Pod) -> Row {
     let row = agent().given(On::Master, &format!("{START_POD}\nuntil {GET_PAGE}; do sleep 1; done"));
-    with_a_pod(row, restarts).by(damage).shown_on(On::Master, &format!("! {GET_PAGE}"))
+    with_a_pod(row, pod).by(damage).shown_on(On::Master, &format!("! {GET_PAGE}"))
 }
 
 rows! {
@@ -67,7 +79,7 @@ rows! {
         .found_as(OWN_CONFIG, "is missing")
         .is_repaired();
     #[ignore = "slow"]
-    pod_left_on_another_network: with_a_pod(agent(), 1)
+    pod_left_on_another_network: with_a_pod(agent(), Pod::Restarts)
         .by(OTHER_NETWORK)
         .by_on(On::Master, START_POD)
         .by("rm /etc/cni/net.d/05-other.conf")
@@ -75,7 +87,7 @@ rows! {
         .found_as("pods", "no longer has: default/old")
         .is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    leaked_leases + on_kubeadm: with_a_pod(agent(), 0)
+    leaked_leases + on_kubeadm: with_a_pod(agent(), Pod::KeepsRunning)
         .given(On::Master, START_POD)
         .by(&format!(r#"net={POD_RANGE}; cd $LEASES
             for i in {{2..254}}; do [[ -e ${{net%.*}}.$i ]] || printf '%064x\r\neth0' $i >${{net%.*}}.$i; done"#))
@@ -93,7 +105,7 @@ rows! {
         .afterwards(On::Master, "kubectl delete pod old twin --force")
         .is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    node_registered_again_with_another_range: with_a_pod(agent(), 1)
+    node_registered_again_with_another_range: with_a_pod(agent(), Pod::Restarts)
         .given(On::Master, START_POD)
         .by_on(On::Master, "kubectl delete node lab-agent-0")
         .by("systemctl restart kubelet")
@@ -101,22 +113,22 @@ rows! {
         .found_as("pod range", "but the cluster has given this node")
         .is_repaired_by_ending_pods();
     #[ignore = "slow"]
-    bridge_down + on_kubeadm: cutting_a_pod_off("ip link set $BRIDGE down", 0)
+    bridge_down + on_kubeadm: cutting_a_pod_off("ip link set $BRIDGE down", Pod::KeepsRunning)
         .found_as("bridge ", "is down")
         .is_repaired();
     #[ignore = "slow"]
-    bridge_with_another_address + on_kubeadm: cutting_a_pod_off("ip address flush dev $BRIDGE; ip address add 10.88.0.1/16 dev $BRIDGE", 0)
+    bridge_with_another_address + on_kubeadm: cutting_a_pod_off("ip address flush dev $BRIDGE; ip address add 10.88.0.1/16 dev $BRIDGE", Pod::KeepsRunning)
         .found_as("bridge ", "has the address 10.88.0.1/16")
         .is_repaired();
     #[ignore = "slow"]
-    bridge_deleted + on_kubeadm: cutting_a_pod_off("ip link delete $BRIDGE", 1)
+    bridge_deleted + on_kubeadm: cutting_a_pod_off("ip link delete $BRIDGE", Pod::Restarts)
         .found_as("pods", "not connected to the bridge")
         .is_repaired_by_ending_pods();
     #[ignore = "slow"]
     other_bridge_over_the_pod_range + on_kubeadm: cutting_a_pod_off(
         &format!("net={POD_RANGE}
             ip link add vpn0 up type bridge; ip address add ${{net%.*}}.126/25 dev vpn0"),
-        0,
+        Pod::KeepsRunning,
     )
         .found_as("route 10.244.", "leads to vpn0, and hides this node's pods")
         .is_fixed_by_hand("ip link delete vpn0", "ip link delete vpn0");
