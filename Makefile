@@ -51,8 +51,9 @@ test-scenarios: root build
 test-breakages: root build
 	$(LAB) --include-ignored --test-threads 2 --skip scenario breakages::
 
+# The filter also matches `scenarios::etcd_versions`.
 test-versions: root build
-	$(LAB) --ignored --test-threads 1 versions::
+	$(LAB) --ignored --test-threads 1 --skip scenario versions::
 
 test-vm: root build
 	$(LAB) --ignored --test-threads 1 vm::
